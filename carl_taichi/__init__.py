@@ -1,0 +1,73 @@
+"""A batched Rocket League simulator for reinforcement learning.
+
+Importing this package starts nothing: Taichi and torch are loaded with the first name that needs them.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as _gymnasium
+
+from carl_taichi.config.constants import (
+    ACTION_NVECS,
+    BALL_MAX_ANG_SPEED,
+    BALL_MAX_SPEED,
+    BOOST_MAX,
+    BOOST_PAD_POSITIONS,
+    CAR_MAX_ANG_SPEED,
+    CAR_MAX_SPEED,
+    NUM_BOOST_PADS,
+    PHYS_DT,
+    PHYS_TICKS_PER_SECOND,
+    REGULATION_TICKS,
+)
+
+if TYPE_CHECKING:
+    from carl_taichi.env.native import Env
+    from carl_taichi.meshes.arena import Arena
+    from carl_taichi.simulation import Simulation, init
+    from carl_taichi.state.view import State
+
+__version__ = "0.1.0"
+__all__ = [
+    "ACTION_NVECS",
+    "BALL_MAX_ANG_SPEED",
+    "BALL_MAX_SPEED",
+    "BOOST_MAX",
+    "BOOST_PAD_POSITIONS",
+    "CAR_MAX_ANG_SPEED",
+    "CAR_MAX_SPEED",
+    "NUM_BOOST_PADS",
+    "PHYS_DT",
+    "PHYS_TICKS_PER_SECOND",
+    "REGULATION_TICKS",
+    "Arena",
+    "Env",
+    "Simulation",
+    "State",
+    "init",
+]
+
+_HOMES = {
+    "Arena": "meshes.arena",
+    "Env": "env.native",
+    "Simulation": "simulation",
+    "State": "state.view",
+    "init": "simulation",
+}
+_SUBPACKAGES = ("gymnasium",)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBPACKAGES]
+
+
+_gymnasium.register("carl_taichi/Soccar-v0", vector_entry_point="carl_taichi.gymnasium.vector:make_registered")

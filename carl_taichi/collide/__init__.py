@@ -1,0 +1,1 @@
+"""Geometry: what touches what, and where."""

@@ -1,0 +1,1 @@
+"""The numbers of the game, with their units."""

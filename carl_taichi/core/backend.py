@@ -1,0 +1,13 @@
+"""Imports Taichi without its banner and without its version check, which contacts a server."""
+
+import os
+
+os.environ["TI_SKIP_VERSION_CHECK"] = "ON"
+os.environ.setdefault("ENABLE_TAICHI_HEADER_PRINT", "0")
+
+import taichi as ti
+from taichi.lang import impl
+from taichi.lang.ast.ast_transformer_utils import ASTTransformerContext
+from taichi.lang.expr import Expr
+
+__all__ = ["ASTTransformerContext", "Expr", "impl", "ti"]

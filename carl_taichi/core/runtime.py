@@ -1,0 +1,153 @@
+"""The one owner of `ti.init`, and of the compiler flags without which Taichi 1.7.4 miscompiles."""
+
+import contextlib
+import io
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from carl_taichi.core.backend import impl, ti
+
+# Loop-invariant caching reads stale values when two indices alias, and the "advanced" passes can read
+# a vector's old component after a branch. Gradients are wrong without those passes, so there vectors
+# are split into scalars first. tests/core/test_runtime.py holds a case of each.
+FORWARD_FLAGS = {
+    "cache_loop_invariant_global_vars": False,
+    "make_cpu_multithreading_loop": False,  # it gives a thread no fewer than 512 iterations
+    "advanced_optimization": False,
+    "cfg_optimization": False,  # slow on a long kernel, and LLVM does the same work afterwards
+    "force_scalarize_matrix": False,
+    "opt_level": 1,
+}
+GRADIENT_FLAGS = FORWARD_FLAGS | {
+    "advanced_optimization": True,
+    "cfg_optimization": True,
+    "force_scalarize_matrix": True,
+}
+# Some of these flags are missing from Taichi's cache key: rename the folder whenever they change.
+CACHE_NAME = "kernels-1"
+CACHE_LIMIT_BYTES = 1 << 30
+
+
+@dataclass(frozen=True, eq=False)
+class Runtime:
+    """The Taichi program of this process."""
+
+    device: str
+    precision: int
+    threads: int
+    program: Any = field(repr=False)
+    process_id: int = field(default_factory=os.getpid)
+
+    def check(self) -> None:
+        """Raises where a launch would hang or crash the process."""
+        if os.getpid() != self.process_id:
+            raise RuntimeError(
+                "carl_taichi was started before this process was forked, and Taichi does not survive a fork. "
+                "Use multiprocessing's 'spawn' or 'forkserver' start method"
+            )
+        if impl.get_runtime().prog is not self.program:
+            raise RuntimeError(
+                "ti.init or ti.reset was called after this simulation was made, which destroyed its state. "
+                "Call ti.init before making simulations, or not at all"
+            )
+
+
+_runtime: Runtime | None = None
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("CARL_TAICHI_CACHE"):
+        return Path(chosen) / CACHE_NAME
+    home = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or Path.home() / ".cache"
+    return Path(home) / "carl_taichi" / CACHE_NAME
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def taichi_has_cuda() -> bool:
+    return bool(ti._lib.core.with_cuda())
+
+
+def running_device() -> str | None:
+    """The back end that Taichi is on in this process, whoever started it."""
+    if impl.get_runtime().prog is None:
+        return None
+    arch = impl.current_cfg().arch
+    return "cpu" if arch == ti.cpu else str(arch.name)
+
+
+def start(device: str, precision: int | None = None) -> Runtime:
+    """The runtime on "cpu" or "cuda". One that the application started is adopted, never restarted."""
+    global _runtime
+    if _runtime is not None and os.getpid() != _runtime.process_id:
+        _runtime.check()
+    if impl.get_runtime().prog is None:
+        _init_taichi(device, precision or 32)
+    if running_device() != device:
+        raise ValueError(
+            f"device must be {running_device()!r}, on which Taichi already runs in this process, got {device!r}. "
+            "One process has one back end"
+        )
+    config, program = impl.current_cfg(), impl.get_runtime().prog
+    if _runtime is None or _runtime.program is not program:
+        if config.default_ip != ti.i32 or config.default_fp not in (ti.f32, ti.f64):
+            raise RuntimeError("carl_taichi needs Taichi started with default_ip=ti.i32 and 32- or 64-bit floats")
+        _runtime = Runtime(device, 64 if config.default_fp == ti.f64 else 32, config.cpu_max_num_threads, program)
+    if precision not in (None, _runtime.precision):
+        raise RuntimeError(
+            f"this process already runs at precision={_runtime.precision}; set the precision before any simulation"
+        )
+    return _runtime
+
+
+def _init_taichi(device: str, precision: int) -> None:
+    overridden = os.environ.pop("TI_ARCH", None)  # it would silently win over `arch`
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            ti.init(
+                arch=ti.cuda if device == "cuda" else ti.cpu,
+                enable_fallback=False,
+                default_fp=ti.f64 if precision == 64 else ti.f32,
+                cpu_max_num_threads=available_cores(),
+                cache_loop_invariant_global_vars=False,  # for users' own kernels on our fields too
+                log_level="warn",
+                offline_cache=_cache_is_writable(),
+                offline_cache_file_path=str(cache_folder()),
+                offline_cache_max_size_of_files=CACHE_LIMIT_BYTES,
+            )
+    finally:
+        if overridden is not None:
+            os.environ["TI_ARCH"] = overridden
+
+
+def _cache_is_writable() -> bool:
+    with contextlib.suppress(OSError):
+        cache_folder().mkdir(parents=True, exist_ok=True)
+    if os.access(cache_folder(), os.W_OK):
+        return True
+    print(
+        f"carl_taichi: cannot write to {cache_folder()}, so every run compiles afresh. "
+        "Set CARL_TAICHI_CACHE to another folder",
+        file=sys.stderr,
+    )
+    return False
+
+
+@contextlib.contextmanager
+def compiler_flags(flags: dict[str, Any]) -> Iterator[None]:
+    """Sets flags for our kernels only, so that the application's own keep theirs."""
+    config = impl.current_cfg()
+    before = {name: getattr(config, name) for name in flags}
+    try:
+        for name, value in flags.items():
+            setattr(config, name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            setattr(config, name, value)

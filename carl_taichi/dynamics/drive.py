@@ -1,0 +1,67 @@
+"""Throttle, brakes, steering, the force that holds a car to a wall, and boost."""
+
+from carl_taichi.config import handling
+from carl_taichi.config.constants import PHYS_DT
+from carl_taichi.core.backend import ti
+from carl_taichi.core.linalg import clamp, curve, squared, unit
+from carl_taichi.fields.bodies import Car, Surface
+from carl_taichi.fields.match import Match
+from carl_taichi.fields.stage import stage
+
+
+@stage
+def work_pedals(car: Car) -> None:
+    """What the tyres need to know of the controls."""
+    ramp = handling.POWERSLIDE_RISE if car.handbrake_button else -handling.POWERSLIDE_FALL
+    car.handbrake = clamp(car.handbrake + ramp * PHYS_DT, 0.0, 1.0)
+    car.drive_throttle = 1.0 if car.boost_button and car.boost > 0.0 else car.throttle
+    if car.wheels_down > 0:
+        car.steered_axle = car.right * ti.cos(car.steer_angle) - car.forward * ti.sin(car.steer_angle)
+
+
+@stage
+def drive(car: Car) -> None:
+    """Sets the next tick's engine, brakes and steering."""
+    throttle, speed = car.drive_throttle, abs(car.forward_speed)
+    engine, brake = throttle, 0.0
+    if not car.handbrake_button:
+        if abs(throttle) < handling.THROTTLE_DEAD_ZONE:
+            engine = 0.0
+            brake = 1.0 if speed < handling.STOPPING_SPEED else handling.COASTING_BRAKE
+        elif speed > handling.STOPPING_SPEED and throttle * car.forward_speed < 0.0:
+            engine, brake = 0.0, 1.0
+    traction = 1.0 if car.on_ground else handling.ENGINE_OFF_GROUND
+    car.engine_force = handling.ENGINE_FORCE * engine * traction * curve(handling.ENGINE_BY_SPEED, speed)
+    car.brake_force = handling.BRAKE_FORCE * brake
+    gripping, sliding = curve(handling.STEER_BY_SPEED, speed), curve(handling.POWERSLIDE_STEER_BY_SPEED, speed)
+    car.steer_angle = car.steer * (gripping + car.handbrake * (sliding - gripping))
+
+    if car.surfaces & Surface.ARENA:
+        normal, stickiness = unit(car.wheel_normals), handling.STICKY_ON_FLAT
+        if throttle != 0.0 or speed > handling.STOPPING_SPEED:
+            stickiness += 1.0 - abs(normal.z)
+        car.acceleration -= handling.STICKY_ACCELERATION * stickiness * normal
+
+
+@stage
+def burn_boost(car: Car) -> None:
+    in_shortest_burst = car.is_boosting and car.boosting_ticks < handling.BOOST_MIN_TICKS
+    if car.boost > 0.0 and (car.boost_button or in_shortest_burst):
+        match = Match(car)
+        thrust = match.boost_acceleration_ground if car.on_ground else match.boost_acceleration_air
+        car.acceleration += thrust * car.forward
+        car.boost = ti.max(0.0, car.boost - handling.BOOST_PER_TICK)
+        car.is_boosting = True
+        car.boosting_ticks += 1
+    else:
+        car.is_boosting, car.boosting_ticks = False, 0
+
+
+@stage
+def judge_supersonic(car: Car) -> None:
+    bar = handling.SUPERSONIC_SPEED
+    if car.is_supersonic and car.supersonic_ticks < handling.SUPERSONIC_KEEP_TICKS:
+        bar = handling.SUPERSONIC_KEEP_SPEED
+    supersonic = squared(car.solved_velocity) >= bar * bar
+    car.is_supersonic = supersonic
+    car.supersonic_ticks = car.supersonic_ticks + 1 if supersonic else 0

@@ -1,0 +1,76 @@
+"""The start and the end of a body's tick: its frame and gravity, then its move and its speed limits."""
+
+import math
+
+from carl_taichi.config.constants import (
+    BALL_INERTIA,
+    BALL_MASS,
+    BALL_MAX_ANG_SPEED,
+    BALL_MAX_SPEED,
+    CAR_MASS,
+    CAR_MAX_ANG_SPEED,
+    CAR_MAX_SPEED,
+    PHYS_DT,
+)
+from carl_taichi.core.linalg import axes_of, dot, limited, squared, turned, unit, vec, zero
+from carl_taichi.core.tracing import traced
+from carl_taichi.fields.bodies import Ball, Body, Car
+from carl_taichi.fields.match import Match
+from carl_taichi.fields.stage import stage
+
+PUSH_TURN_SHARE = 0.1  # of the positional correction's spin that turns a car
+MAX_TURN_PER_TICK = math.pi / 4
+
+
+@stage
+def begin_car(car: Car) -> None:
+    axes = axes_of(car.rotation)
+    forward, right, up, own = axes.forward, axes.right, axes.up, car.own_inverse_inertia
+    car.forward, car.right, car.up = forward, right, up
+    car.box_centre = car.position + axes.to_world(car.box_offset)
+    car.forward_speed = dot(car.velocity, forward)
+    car.inverse_mass = 1 / CAR_MASS
+    car.inverse_inertia_diagonal = own.x * forward * forward + own.y * right * right + own.z * up * up
+    car.inverse_inertia_across = (
+        own.x * forward.yzx * forward.zxy + own.y * right.yzx * right.zxy + own.z * up.yzx * up.zxy
+    )
+    car.acceleration, car.spin_acceleration, car.kick = vec(0, 0, Match(car).gravity_z), zero(), zero()
+    car.wheel_normals, car.wheel_impulse, car.wheel_moment = zero(), zero(), zero()
+
+
+@stage
+def begin_ball(ball: Ball) -> None:
+    """A ball at exact rest sleeps, even in mid-air: it feels no gravity and no arena until it is hit."""
+    match = Match(ball)
+    ball.moves = squared(ball.velocity) + squared(ball.spin) > 0.0
+    ball.inverse_mass = 1 / BALL_MASS
+    ball.inverse_inertia_diagonal, ball.inverse_inertia_across = vec(1, 1, 1) / BALL_INERTIA, zero()
+    ball.acceleration = vec(0, 0, match.gravity_z * float(ball.moves))
+    ball.spin_acceleration, ball.kick, match.ball_normals = zero(), zero(), zero()
+
+
+@stage
+def drag(ball: Ball) -> None:
+    ball.velocity *= Match(ball).ball_speed_retention
+
+
+@traced
+def _advance(body: Body, top_speed: float, top_spin: float) -> None:
+    """The limits come after the move, so a flipping car turns faster than the spin that it reports."""
+    body.position = body.position + PHYS_DT * (body.solved_velocity + body.push_velocity)
+    body.velocity = limited(body.solved_velocity + body.kick, top_speed)
+    body.spin = limited(body.solved_spin, top_spin)
+
+
+@stage
+def move_car(car: Car) -> None:
+    _advance(car, CAR_MAX_SPEED, CAR_MAX_ANG_SPEED)
+    rotation = car.rotation
+    if Match(car).contact_count > 0:
+        rotation = turned(rotation, limited(PUSH_TURN_SHARE * PHYS_DT * car.push_spin, MAX_TURN_PER_TICK))
+    car.rotation = unit(turned(rotation, limited(PHYS_DT * car.solved_spin, MAX_TURN_PER_TICK)))
+
+
+@stage
+def move_ball(ball: Ball) -> None:
+    _advance(ball, BALL_MAX_SPEED, BALL_MAX_ANG_SPEED)

@@ -1,0 +1,152 @@
+"""The sequential-impulse solver: bounce and friction on the velocities, then a separate push out of penetration."""
+
+import math
+
+from carl_taichi.config.constants import CAR_ON_ARENA, CAR_ON_BALL, CAR_ON_CAR, PHYS_DT
+from carl_taichi.core.backend import impl, ti
+from carl_taichi.core.linalg import FAR, clamp, cross, dot, squared, unit, vec, zero
+from carl_taichi.core.tracing import Vec, func, traced
+from carl_taichi.fields.bodies import NONE, Body
+from carl_taichi.fields.contacts import Contact, Kind, Row
+from carl_taichi.fields.match import Match
+from carl_taichi.fields.stage import stage
+
+SWEEPS = 10
+BOUNCE_FROM_SPEED = 10.0  # uu/s
+SLIDING_FROM_SPEED = 0.01726  # uu/s; below it, friction takes a fixed direction
+MOSTLY_UP = math.sqrt(0.5)
+PUSH_RATE = 0.8  # share of a penetration undone in a tick
+
+
+@traced
+def _settled_speed() -> float:
+    """The sweeps stop once none changes a speed by this much, in uu/s: a few roundings at the top speeds."""
+    return 1e-11 if impl.current_cfg().default_fp == ti.f64 else 1e-3
+
+
+@stage
+def predict(body: Body) -> None:
+    """The velocities that the body would have with no contacts."""
+    body.solved_velocity = body.velocity + PHYS_DT * body.acceleration
+    body.solved_spin = body.spin + PHYS_DT * body.spin_acceleration
+    body.push_velocity, body.push_spin = zero(), zero()
+
+
+@func
+def _aim_row(row: Row, direction: Vec, target_speed: float) -> None:
+    contact = row.contact()
+    mobility = Body(row, contact.body).mobility(contact.arm, direction)
+    if contact.other != NONE:
+        mobility += Body(row, contact.other).mobility(contact.other_arm, direction)
+    row.direction, row.mass, row.target_speed, row.impulse = direction, 1.0 / mobility, target_speed, 0.0
+
+
+@stage
+def prepare_bounce(contact: Contact) -> None:
+    """The gap plays no part: a contact that does not yet touch bounces at full strength, as in the game."""
+    match, row = Match(contact), contact.normal_row()
+    friction, restitution = match.ball_friction, match.ball_restitution
+    if contact.kind == Kind.CAR_BALL:
+        friction, restitution = CAR_ON_BALL
+    elif contact.kind == Kind.CAR_CAR:
+        friction, restitution = CAR_ON_CAR
+    elif contact.kind > Kind.BALL_ARENA:
+        friction, restitution = CAR_ON_ARENA
+    velocity = Body(contact, contact.body).velocity_at(contact.arm)
+    if contact.other != NONE:
+        velocity -= Body(contact, contact.other).velocity_at(contact.other_arm)
+    approach = -dot(row.direction, velocity)
+    _aim_row(row, row.direction, restitution * approach if approach >= BOUNCE_FROM_SPEED else 0.0)
+    contact.friction, contact.push_impulse = friction, 0.0
+
+
+@stage
+def prepare_friction(contact: Contact) -> None:
+    body, normal = Body(contact, contact.body), contact.normal_row().direction
+    velocity = body.solved_velocity + cross(body.solved_spin, contact.arm)
+    from_torque = cross(body.spin_acceleration, contact.arm)  # which friction leaves alone
+    if contact.other != NONE:
+        other = Body(contact, contact.other)
+        velocity -= other.solved_velocity + cross(other.solved_spin, contact.other_arm)
+        from_torque -= cross(other.spin_acceleration, contact.other_arm)
+    sliding = velocity - dot(normal, velocity) * normal
+    if squared(sliding) < SLIDING_FROM_SPEED**2:
+        sliding = ti.select(abs(normal.z) > MOSTLY_UP, vec(0, -normal.z, normal.y), vec(-normal.y, normal.x, 0))
+    direction = unit(sliding)
+    _aim_row(contact.friction_row(), direction, PHYS_DT * dot(direction, from_torque))
+
+
+@stage
+def relax(row: Row) -> None:
+    contact = row.contact()
+    body, direction = Body(row, contact.body), row.direction
+    moment, other_moment = cross(contact.arm, direction), zero()
+    speed = dot(direction, body.solved_velocity) + dot(moment, body.solved_spin)
+    if contact.other != NONE:
+        other = Body(row, contact.other)
+        other_moment = cross(contact.other_arm, direction)
+        speed -= dot(direction, other.solved_velocity) + dot(other_moment, other.solved_spin)
+    low, high = 0.0, FAR
+    if row.index & 1:
+        high = contact.friction * contact.normal_row().impulse
+        low = -high
+    impulse = clamp(row.impulse + (row.target_speed - speed) * row.mass, low, high)
+    change = impulse - row.impulse
+    row.impulse = impulse
+    body.solved_velocity += change * body.inverse_mass * direction
+    body.solved_spin += change * body.spin_from(moment)
+    if contact.other != NONE:
+        other = Body(row, contact.other)
+        other.solved_velocity -= change * other.inverse_mass * direction
+        other.solved_spin -= change * other.spin_from(other_moment)
+    Match(row).unsettled |= abs(change) > _settled_speed() * row.mass
+
+
+@stage
+def push_apart(contact: Contact) -> None:
+    body, row = Body(contact, contact.body), contact.normal_row()
+    normal = row.direction
+    moment, other_moment = cross(contact.arm, normal), zero()
+    speed = dot(normal, body.push_velocity) + dot(moment, body.push_spin)
+    if contact.other != NONE:
+        other = Body(contact, contact.other)
+        other_moment = cross(contact.other_arm, normal)
+        speed -= dot(normal, other.push_velocity) + dot(other_moment, other.push_spin)
+    change = ti.max((-PUSH_RATE / PHYS_DT * contact.gap - speed) * row.mass, -contact.push_impulse)
+    contact.push_impulse += change
+    body.push_velocity += change * body.inverse_mass * normal
+    body.push_spin += change * body.spin_from(moment)
+    if contact.other != NONE:
+        other = Body(contact, contact.other)
+        other.push_velocity -= change * other.inverse_mass * normal
+        other.push_spin -= change * other.spin_from(other_moment)
+    Match(contact).unsettled |= abs(change) > _settled_speed() * row.mass
+
+
+@func
+def solve(match: Match) -> None:
+    count = match.contact_count
+    for index in range(match.n_cars + 1):
+        predict(Body(match, index))
+    for index in range(count):
+        contact = Contact(match, index)
+        if contact.kind >= Kind.BALL_ARENA or contact.gap < 0.0:
+            prepare_bounce(contact)
+        if contact.kind >= Kind.BALL_ARENA:
+            prepare_friction(contact)
+    for _sweep in range(SWEEPS):
+        match.unsettled = False
+        for is_friction in range(2):
+            for index in range(count):
+                contact = Contact(match, index)
+                if contact.kind >= Kind.BALL_ARENA and (not is_friction or contact.normal_row().impulse > 0.0):
+                    relax(Row(match, 2 * index + is_friction))
+        if not match.unsettled:
+            break
+    for _sweep in range(SWEEPS):
+        match.unsettled = False
+        for index in range(count):
+            if Contact(match, index).gap < 0.0:
+                push_apart(Contact(match, index))
+        if not match.unsettled:
+            break

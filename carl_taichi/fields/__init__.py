@@ -1,0 +1,1 @@
+"""Storage: the state, declared once, and the Taichi fields that hold it."""

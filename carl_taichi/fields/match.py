@@ -1,0 +1,76 @@
+"""What belongs to a match as a whole: score, physical parameters, pads and the episode's clocks."""
+
+from carl_taichi.config import constants, handling
+from carl_taichi.core.rng import random_below
+from carl_taichi.core.tracing import bind, traced
+from carl_taichi.fields.schema import Flag, Integer, Lifetime, Real, Table, Vector, View
+
+MATCH = Table("match", Lifetime.STATE, lambda n_cars: 1)
+LASTING = Table("lasting", Lifetime.STATE, MATCH.rows)  # untouched by a kickoff
+MATCH_WORK = Table("match_work", Lifetime.WORK, MATCH.rows)
+PAD = Table("pad", Lifetime.STATE, lambda n_cars: constants.NUM_BOOST_PADS)
+PAD_PLACE = Table("pad_place", Lifetime.SCENE, PAD.rows)
+PAD_MAP_SIDE = 64  # squares along x and along y
+PAD_MAP = Table("pad_map", Lifetime.SCENE, lambda n_cars: PAD_MAP_SIDE**2)
+
+
+class Match(View):
+    tables = (MATCH, LASTING, MATCH_WORK)
+
+    blue_score = Integer(MATCH)
+    orange_score = Integer(MATCH)
+    ball_in_goal = Flag(MATCH)
+    goal = Integer(MATCH)  # in the last step: 1 for blue, -1 for orange
+    pose_was_set = Flag(MATCH)  # so `on_ground` is out of date
+    episode_ticks = Integer(MATCH)
+    episode_steps = Integer(MATCH)
+    ticks_since_touch = Integer(MATCH)
+    overtime = Flag(MATCH)
+    end_requested = Flag(MATCH)
+    finished = Flag(MATCH)
+
+    random_key = Integer(LASTING)
+    random_draws = Integer(LASTING)
+    dropped_contacts = Integer(LASTING)
+    gravity_z = Real(LASTING, constants.GRAVITY_Z)
+    ball_speed_retention = Real(LASTING, (1 - constants.BALL_DRAG) ** constants.PHYS_DT)  # per tick
+    ball_friction = Real(LASTING, constants.BALL_ON_ARENA[0])
+    ball_restitution = Real(LASTING, constants.BALL_ON_ARENA[1])
+    boost_acceleration_ground = Real(LASTING, handling.BOOST_ACCELERATION_GROUND)
+    boost_acceleration_air = Real(LASTING, handling.BOOST_ACCELERATION_AIR)
+    hit_scale = Real(LASTING, 1)
+
+    step_ticks = Integer(MATCH_WORK)  # run so far in this step
+    contact_count = Integer(MATCH_WORK)
+    unsettled = Flag(MATCH_WORK)  # the solver's last sweep changed something
+    ball_point_count = Integer(MATCH_WORK)  # on the arena
+    ball_normals = Vector(MATCH_WORK)  # the sum over those points
+
+    @property
+    def n_cars(self) -> int:
+        return self.storage.n_cars
+
+    @property
+    def n_blue(self) -> int:
+        return self.storage.n_blue
+
+    @traced
+    def draw(self, limit: int) -> int:
+        """A random whole number below `limit`."""
+        number = bind(random_below(self.random_key, self.random_draws, limit))
+        self.random_draws = self.random_draws + 1
+        return number  # type: ignore[no-any-return]
+
+
+class Pad(View):
+    tables = (PAD, PAD_PLACE)
+
+    cooldown_ticks = Integer(PAD)  # from the start of the step, so that a tick need not visit every pad
+
+    position = Vector(PAD_PLACE)
+
+
+class PadSquare(View):
+    tables = (PAD_MAP,)
+
+    pad = Integer(PAD_MAP)  # the only one that a car in this square could be on, if any

@@ -1,0 +1,38 @@
+"""Smooth stages: the pieces of a tick that gradients pass through.
+
+A stage acts on one view, and has no loop but `ti.static` ones. Anything that needs a loop or a search is
+detection: an ordinary `func`, which hands its findings on as integers. Under these two rules the same
+source serves the fast kernel and the gradient kernels.
+"""
+
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from carl_taichi.core.tracing import Static, func
+from carl_taichi.fields.schema import View
+
+Subject = TypeVar("Subject", bound=View)
+
+
+class Stage(Static, Generic[Subject]):
+    def __init__(self, body: Callable[[Subject], None]) -> None:
+        self.name = body.__name__
+        self.view: type[View] = next(iter(body.__annotations__.values()))
+        self.body = func(body)
+
+    def __call__(self, view: Subject) -> None:
+        view.storage.run_stage(self, view)
+
+    def in_own_block(self, view: View) -> None:
+        _in_own_block(self, view)
+
+
+@func
+def _in_own_block(stage: Stage, view: View) -> None:  # type: ignore[type-arg]
+    # Taichi's compile time grows with the square of a block's length, and LLVM removes the loop.
+    for _ in range(1):
+        stage.body(view)
+
+
+def stage(body: Callable[[Subject], None]) -> Stage[Subject]:
+    return Stage(body)

@@ -1,0 +1,58 @@
+"""Copies a match's state between its storage and its flat form (see `layout`)."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from carl_taichi.core.backend import impl, ti
+from carl_taichi.core.tracing import Ints, Reals, Static, bind, func, traced
+from carl_taichi.fields.layout import STATE_TABLES, flat_start
+from carl_taichi.fields.schema import Column, Table, View
+
+
+class _FlatRow(Static):
+    """One row of the two flat arrays."""
+
+    def __init__(self, match: View, flat_ints: Ints, flat_reals: Reals, row: int) -> None:
+        self.storage, self.arrays, self.row = match.storage, {False: flat_ints, True: flat_reals}, row
+
+    @traced
+    def count(self, table: Table) -> int:
+        return table.rows(self.storage.n_cars)  # type: ignore[no-any-return]
+
+    def _places(self, table: Table, index: int) -> Iterator[tuple[Column[Any], Any, list[Any]]]:
+        row = bind(self.storage.row(table, index))
+        starts = {
+            real: bind(flat_start(table, self.storage.n_cars, real=real) + index * table.width(real=real))
+            for real in {column.real for column in table.columns}
+        }
+        for column in table.columns:
+            array, start = self.arrays[column.real], starts[column.real]
+            slots = range(column.offset, column.offset + column.size)
+            yield column, row, [impl.subscript(None, array, self.row, start + slot) for slot in slots]
+
+    @traced
+    def fill(self, table: Table, index: int) -> None:
+        for column, row, places in self._places(table, index):
+            for place, value in zip(places, self.storage.locate(column, row), strict=True):
+                place._assign(value)
+
+    @traced
+    def apply(self, table: Table, index: int) -> None:
+        for column, row, places in self._places(table, index):
+            self.storage.assign(column, row, places)
+
+
+@func
+def copy_out(match: View, flat_ints: Ints, flat_reals: Reals, row: int) -> None:
+    flat = _FlatRow(match, flat_ints, flat_reals, row)
+    for table in ti.static(list(STATE_TABLES)):
+        for index in range(flat.count(table)):
+            flat.fill(table, index)
+
+
+@func
+def copy_in(match: View, flat_ints: Ints, flat_reals: Reals, row: int) -> None:
+    flat = _FlatRow(match, flat_ints, flat_reals, row)
+    for table in ti.static(list(STATE_TABLES)):
+        for index in range(flat.count(table)):
+            flat.apply(table, index)

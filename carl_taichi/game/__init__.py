@@ -1,0 +1,1 @@
+"""The rules of a match, and the tick that puts everything in order."""

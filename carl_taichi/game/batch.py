@@ -1,0 +1,67 @@
+"""A batch of matches in a store, and the guard that every launch goes through."""
+
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from carl_taichi.config.bodies import CarBody
+from carl_taichi.core.backend import ti
+from carl_taichi.core.runtime import Runtime
+from carl_taichi.core.tracing import Kernel
+from carl_taichi.fields.layout import STATE_TABLES, WORK_TABLES
+from carl_taichi.fields.store import CPU_LANES_PER_THREAD, LINE, take_share
+from carl_taichi.game.scene import build_scene
+from carl_taichi.meshes.arena import Arena
+
+
+class Batch:
+    def __init__(
+        self, runtime: Runtime, n_sim: int, n_blue: int, bodies: Sequence[CarBody], arena: Arena, threads: int
+    ) -> None:
+        self.runtime, self.n_sim, self.n_cars = runtime, n_sim, len(bodies)
+        self.share = take_share(runtime, n_sim, self.n_cars)
+        self._release = weakref.finalize(self, self.share.store.give_back, self.share.first_unit)
+        span = 1 if self.share.store.lane_per_match else _cpu_lane_span(n_sim, threads, runtime.threads)
+        self.lanes = -(-n_sim // span)
+        layout = {
+            "n_sim": n_sim,
+            "n_blue": n_blue,
+            "n_cars": self.n_cars,
+            "first_unit": self.share.first_unit,
+            "stride": self.share.stride,
+            "matches_per_lane": span,
+        }
+        ints, reals = build_scene(arena, bodies, layout)
+        self.scene = (ti.ndarray(ti.i32, len(ints)), ti.ndarray(float, len(reals)))
+        self.scene[0].from_numpy(ints)
+        self.scene[1].from_numpy(reals.astype(f"float{runtime.precision}"))
+
+    def check(self) -> None:
+        if not self._release.alive:
+            raise RuntimeError("this simulation is closed")
+        self.runtime.check()
+
+    def launch(self, kernel: Kernel, *arguments: Any) -> None:
+        self.check()
+        kernel(self.share.store, *self.scene, *arguments)
+
+    def close(self) -> None:
+        self._release()
+        self.scene = (None, None)
+
+    @property
+    def nbytes(self) -> int:
+        """What this batch uses of its store: its state, and the work tables of its lanes."""
+        store, stride = self.share.store, self.share.stride
+        state = sum(table.rows(self.n_cars) * store.row_bytes(table) for table in STATE_TABLES)
+        work = sum(table.rows(self.n_cars) * store.row_bytes(table) for table in WORK_TABLES)
+        return int(stride * state + (stride if store.lane_per_match else self.lanes) * work)
+
+
+def _cpu_lane_span(n_sim: int, threads: int, pool_size: int) -> int:
+    """Matches a lane. The pool's size is fixed, so fewer threads means fewer lanes."""
+    lanes = threads
+    if 1 < pool_size <= threads:
+        lanes = pool_size * min(CPU_LANES_PER_THREAD, max(1, n_sim // (pool_size * 4 * LINE)))
+    span = -(-n_sim // lanes)
+    return span if span < LINE else -(-span // LINE) * LINE  # two threads should not share a cache line

@@ -1,0 +1,40 @@
+"""Turns a row of actions into a car's controls."""
+
+from enum import IntEnum
+
+from carl_taichi.core.backend import ti
+from carl_taichi.core.linalg import clamp, is_finite
+from carl_taichi.core.tracing import Ints, func
+from carl_taichi.fields.bodies import Car
+
+BUTTON_DOWN_FROM = 0.5
+CONTROLS = ("throttle", "steer", "pitch", "yaw", "roll", "jump", "boost", "handbrake")
+CONTROL_COUNT = len(CONTROLS)
+CARL_SLOTS = (2, 0, 1, 0, 5, 6, 4, 3)  # where each control is among CARL's seven actions
+FIRST_BUTTON = CONTROLS.index("jump")
+
+
+class ActionFormat(IntEnum):
+    CONTROLS = 0  # eight float32, in the order of CONTROLS
+    CONTINUOUS = 1  # CARL's seven, as float32
+    DISCRETE = 2  # CARL's seven, as int32
+
+
+@func
+def take_controls(car: Car, actions: Ints, match: int, action_format: int) -> None:
+    """Float actions come as their bits, so that one compiled kernel serves every format."""
+    values, carl_slots = ti.Vector([0.0] * CONTROL_COUNT), ti.Vector(CARL_SLOTS)
+    for control in range(CONTROL_COUNT):
+        word = actions[match, car.index, control if action_format == ActionFormat.CONTROLS else carl_slots[control]]
+        if action_format != ActionFormat.DISCRETE:
+            value = ti.bit_cast(word, ti.f32)
+            if is_finite(value):
+                values[control] = clamp(value, -1.0, 1.0)
+        elif control >= FIRST_BUTTON:
+            values[control] = float(word == 1)
+        else:
+            values[control] = float(word == 2) - float(word == 1)
+    car.throttle, car.steer, car.pitch, car.yaw, car.roll = values[0], values[1], values[2], values[3], values[4]
+    car.jump_button = values[5] >= BUTTON_DOWN_FROM
+    car.boost_button = values[6] >= BUTTON_DOWN_FROM
+    car.handbrake_button = values[7] >= BUTTON_DOWN_FROM

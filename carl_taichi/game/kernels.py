@@ -1,0 +1,76 @@
+"""The kernels that run matches. Each takes a store and the batch's two scene arrays first."""
+
+from carl_taichi.core.backend import ti
+from carl_taichi.core.tracing import Ints, Reals, func, kernel, traced
+from carl_taichi.fields.arena import Header
+from carl_taichi.fields.bodies import Car
+from carl_taichi.fields.match import Match
+from carl_taichi.fields.store import Live, Scene, Store
+from carl_taichi.fields.transfer import copy_in, copy_out
+from carl_taichi.game.controls import take_controls
+from carl_taichi.game.pads import run_down_pads
+from carl_taichi.game.spawning import kick_off
+from carl_taichi.game.tick import advance, survey
+
+GPU_BLOCK_SIZE = 64  # small blocks spread a few thousand matches over all of a GPU's processors
+
+
+@traced
+def spread_lanes(store: Store) -> None:
+    """Shapes the parallel loop that follows."""
+    ti.loop_config(block_dim=GPU_BLOCK_SIZE if store.lane_per_match else 1)
+
+
+@func
+def matches_of_lane(scene: Scene, lane: int) -> tuple[int, int]:
+    span = Header(scene).matches_per_lane
+    return lane * span, ti.min(scene.n_sim, (lane + 1) * span)
+
+
+@kernel
+def step(
+    store: Store, ints: Ints, reals: Reals, lanes: int, actions: Ints, action_format: int, ticks: int, delay: int
+) -> None:
+    """Runs `ticks` ticks, the first `delay` of them on the old controls.
+
+    With no ticks, it only brings `on_ground` up to date in the matches whose poses were set. That takes the
+    same wheel rays, and a kernel of its own would compile them a second time.
+    """
+    spread_lanes(store)
+    for lane in range(lanes):
+        first, last = matches_of_lane(Scene(ints, reals), lane)
+        for index in range(first, last):
+            match = Match(Live(store, ints, reals, index, lane))
+            if ticks > 0:
+                match.goal, match.step_ticks = 0, 0
+                for car in range(match.n_cars):
+                    Car(match, car).events = 0
+            for tick in range(ticks + 1):
+                if ticks > 0 and tick == delay:
+                    for car in range(match.n_cars):
+                        take_controls(Car(match, car), actions, index, action_format)
+                if tick < ticks or match.pose_was_set:
+                    match.pose_was_set = False
+                    survey(match)
+                if tick < ticks:
+                    advance(match)
+            if ticks > 0:
+                run_down_pads(match)
+
+
+@kernel
+def restart(store: Store, ints: Ints, reals: Reals, chosen: Ints) -> None:
+    for row in range(chosen.shape[0]):
+        kick_off(Match(Live(store, ints, reals, chosen[row])))
+
+
+@kernel
+def read_state(store: Store, ints: Ints, reals: Reals, chosen: Ints, flat_ints: Ints, flat_reals: Reals) -> None:
+    for row in range(chosen.shape[0]):
+        copy_out(Match(Live(store, ints, reals, chosen[row])), flat_ints, flat_reals, row)
+
+
+@kernel
+def write_state(store: Store, ints: Ints, reals: Reals, chosen: Ints, flat_ints: Ints, flat_reals: Reals) -> None:
+    for row in range(chosen.shape[0]):
+        copy_in(Match(Live(store, ints, reals, chosen[row])), flat_ints, flat_reals, row)

@@ -1,0 +1,109 @@
+"""One tick, as a table of contents. docs/design.md says why the order is what it is."""
+
+from carl_taichi.collide.detect import detect
+from carl_taichi.collide.place import place_contact, place_wheel
+from carl_taichi.config.constants import GOAL_LINE_Y
+from carl_taichi.config.handling import WHEELS_FOR_GROUND
+from carl_taichi.core.tracing import func
+from carl_taichi.dynamics.aerial import auto_flip, auto_roll, fly, jump, second_jump
+from carl_taichi.dynamics.drive import burn_boost, drive, judge_supersonic, work_pedals
+from carl_taichi.dynamics.motion import begin_ball, begin_car, drag, move_ball, move_car
+from carl_taichi.dynamics.solver import solve
+from carl_taichi.dynamics.wheels import apply_wheels, hang, spring, tyre
+from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Ball, Car, Surface
+from carl_taichi.fields.contacts import Contact, Kind, Row
+from carl_taichi.fields.match import Match
+from carl_taichi.game.pads import claim_pad, refuel
+from carl_taichi.game.spawning import await_respawn
+from carl_taichi.game.strikes import cool_down, hit_ball, strike
+
+
+@func
+def survey(match: Match) -> None:
+    """The first half of a tick: all that follows from the poses alone."""
+    begin_ball(Ball(match))
+    for index in range(match.n_cars):
+        car = Car(match, index)
+        car.moves = not car.demoed
+        begin_car(car)
+    detect(match)
+    for index in range(match.n_cars):
+        _count_wheels(Car(match, index))
+
+
+@func
+def advance(match: Match) -> None:
+    """The second half: forces, contacts and motion."""
+    match.step_ticks += 1
+    match.episode_ticks += 1
+    match.ticks_since_touch += 1
+    for index in range(match.n_cars):
+        car = Car(match, index)
+        if car.moves:
+            work_pedals(car)
+            for corner in range(WHEELS_PER_CAR):
+                wheel = car.wheel(corner)
+                if wheel.surface == Surface.NOTHING:
+                    hang(wheel)
+                else:
+                    place_wheel(wheel)
+                    spring(wheel)
+                    tyre(wheel)
+    for index in range(match.n_cars):
+        car = Car(match, index)
+        if car.moves:
+            drive(car)
+            fly(car)
+            jump(car)
+            auto_flip(car)
+            second_jump(car)
+            auto_roll(car)
+            apply_wheels(car)
+            burn_boost(car)
+    drag(Ball(match))
+    for index in range(match.contact_count):
+        contact = Contact(match, index)
+        place_contact(contact)
+        if contact.kind == Kind.CAR_BALL:
+            hit_ball(contact)
+        elif contact.kind == Kind.CAR_CAR:
+            for side in range(2):
+                strike(Row(match, 2 * index + side))
+    solve(match)
+    for index in range(match.n_cars):
+        car = Car(match, index)
+        if not car.demoed:
+            judge_supersonic(car)
+            move_car(car)
+            cool_down(car)
+        claim_pad(car)
+        if car.held_pad != NONE:
+            refuel(car)
+        if not car.moves:
+            await_respawn(car)
+    move_ball(Ball(match))
+    _judge_goal(match)
+
+
+@func
+def _count_wheels(car: Car) -> None:
+    down, surfaces = 0, Surface.NOTHING
+    for corner in range(WHEELS_PER_CAR):
+        surface = car.wheel(corner).surface
+        down += int(surface != Surface.NOTHING)
+        surfaces |= surface
+    car.wheels_down, car.surfaces = down, surfaces
+    if car.moves:
+        car.on_ground = down >= WHEELS_FOR_GROUND
+
+
+@func
+def _judge_goal(match: Match) -> None:
+    """A goal counts once for each unbroken stay of the ball behind the line."""
+    y = Ball(match).position.y
+    in_goal = abs(y) > GOAL_LINE_Y
+    if in_goal and not match.ball_in_goal:
+        match.goal = 1 if y > 0.0 else -1
+        match.blue_score += y > 0.0
+        match.orange_score += y < 0.0
+    match.ball_in_goal = in_goal

@@ -1,0 +1,136 @@
+"""`Simulation`: the physics of a batch of matches."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+
+from carl_taichi.config.bodies import CAR_BODIES
+from carl_taichi.config.constants import MAX_TEAM_SIZE
+from carl_taichi.core import runtime
+from carl_taichi.core.backend import ti
+from carl_taichi.core.checks import one_of, switch, whole_number
+from carl_taichi.core.rng import MAX_SEED
+from carl_taichi.fields.contacts import pairs_of_cars
+from carl_taichi.fields.store import MAX_BATCH_UNITS
+from carl_taichi.game.batch import Batch
+from carl_taichi.game.controls import CONTROLS, ActionFormat
+from carl_taichi.meshes.load import ArenaSource, load_arena
+from carl_taichi.state.bridge import Bridge, Fields
+from carl_taichi.state.edit import edit_state, moves_cars
+from carl_taichi.state.tensors import check_finite, choose_device, kernel_input, match_indices
+from carl_taichi.state.view import State
+
+MAX_TICKS_PER_STEP = 1_000_000
+MAX_THREADS = 4096
+
+
+def init(*, precision: int = 32, device: str | torch.device = "auto") -> None:
+    """Starts the runtime. Call it before the first simulation, and only to choose float64 with `precision=64`."""
+    if whole_number("precision", precision, 32, 64) not in (32, 64):
+        raise ValueError(f"precision must be 32 or 64, got {precision}")
+    runtime.start(choose_device(device), precision)
+
+
+class Simulation:
+    """`n_sim` matches, each of `n_blue` against `n_orange` cars, standing at kickoff. Cars are numbered blue first."""
+
+    def __init__(
+        self,
+        n_sim: int,
+        n_blue: int = 1,
+        n_orange: int = 1,
+        *,
+        device: str | torch.device = "auto",
+        num_threads: int | None = None,
+        seed: int = 0,
+        arena: ArenaSource = "soccar",
+        car_body: str | Sequence[str] = "octane",
+        contacts: str = "rocketsim",
+        check_inputs: bool = False,
+    ) -> None:
+        self.n_blue = whole_number("n_blue", n_blue, 0, MAX_TEAM_SIZE)
+        self.n_orange = whole_number("n_orange", n_orange, 0, MAX_TEAM_SIZE)
+        self.n_cars = self.n_blue + self.n_orange
+        self.n_sim = whole_number("n_sim", n_sim, 1, MAX_BATCH_UNITS // pairs_of_cars(self.n_cars))
+        threads = MAX_THREADS if num_threads is None else whole_number("num_threads", num_threads, 1, MAX_THREADS)
+        whole_number("seed", seed, 0, MAX_SEED)
+        one_of("contacts", contacts, ("rocketsim",))
+        self.check_inputs = switch("check_inputs", check_inputs)
+        self.car_bodies = _body_names(car_body, self.n_cars)
+        chosen_device = choose_device(device)
+        self.arena = load_arena(arena)
+
+        bodies = [CAR_BODIES[name] for name in self.car_bodies]
+        batch = Batch(runtime.start(chosen_device), self.n_sim, self.n_blue, bodies, self.arena, threads)
+        self._bridge = Bridge(batch, self.n_blue)
+        self.device = self._bridge.device
+        self.fields = Fields(self._bridge)
+        self._bridge.begin(seed)
+
+    def reset(self, simulation_indices: Any = None, *, seed: int | None = None) -> None:
+        """Puts matches at a shuffled kickoff, with no trace of their past. A seed restarts their random numbers."""
+        chosen = self._chosen(simulation_indices)
+        if seed is not None:
+            self._bridge.reseed(chosen, seed)
+        self._bridge.kick_off(chosen)
+
+    def set_state(self, simulation_indices: Any = None, **values: Any) -> None:
+        """Sets any of the state's names, from tensors, arrays or lists with one row for each chosen match."""
+        chosen = self._chosen(simulation_indices)
+        flat = self._bridge.read(chosen)
+        with torch.no_grad():
+            edit_state(flat, values)
+        self._bridge.write(chosen, flat)
+        if moves_cars(values):
+            self._bridge.find_ground()
+
+    def get_state(self) -> State:
+        return self.fields.to_torch()
+
+    def step(self, controls: Any = None, ticks: int = 1) -> None:
+        """Holds `controls` for `ticks` ticks.
+
+        They are float32 of shape (n_sim, n_cars, 8): throttle, steer, pitch, yaw, roll, jump, boost, handbrake.
+        A batch with no cars needs none.
+        """
+        self._bridge.batch.check()
+        ticks = whole_number("ticks", ticks, 1, MAX_TICKS_PER_STEP)
+        shape = (self.n_sim, self.n_cars, len(CONTROLS))
+        if controls is None and self.n_cars == 0:
+            controls = torch.empty(shape, dtype=torch.float32, device=self.device)
+        tensor = kernel_input("controls", controls, torch.float32, self.device, shape)
+        if self.check_inputs:
+            check_finite("controls", tensor)
+        self._bridge.step(tensor, ActionFormat.CONTROLS, ticks)
+
+    def synchronize(self) -> None:
+        """Waits for the device. Only timing needs this: torch sees every result in order without it."""
+        self._bridge.batch.check()
+        ti.sync()
+
+    def close(self) -> None:
+        self._bridge.batch.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a Simulation lives in this process's Taichi fields, and cannot be pickled or copied")
+
+    def _chosen(self, simulation_indices: Any) -> torch.Tensor:
+        self._bridge.batch.check()
+        if simulation_indices is None:
+            return self._bridge.all_matches
+        return match_indices(simulation_indices, self.n_sim, self.device)
+
+
+def _body_names(car_body: Any, n_cars: int) -> tuple[str, ...]:
+    if isinstance(car_body, str) or not isinstance(car_body, Sequence):
+        return (one_of("car_body", car_body, CAR_BODIES),) * n_cars
+    if len(car_body) != n_cars:
+        raise ValueError(f"car_body must be one name, or one for each of the {n_cars} cars, got {len(car_body)}")
+    return tuple(one_of("car_body", name, CAR_BODIES) for name in car_body)

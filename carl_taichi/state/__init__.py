@@ -1,0 +1,1 @@
+"""The bridge between the Taichi fields and torch."""

@@ -1,0 +1,113 @@
+"""`Fields`: a simulation's Taichi storage, and the way from it to torch."""
+
+from typing import Any
+
+import torch
+
+from carl_taichi.core.rng import match_keys
+from carl_taichi.core.tracing import Kernel
+from carl_taichi.fields.match import LASTING, Match
+from carl_taichi.fields.store import CARS_PER_UNIT
+from carl_taichi.game import kernels
+from carl_taichi.game.batch import Batch
+from carl_taichi.state.flat import FlatState
+from carl_taichi.state.names import NAMES, Rows, hidden
+from carl_taichi.state.tensors import on_default_stream
+from carl_taichi.state.view import State
+
+
+class Bridge:
+    """Launches a batch's kernels on torch tensors."""
+
+    def __init__(self, batch: Batch, n_blue: int) -> None:
+        self.batch, self.n_blue = batch, n_blue
+        self.device = torch.device("cpu") if batch.runtime.device == "cpu" else torch.device("cuda", 0)
+        self.dtype = torch.float64 if batch.runtime.precision == 64 else torch.float32
+        self.all_matches = torch.arange(batch.n_sim, dtype=torch.int32, device=self.device)
+        self._no_actions = torch.zeros((1, 1, 1), dtype=torch.int32, device=self.device)
+
+    def launch(self, kernel: Kernel, *arguments: Any) -> None:
+        with on_default_stream(self.device):
+            self.batch.launch(kernel, *arguments)
+
+    def empty(self, *shape: int) -> FlatState:
+        return FlatState.zeros(shape, self.batch.n_cars, self.dtype, self.device)
+
+    def read(self, chosen: torch.Tensor) -> FlatState:
+        flat = self.empty(len(chosen))
+        if len(chosen):
+            self.launch(kernels.read_state, chosen, flat.ints, flat.reals)
+        return flat
+
+    def write(self, chosen: torch.Tensor, flat: FlatState) -> None:
+        if len(chosen):
+            self.launch(kernels.write_state, chosen, flat.ints, flat.reals.detach())
+
+    def kick_off(self, chosen: torch.Tensor) -> None:
+        if len(chosen):
+            self.launch(kernels.restart, chosen)
+
+    def step(self, actions: torch.Tensor, action_format: int, ticks: int, delay: int = 0) -> None:
+        words = actions.contiguous().view(torch.int32) if actions.numel() else self._no_actions
+        self.launch(kernels.step, self.batch.lanes, words, action_format, ticks, delay)
+
+    def find_ground(self) -> None:
+        self.step(self._no_actions, 0, ticks=0)
+
+    def begin(self, seed: int) -> None:
+        """Clears whatever an earlier batch left in these rows."""
+        flat = self.empty(self.batch.n_sim)
+        for column in LASTING.columns:
+            flat.column(column).fill_(column.initial)
+        self._seed(flat, self.all_matches, seed)
+        self.kick_off(self.all_matches)
+
+    def reseed(self, chosen: torch.Tensor, seed: int) -> None:
+        self._seed(self.read(chosen), chosen, seed)
+
+    def _seed(self, flat: FlatState, chosen: torch.Tensor, seed: int) -> None:
+        keys = torch.from_numpy(match_keys(seed, self.batch.n_sim)).to(self.device)
+        hidden(Match, "random_key").write(flat, keys[chosen])
+        hidden(Match, "random_draws").stored(flat).zero_()
+        self.write(chosen, flat)
+
+
+class Fields:
+    """The fields behind a simulation, for kernels of your own.
+
+    `fields.ball_position`, `fields.car_boost` and so on are one-dimensional Taichi fields, which other simulations
+    share. `fields.rows(name)` says where this one's values are. Timers are stored as whole ticks.
+    """
+
+    def __init__(self, bridge: Bridge) -> None:
+        self._bridge = bridge
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in NAMES:
+            raise AttributeError(f"no field holds {name!r}")
+        self._bridge.batch.check()
+        return self._bridge.batch.share.store.fields[NAMES[name].column]
+
+    def __dir__(self) -> list[str]:
+        return [*NAMES, "nbytes", "reserved_nbytes", "rows", "to_torch"]
+
+    def rows(self, name: str) -> tuple[int, int]:
+        """`(first, stride)`: car or pad i of match m is at `first + i * stride + m`, and the ball at `first + m`."""
+        if name not in NAMES:
+            raise ValueError(f"name must be a stored part of the state, such as 'car_position', got {name!r}")
+        batch, table = self._bridge.batch, NAMES[name].column.table
+        skipped = table.rows(batch.n_cars) - 1 if NAMES[name].rows is Rows.LAST else 0
+        return batch.share.first_unit * table.rows(CARS_PER_UNIT) + skipped * batch.share.stride, batch.share.stride
+
+    def to_torch(self) -> State:
+        return State(self._bridge.read(self._bridge.all_matches), self._bridge.n_blue)
+
+    @property
+    def nbytes(self) -> int:
+        """What this simulation's matches take, work space included."""
+        return self._bridge.batch.nbytes
+
+    @property
+    def reserved_nbytes(self) -> int:
+        """The size of the fields, which have room for at least one more simulation like this one."""
+        return self._bridge.batch.share.store.nbytes

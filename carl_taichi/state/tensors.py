@@ -1,0 +1,104 @@
+"""Torch's side of a launch: choosing the device, checking what users pass, and keeping CUDA streams in order."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from carl_taichi.core import runtime
+
+MAX_MAGNITUDE = 1e7  # of any value that is set; float32 could not resolve a tick's motion beyond it
+
+
+def choose_device(device: Any) -> str:
+    """ "cpu" or "cuda". A device that is asked for by name is never swapped for another."""
+    if not isinstance(device, str | torch.device):
+        raise TypeError(f"device must be 'auto', 'cpu' or 'cuda', got {type(device).__name__} {device!r}")
+    name = str(device)
+    if name == "auto":
+        return runtime.running_device() or ("cpu" if cuda_obstacle() else "cuda")
+    if name in ("cpu", "cpu:0"):
+        return "cpu"
+    if name not in ("cuda", "cuda:0"):
+        hint = ". Taichi uses the first GPU: choose it with CUDA_VISIBLE_DEVICES" if name.startswith("cuda") else ""
+        raise ValueError(f"device must be 'auto', 'cpu' or 'cuda', got {name!r}{hint}")
+    if obstacle := cuda_obstacle():
+        raise ValueError(f"device must be 'auto' or 'cpu' on this machine, got {name!r}: {obstacle}")
+    return "cuda"
+
+
+def cuda_obstacle() -> str | None:
+    if torch.version.cuda is None:
+        return "this build of torch has no CUDA"
+    if not torch.cuda.is_available():
+        return "torch finds no NVIDIA GPU or driver"
+    return None if runtime.taichi_has_cuda() else "Taichi cannot load the CUDA driver"
+
+
+@contextlib.contextmanager
+def on_default_stream(device: torch.device) -> Iterator[None]:
+    """Taichi launches on CUDA's default stream. This orders a launch with torch's current one, without waiting."""
+    if device.type == "cpu" or (current := torch.cuda.current_stream(device)) == torch.cuda.default_stream(device):
+        yield
+        return
+    torch.cuda.default_stream(device).wait_stream(current)
+    yield
+    current.wait_stream(torch.cuda.default_stream(device))
+
+
+def as_tensor(name: str, value: Any) -> torch.Tensor:
+    """Any tensor, array, DLPack producer or nested list of real numbers, on the device where it is."""
+    try:
+        if isinstance(value, torch.Tensor):
+            tensor = value
+        elif type(value).__name__ == "PyCapsule" or (hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)):
+            tensor = torch.from_dlpack(value)
+        else:
+            array = np.asarray(value)
+            usable = array.flags.writeable and array.dtype.isnative and min(array.strides, default=0) >= 0
+            tensor = torch.from_numpy(array if usable else array.astype(array.dtype.newbyteorder("=")))
+    except (TypeError, ValueError, RuntimeError, BufferError) as error:
+        raise TypeError(f"{name} must be a tensor, array or list of numbers, got {type(value).__name__}") from error
+    if tensor.is_complex() or tensor.layout != torch.strided or tensor.is_meta or tensor.is_quantized or tensor.is_nested:
+        raise TypeError(f"{name} must be a dense tensor of real numbers, got {tensor.dtype}, {tensor.layout}, on {tensor.device}")
+    return tensor if type(tensor) is torch.Tensor else tensor.as_subclass(torch.Tensor)
+
+
+def check_shape(name: str, tensor: torch.Tensor, *shapes: Sequence[int]) -> None:
+    if tensor.shape not in shapes:
+        expected = " or ".join(str(tuple(shape)) for shape in shapes)
+        raise ValueError(f"{name} must have shape {expected}, got {tuple(tensor.shape)}")
+
+
+def check_finite(name: str, tensor: torch.Tensor) -> None:
+    if tensor.is_floating_point() and not (finite := tensor.isfinite()).all():
+        raise ValueError(f"{name} must be finite, got {tensor[~finite][0].item()} at {(~finite).nonzero()[0].tolist()}")
+
+
+def kernel_input(name: str, value: Any, dtype: torch.dtype, device: torch.device, *shapes: Sequence[int]) -> torch.Tensor:
+    """A tensor that a kernel can read as it is. Whatever would need a copy is refused."""
+    tensor = as_tensor(name, value)
+    if tensor.dtype != dtype:
+        raise TypeError(f"{name} must be {dtype}, got {tensor.dtype}")
+    if tensor.device != device:
+        raise ValueError(f"{name} must be on {device}, got {tensor.device}")
+    check_shape(name, tensor, *shapes)
+    return tensor.detach() if tensor.requires_grad else tensor
+
+
+def match_indices(value: Any, n_sim: int, device: torch.device, name: str = "simulation_indices") -> torch.Tensor:
+    indices = as_tensor(name, value)
+    if indices.numel() and (indices.is_floating_point() or indices.dtype == torch.bool):
+        hint = "; for a mask, pass mask.nonzero().flatten()" if indices.dtype == torch.bool else ""
+        raise TypeError(f"{name} must be integers, got {indices.dtype}{hint}")
+    if indices.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional, got shape {tuple(indices.shape)}")
+    indices = indices.to(device, torch.int64)
+    if (outside := (indices < 0) | (indices >= n_sim)).any():
+        raise ValueError(f"{name} must be between 0 and {n_sim - 1}, got {indices[outside][0].item()}")
+    distinct, counts = indices.unique(return_counts=True)
+    if len(distinct) < len(indices):
+        raise ValueError(f"{name} must name each match once, got {distinct[counts > 1][0].item()} more often")
+    return indices.to(torch.int32).contiguous()

@@ -1,0 +1,69 @@
+"""`State`: a batch's state under its public names."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from carl_taichi.config.constants import BOOST_PAD_POSITIONS
+from carl_taichi.config.handling import SECOND_JUMP_TICKS
+from carl_taichi.fields.bodies import CAR_CONTROLS, Car, Event
+from carl_taichi.state.flat import FlatState
+from carl_taichi.state.names import NAMES, Name, hidden
+from carl_taichi.state.rotations import rotation_axes
+
+
+class State:
+    """Tensors on the simulation's device, in world axes and the game's units. docs/reference.md lists them.
+
+    It is a copy: changing it never reaches the physics. Each tensor is made when it is first asked for.
+    """
+
+    def __init__(self, flat: FlatState, n_blue: int) -> None:
+        self._flat, self._n_blue = flat, n_blue
+
+    def __getattr__(self, name: str) -> torch.Tensor:
+        if name in NAMES:
+            value = NAMES[name].read(self._flat)
+        elif name in DERIVED:
+            value = DERIVED[name](self)
+        else:
+            raise AttributeError(f"the state has no {name!r}")
+        setattr(self, name, value)
+        return value
+
+    def __dir__(self) -> list[str]:
+        return [*NAMES, *DERIVED, "as_dict"]
+
+    def as_dict(self) -> dict[str, torch.Tensor]:
+        """Every value that `set_state` takes, once each."""
+        return {name: getattr(self, name) for name in NAMES}
+
+    def _constant(self, values: Any) -> torch.Tensor:
+        return torch.tensor(values, dtype=self._flat.reals.dtype).to(self._flat.reals.device, non_blocking=True)
+
+
+def _has_flip_or_jump(state: State) -> torch.Tensor:
+    in_time = NAMES["car_air_time_since_jump"].stored(state._flat) < SECOND_JUMP_TICKS
+    return in_time & ~state.car_has_flipped & ~state.car_has_double_jumped
+
+
+def _controls(state: State) -> torch.Tensor:
+    return torch.stack([Name(column).stored(state._flat).to(state._flat.reals.dtype) for column in CAR_CONTROLS.columns], -1)
+
+
+def _axis(index: int) -> Callable[[State], torch.Tensor]:
+    return lambda state: rotation_axes(state.car_rotation)[..., index, :].contiguous()
+
+
+DERIVED: dict[str, Callable[[State], torch.Tensor]] = {
+    "car_forward": _axis(0),
+    "car_right": _axis(1),
+    "car_up": _axis(2),
+    "car_has_flip_or_jump": _has_flip_or_jump,
+    "car_ball_touches": lambda state: hidden(Car, "events").stored(state._flat) & Event.TOUCH != 0,
+    "car_controls": _controls,
+    "boost_pad_active": lambda state: state.boost_pad_timer == 0,
+    "boost_pad_positions": lambda state: state._constant(BOOST_PAD_POSITIONS),
+    "team_sign": lambda state: state._constant([1 if car < state._n_blue else -1 for car in range(state._flat.n_cars)]),
+}
