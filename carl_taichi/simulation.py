@@ -1,5 +1,7 @@
 """`Simulation`: the physics of a batch of matches."""
 
+import contextlib
+import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -66,6 +68,7 @@ class Simulation:
         self._bridge = Bridge(batch, self.n_blue)
         self.device = self._bridge.device
         self.fields = Fields(self._bridge)
+        self._reported_drops = 0
         self._bridge.begin(seed)
 
     def reset(self, simulation_indices: Any = None, *, seed: int | None = None) -> None:
@@ -86,7 +89,10 @@ class Simulation:
             self._bridge.find_ground()
 
     def get_state(self) -> State:
-        return self.fields.to_torch()
+        state = self.fields.to_torch()
+        if self.device.type == "cpu":  # on a GPU, looking would mean waiting
+            self._report_dropped_contacts(state)
+        return state
 
     def step(self, controls: Any = None, ticks: int = 1) -> None:
         """Holds `controls` for `ticks` ticks.
@@ -110,6 +116,8 @@ class Simulation:
         ti.sync()
 
     def close(self) -> None:
+        with contextlib.suppress(RuntimeError):  # closed already, or the runtime is gone
+            self._report_dropped_contacts(self.fields.to_torch())
         self._bridge.batch.close()
 
     def __enter__(self) -> Self:
@@ -120,6 +128,17 @@ class Simulation:
 
     def __reduce__(self) -> Any:
         raise TypeError("a Simulation lives in this process's Taichi fields, and cannot be pickled or copied")
+
+    def _report_dropped_contacts(self, state: State) -> None:
+        dropped = int(state.dropped_contacts.sum())
+        if dropped > self._reported_drops:
+            self._reported_drops = dropped
+            warnings.warn(
+                f"{dropped} contacts were dropped because a match's contact list was full; "
+                "state.dropped_contacts says in which matches",
+                RuntimeWarning,
+                stacklevel=3,
+            )
 
     def _chosen(self, simulation_indices: Any) -> torch.Tensor:
         self._bridge.batch.check()

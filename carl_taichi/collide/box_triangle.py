@@ -50,7 +50,7 @@ def _mark(mark: int, half_size: Vec, start: Vec, along: Vec) -> tuple[float, flo
 @traced
 def _at_zero_slope(low: float, low_slope: float, high: float, high_slope: float) -> float:
     """The slope is linear between two neighbouring marks, so this is exact."""
-    return low + (high - low) * clamp(-low_slope / ti.max(high_slope - low_slope, 1e-9), 0.0, 1.0)  # type: ignore[no-any-return]
+    return low + (high - low) * clamp(-low_slope / ti.max(high_slope - low_slope, 1e-9), 0.0, 1.0)
 
 
 @func

@@ -131,7 +131,11 @@ def find_car_on_mesh(car: Car) -> None:
             if overlaps(face, hull_centre, hull_extent):
                 normal = axes.to_local(face.normal)
                 if abs(dot(face.normal, hull_centre - face.a)) < dot(hull, abs(normal)) + car.contact_range:
-                    a, b, c = axes.to_local(face.a - centre), axes.to_local(face.b - centre), axes.to_local(face.c - centre)
+                    a, b, c = (
+                        axes.to_local(face.a - centre),
+                        axes.to_local(face.b - centre),
+                        axes.to_local(face.c - centre),
+                    )
                     find_wheels_on_triangle(car, face.index, a, b, c, normal)
                     if abs(dot(normal, a)) - dot(car.core(), abs(normal)) < within and overlaps(
                         face, centre, axes.extent(half_size)

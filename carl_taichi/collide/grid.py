@@ -75,7 +75,7 @@ def cell_at(header: Header, point: Vec) -> int:
     """A point outside the grid gets a cell on its rim."""
     counts = ti.Vector([header.cells_x, header.cells_y, header.cells_z])
     place = index_within((point - header.grid_origin) * header.cells_per_uu, counts)
-    return (place.x * counts.y + place.y) * counts.z + place.z  # type: ignore[no-any-return]
+    return (place.x * counts.y + place.y) * counts.z + place.z
 
 
 @traced

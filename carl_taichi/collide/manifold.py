@@ -14,7 +14,13 @@ def add_contact(body: Body, kind: int, other: int, face: int, feature: int) -> i
     index = match.contact_count
     if index < contact_capacity(match.n_cars):
         contact = Contact(match, index)
-        contact.kind, contact.body, contact.other, contact.face, contact.feature = kind, body.index, other, face, feature
+        contact.kind, contact.body, contact.other, contact.face, contact.feature = (
+            kind,
+            body.index,
+            other,
+            face,
+            feature,
+        )
         match.contact_count += 1
     else:
         index = NONE

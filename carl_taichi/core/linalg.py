@@ -40,18 +40,18 @@ def basis(axis: int) -> Vec:
 @traced
 def largest_axis(vector: Vec) -> int:
     x, y, z = components(vector)
-    return ti.select(y > x, ti.select(y > z, 1, 2), ti.select(x > z, 0, 2))  # type: ignore[no-any-return]
+    return ti.select(y > x, ti.select(y > z, 1, 2), ti.select(x > z, 0, 2))
 
 
 @traced
 def least(vector: Vec) -> float:
-    return ti.min(*components(vector))  # type: ignore[no-any-return]
+    return ti.min(*components(vector))
 
 
 @traced
 def dot(a: Vec, b: Vec) -> float:
     first, *others = components(a * b)
-    return sum(others, first)  # type: ignore[no-any-return]
+    return sum(others, first)
 
 
 @traced
@@ -68,7 +68,7 @@ def squared(vector: Vec) -> float:
 
 @traced
 def norm(vector: Vec) -> float:
-    return ti.sqrt(ti.max(squared(vector), TINY_SQUARED))  # type: ignore[no-any-return]
+    return ti.sqrt(ti.max(squared(vector), TINY_SQUARED))
 
 
 @traced
@@ -99,7 +99,7 @@ def sign(value: Any) -> Any:
 @traced
 def is_finite(value: float) -> bool:
     """Looks at the exponent's bits, since fast maths folds comparisons with NaN away."""
-    return (ti.bit_cast(ti.cast(value, ti.f32), ti.i32) & 0x7F800000) != 0x7F800000  # type: ignore[no-any-return]
+    return (ti.bit_cast(ti.cast(value, ti.f32), ti.i32) & 0x7F800000) != 0x7F800000
 
 
 @traced

@@ -22,6 +22,7 @@ Mat: TypeAlias = Any  # a Taichi matrix
 Reals: TypeAlias = Annotated[Any, "reals"]  # a contiguous array, in the process's precision
 Floats: TypeAlias = Annotated[Any, "floats"]  # the same of float32
 Ints: TypeAlias = Annotated[Any, "ints"]  # the same of int32
+Bytes: TypeAlias = Annotated[Any, "bytes"]  # the same of uint8
 
 
 class Static:
@@ -51,7 +52,7 @@ def func(function: Function) -> Function:
     function.__annotations__ = {
         name: ti.template()
         for name, annotation in function.__annotations__.items()
-        if name != "return" and (_is_static(annotation) or annotation in (Reals, Floats, Ints))
+        if name != "return" and (_is_static(annotation) or annotation in (Reals, Floats, Ints, Bytes))
     }
     return cast(Function, ti.func(function))
 
@@ -60,7 +61,7 @@ class Kernel:
     """A `ti.kernel` that compiles under our flags. Its first argument, if `Static`, selects the instance."""
 
     def __init__(self, function: Callable[..., None], *, gradient: bool = False) -> None:
-        arrays = {Reals: None, Floats: ti.f32, Ints: ti.i32}
+        arrays = {Reals: None, Floats: ti.f32, Ints: ti.i32, Bytes: ti.u8}
         annotations = {}
         for name, annotation in function.__annotations__.items():
             if annotation in arrays:

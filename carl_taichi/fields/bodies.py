@@ -3,6 +3,8 @@
 Cars are bodies 0 to n - 1, blue first, and the ball is body n.
 """
 
+from typing import ClassVar
+
 from carl_taichi.config.constants import BOOST_AT_SPAWN
 from carl_taichi.core.linalg import Axes, components, cross, dot, vec
 from carl_taichi.core.tracing import Vec, bind, traced
@@ -38,7 +40,7 @@ class Surface:
 
 
 class Body(View):
-    tables: tuple[Table, ...] = (BODY, BODY_WORK)  # type: ignore[misc]
+    tables: ClassVar[tuple[Table, ...]] = (BODY, BODY_WORK)
 
     position = Vector(BODY)  # uu
     velocity = Vector(BODY)  # uu/s

@@ -11,12 +11,26 @@ from carl_taichi.fields import arena, bodies, contacts, match
 from carl_taichi.fields.schema import Table
 
 STATE_TABLES = (
-    match.MATCH, match.LASTING, match.PAD, bodies.BODY, bodies.CAR, bodies.CAR_CONTROLS, bodies.CAR_EVENTS, bodies.WHEEL,
-)  # fmt: skip
+    match.MATCH,
+    match.LASTING,
+    match.PAD,
+    bodies.BODY,
+    bodies.CAR,
+    bodies.CAR_CONTROLS,
+    bodies.CAR_EVENTS,
+    bodies.WHEEL,
+)
 WORK_TABLES = (match.MATCH_WORK, bodies.BODY_WORK, bodies.CAR_WORK, bodies.WHEEL_WORK, contacts.CONTACT, contacts.ROW)
 SCENE_TABLES = (
-    arena.HEADER, arena.SPOT, match.PAD_PLACE, match.PAD_MAP, bodies.CAR_SHAPE, bodies.WHEEL_SHAPE, arena.FACE, arena.GRID,
-)  # fmt: skip
+    arena.HEADER,
+    arena.SPOT,
+    match.PAD_PLACE,
+    match.PAD_MAP,
+    bodies.CAR_SHAPE,
+    bodies.WHEEL_SHAPE,
+    arena.FACE,
+    arena.GRID,
+)
 
 
 def flat_size(tables: Iterable[Table], n_cars: Any, *, real: bool) -> Any:

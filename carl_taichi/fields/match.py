@@ -26,8 +26,8 @@ class Match(View):
     episode_steps = Integer(MATCH)
     ticks_since_touch = Integer(MATCH)
     overtime = Flag(MATCH)
-    end_requested = Flag(MATCH)
-    finished = Flag(MATCH)
+    terminated = Flag(MATCH)
+    truncated = Flag(MATCH)
 
     random_key = Integer(LASTING)
     random_draws = Integer(LASTING)
@@ -59,7 +59,7 @@ class Match(View):
         """A random whole number below `limit`."""
         number = bind(random_below(self.random_key, self.random_draws, limit))
         self.random_draws = self.random_draws + 1
-        return number  # type: ignore[no-any-return]
+        return number
 
 
 class Pad(View):

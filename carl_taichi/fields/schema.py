@@ -38,6 +38,7 @@ class Table:
 class Storage(Static):
     """Where one match lives."""
 
+    n_sim: int
     n_cars: int
     n_blue: int
 
@@ -97,7 +98,7 @@ class Column(Generic[Value]):
         self.name = name
 
     def __get__(self, view: "View", owner: type | None = None) -> Value:
-        return Variable(view.storage, self, view.rows[self.table])  # type: ignore[return-value]
+        return Variable(view.storage, self, view.rows[self.table])
 
     def __set__(self, view: "View", value: Value) -> None:
         values = components(value) if self.size > 1 else [bind(value)]

@@ -129,7 +129,7 @@ class Scene(Storage):
     def __init__(self, scene_ints: Ints, scene_reals: Reals) -> None:
         self._scene = {False: scene_ints, True: scene_reals}
         header = Header(self)
-        self.n_sim: int = bind(header.n_sim)
+        self.n_sim = bind(header.n_sim)
         self.n_cars, self.n_blue = bind(header.n_cars), bind(header.n_blue)
 
     def row(self, table: Table, index: int) -> Any:

@@ -17,7 +17,7 @@ class _FlatRow(Static):
 
     @traced
     def count(self, table: Table) -> int:
-        return table.rows(self.storage.n_cars)  # type: ignore[no-any-return]
+        return table.rows(self.storage.n_cars)
 
     def _places(self, table: Table, index: int) -> Iterator[tuple[Column[Any], Any, list[Any]]]:
         row = bind(self.storage.row(table, index))

@@ -28,7 +28,7 @@ def pad_map() -> NDArray[np.int64]:
 
 @traced
 def _by_size(pad: int, big_and_small: tuple[float, float]) -> float:
-    return ti.select(pad < constants.NUM_BIG_PADS, *big_and_small)  # type: ignore[no-any-return]
+    return ti.select(pad < constants.NUM_BIG_PADS, *big_and_small)
 
 
 @func
@@ -41,7 +41,7 @@ def _is_on_pad(car: Car, pad: Pad) -> bool:
         half_width, half_height = _by_size(pad.index, constants.PAD_BOX_HALF_WIDTH), constants.PAD_BOX_HEIGHT / 2
         apart = abs(offset + axes.to_world(car.box_offset) - vec(0, 0, half_height))
         on_pad = least(axes.extent(car.half_size) + vec(half_width, half_width, half_height) - apart) > 0.0
-    return on_pad  # type: ignore[no-any-return]
+    return on_pad
 
 
 @func

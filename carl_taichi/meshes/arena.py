@@ -62,7 +62,7 @@ class Arena:
     def __init__(self, parts: Iterable[Mesh | tuple[ArrayLike, ArrayLike]]) -> None:
         """Each part is a pair: vertices in uu, and triangles as triples of indices."""
         pairs = ((part.vertices, part.triangles) if isinstance(part, Mesh) else part for part in parts)
-        self._parts = tuple(checked_mesh(*pair, f"arena part {number}") for number, pair in enumerate(pairs))
+        self._parts = tuple(checked_mesh(pair[0], pair[1], f"arena part {number}") for number, pair in enumerate(pairs))
         if not self._parts:
             raise ValueError("parts must hold at least one mesh, got none")
         if self.triangle_count > MAX_TRIANGLES:

@@ -82,7 +82,9 @@ def _outline() -> list[tuple[Points, Points, float]]:
     side_ends = np.array([SIDE_WALL_X, CORNER_WALL - SIDE_WALL_X - tangent, 0])
     end_starts = np.array([CORNER_WALL - END_WALL_Y - tangent, END_WALL_Y, 0])
     blend = _QUARTER_TURN[: FACETS // 2 + 1]
-    stations = [(side_ends * (1, n / SIDE_WALL_SEGMENTS, 1), _inward(0), FLOOR_RADIUS) for n in range(SIDE_WALL_SEGMENTS)]
+    stations = [
+        (side_ends * (1, n / SIDE_WALL_SEGMENTS, 1), _inward(0), FLOOR_RADIUS) for n in range(SIDE_WALL_SEGMENTS)
+    ]
     for angle in blend:
         stations.append((side_ends + CORNER_BLEND_RADIUS * (_inward(0) - _inward(angle)), _inward(angle), FLOOR_RADIUS))
     shrinking = np.linspace(FLOOR_RADIUS, END_FLOOR_RADIUS_BY_X[0][1], len(blend))
@@ -134,7 +136,9 @@ def _goal() -> Points:
     angles = np.linspace(-math.pi / 2, GOAL_BACK_TOP_ANGLE, GOAL_BACK_FACETS + 1)
     back = GOAL_BACK_CENTRE + GOAL_BACK_RADIUS * np.stack([np.cos(angles), np.sin(angles)], axis=1)
     mouth = END_WALL_Y + GOAL_FRAME_CHAMFER
-    side_view = np.vstack([(mouth, 0), (GOAL_FLOOR_ENDS_Y, 0), back, (GOAL_ROOF_ENDS_Y, GOAL_HEIGHT), (mouth, GOAL_HEIGHT)])
+    side_view = np.vstack(
+        [(mouth, 0), (GOAL_FLOOR_ENDS_Y, 0), back, (GOAL_ROOF_ENDS_Y, GOAL_HEIGHT), (mouth, GOAL_HEIGHT)]
+    )
 
     along = np.diff(side_view, axis=0)
     facing = np.stack([-along[:, 1], along[:, 0]], axis=1) / np.linalg.norm(along, axis=1, keepdims=True)
@@ -142,7 +146,12 @@ def _goal() -> Points:
     mitres = (before + after) / (1 + (before * after).sum(axis=1, keepdims=True))
     ribs = np.array(
         [
-            np.vstack([(0, *point), _fillet(np.array([GOAL_HALF_WIDTH, *point]), _inward(0), np.array([0, *mitre]), GOAL_FILLET_RADIUS)])
+            np.vstack(
+                [
+                    (0, *point),
+                    _fillet(np.array([GOAL_HALF_WIDTH, *point]), _inward(0), np.array([0, *mitre]), GOAL_FILLET_RADIUS),
+                ]
+            )
             for point, mitre in zip(side_view, mitres, strict=True)
         ]
     )

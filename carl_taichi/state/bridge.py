@@ -24,11 +24,13 @@ class Bridge:
         self.device = torch.device("cpu") if batch.runtime.device == "cpu" else torch.device("cuda", 0)
         self.dtype = torch.float64 if batch.runtime.precision == 64 else torch.float32
         self.all_matches = torch.arange(batch.n_sim, dtype=torch.int32, device=self.device)
+        self.changes = 0  # counts launches that alter the state, so that a copy of it can tell when it is stale
         self._no_actions = torch.zeros((1, 1, 1), dtype=torch.int32, device=self.device)
 
     def launch(self, kernel: Kernel, *arguments: Any) -> None:
         with on_default_stream(self.device):
             self.batch.launch(kernel, *arguments)
+        self.changes += kernel is not kernels.read_state
 
     def empty(self, *shape: int) -> FlatState:
         return FlatState.zeros(shape, self.batch.n_cars, self.dtype, self.device)

@@ -27,7 +27,9 @@ class FlatState:
         """A view of shape (..., rows), or (..., rows, size) for a vector."""
         table, flat = column.table, self.reals if column.real else self.ints
         rows, width = table.rows(self.n_cars), table.width(real=column.real)
-        block = flat.narrow(-1, flat_start(table, self.n_cars, real=column.real), rows * width).unflatten(-1, (rows, width))
+        block = flat.narrow(-1, flat_start(table, self.n_cars, real=column.real), rows * width).unflatten(
+            -1, (rows, width)
+        )
         return block[..., column.offset] if column.size == 1 else block.narrow(-1, column.offset, column.size)
 
     def __getitem__(self, index: Any) -> "FlatState":

@@ -8,7 +8,7 @@ def rotation_axes(rotation: torch.Tensor) -> torch.Tensor:
     vector, scalar = rotation[..., None, :3], rotation[..., None, 3:]
     basis = torch.eye(3, dtype=rotation.dtype, device=rotation.device).expand(*rotation.shape[:-1], 3, 3)
     swing = 2 * torch.linalg.cross(vector.expand_as(basis), basis)
-    return basis + scalar * swing + torch.linalg.cross(vector.expand_as(basis), swing)  # type: ignore[no-any-return]
+    return basis + scalar * swing + torch.linalg.cross(vector.expand_as(basis), swing)
 
 
 def rotation_from(forward: torch.Tensor, up: torch.Tensor) -> torch.Tensor:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.dlpack import from_dlpack
 
 from carl_taichi.core import runtime
 
@@ -53,16 +54,26 @@ def as_tensor(name: str, value: Any) -> torch.Tensor:
     try:
         if isinstance(value, torch.Tensor):
             tensor = value
-        elif type(value).__name__ == "PyCapsule" or (hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)):
-            tensor = torch.from_dlpack(value)
+        elif type(value).__name__ == "PyCapsule" or (
+            hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+        ):
+            tensor = from_dlpack(value)
         else:
             array = np.asarray(value)
             usable = array.flags.writeable and array.dtype.isnative and min(array.strides, default=0) >= 0
             tensor = torch.from_numpy(array if usable else array.astype(array.dtype.newbyteorder("=")))
     except (TypeError, ValueError, RuntimeError, BufferError) as error:
         raise TypeError(f"{name} must be a tensor, array or list of numbers, got {type(value).__name__}") from error
-    if tensor.is_complex() or tensor.layout != torch.strided or tensor.is_meta or tensor.is_quantized or tensor.is_nested:
-        raise TypeError(f"{name} must be a dense tensor of real numbers, got {tensor.dtype}, {tensor.layout}, on {tensor.device}")
+    if (
+        tensor.is_complex()
+        or tensor.layout != torch.strided
+        or tensor.is_meta
+        or tensor.is_quantized
+        or tensor.is_nested
+    ):
+        raise TypeError(
+            f"{name} must be a dense tensor of real numbers, got {tensor.dtype}, {tensor.layout}, on {tensor.device}"
+        )
     return tensor if type(tensor) is torch.Tensor else tensor.as_subclass(torch.Tensor)
 
 
@@ -77,7 +88,9 @@ def check_finite(name: str, tensor: torch.Tensor) -> None:
         raise ValueError(f"{name} must be finite, got {tensor[~finite][0].item()} at {(~finite).nonzero()[0].tolist()}")
 
 
-def kernel_input(name: str, value: Any, dtype: torch.dtype, device: torch.device, *shapes: Sequence[int]) -> torch.Tensor:
+def kernel_input(
+    name: str, value: Any, dtype: torch.dtype, device: torch.device, *shapes: Sequence[int]
+) -> torch.Tensor:
     """A tensor that a kernel can read as it is. Whatever would need a copy is refused."""
     tensor = as_tensor(name, value)
     if tensor.dtype != dtype:

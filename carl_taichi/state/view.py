@@ -49,7 +49,9 @@ def _has_flip_or_jump(state: State) -> torch.Tensor:
 
 
 def _controls(state: State) -> torch.Tensor:
-    return torch.stack([Name(column).stored(state._flat).to(state._flat.reals.dtype) for column in CAR_CONTROLS.columns], -1)
+    return torch.stack(
+        [Name(column).stored(state._flat).to(state._flat.reals.dtype) for column in CAR_CONTROLS.columns], -1
+    )
 
 
 def _axis(index: int) -> Callable[[State], torch.Tensor]:

@@ -1,0 +1,5 @@
+import sys
+
+from carl_taichi.cli import main
+
+sys.exit(main())

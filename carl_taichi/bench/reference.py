@@ -1,0 +1,121 @@
+"""RocketSim behind the part of `Simulation`'s interface that benchmarks and comparisons use."""
+
+import importlib.util
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+
+from carl_taichi.game.controls import CONTROLS, FIRST_BUTTON
+from carl_taichi.meshes.arena import Arena
+from carl_taichi.meshes.cmf import write_cmf_folder
+
+INSTALL_ROCKETSIM = "pip install rocketsim==2.2.1"
+_MOTION = {"position": "pos", "velocity": "vel", "angular_velocity": "ang_vel"}
+_CAR_VALUES = {
+    "boost": "boost",
+    "on_ground": "is_on_ground",
+    "demoed": "is_demoed",
+    "is_supersonic": "is_supersonic",
+    "has_jumped": "has_jumped",
+    "has_flipped": "has_flipped",
+    "has_double_jumped": "has_double_jumped",
+    "has_world_contact": "has_world_contact",
+    "is_auto_flipping": "is_auto_flipping",
+}
+_loaded: list[Arena] = []
+
+
+def rocketsim_is_installed() -> bool:
+    return importlib.util.find_spec("RocketSim") is not None
+
+
+def load_rocketsim(arena: Arena) -> Any:
+    """The module, with our arena for its soccar. It takes its meshes once in a process."""
+    if not rocketsim_is_installed():
+        raise ValueError(f"this needs RocketSim: {INSTALL_ROCKETSIM}")
+    import RocketSim
+
+    if not _loaded:
+        with tempfile.TemporaryDirectory() as folder:
+            write_cmf_folder(arena, Path(folder, "soccar"))
+            RocketSim.init(folder)
+        _loaded.append(arena)
+    if _loaded[0] != arena:
+        raise RuntimeError("RocketSim has already loaded another arena in this process")
+    return RocketSim
+
+
+class Reference:
+    """One RocketSim arena for each match. `seconds` adds up the time in its physics alone."""
+
+    def __init__(
+        self, n_sim: int, n_blue: int, n_orange: int, arena: Arena, car_body: str | Sequence[str] = "octane"
+    ) -> None:
+        self.rs = rs = load_rocketsim(arena)
+        self.n_sim, self.seconds = n_sim, 0.0
+        self._teams = [0] * n_blue + [1] * n_orange
+        self._bodies = [car_body] * len(self._teams) if isinstance(car_body, str) else list(car_body)
+        weight = rs.MemoryWeightMode.HEAVY if n_sim <= 8 else rs.MemoryWeightMode.LIGHT  # heavy is faster, if in cache
+        self.arenas = [rs.Arena(rs.GameMode.SOCCAR, memory_weight_mode=weight) for _ in range(n_sim)]
+        self.cars: list[list[Any]] = [[] for _ in range(n_sim)]
+        for match in self.arenas:
+            match.step(1)  # an arena's first tick has the wrong time step for its bump stops
+
+    def start(self, values: Mapping[str, Any], indices: Sequence[int] | None = None) -> None:
+        """New cars, since RocketSim keeps a car's wheel state through `set_state`, and full pads."""
+        rs, arrays = self.rs, {name: np.asarray(value, np.float32) for name, value in values.items()}
+        for row, index in enumerate(range(self.n_sim) if indices is None else indices):
+            match, ball = self.arenas[index], rs.BallState()
+            for pad in match.get_boost_pads():
+                pad.set_state(rs.BoostPadState())
+            for ours, theirs in _MOTION.items():
+                setattr(ball, theirs, rs.Vec(*arrays[f"ball_{ours}"][row]))
+            match.ball.set_state(ball)
+            while self.cars[index]:
+                match.remove_car(self.cars[index].pop())
+            for car, (team, body) in enumerate(zip(self._teams, self._bodies, strict=True)):
+                state = rs.CarState()
+                for ours, theirs in _MOTION.items():
+                    setattr(state, theirs, rs.Vec(*arrays[f"car_{ours}"][row, car]))
+                forward, up = arrays["car_forward"][row, car], arrays["car_up"][row, car]
+                state.rot_mat, state.boost = (
+                    rs.RotMat(*forward, *np.cross(up, forward), *up),
+                    arrays["car_boost"][row, car],
+                )
+                self.cars[index].append(match.add_car(team, getattr(rs.CarConfig, body.upper())))
+                self.cars[index][-1].set_state(state)
+
+    def step(self, controls: Any, ticks: int) -> None:
+        for cars, rows in zip(self.cars, controls.tolist(), strict=True):
+            for car, row in zip(cars, rows, strict=True):
+                row[FIRST_BUTTON:] = [button >= 0.5 for button in row[FIRST_BUTTON:]]
+                car.set_controls(self.rs.CarControls(**dict(zip(CONTROLS, row, strict=True))))
+        began = time.perf_counter()
+        for match in self.arenas:
+            match.step(ticks)
+        self.seconds += time.perf_counter() - began
+
+    def get_state(self) -> Any:
+        balls = [match.ball.get_state() for match in self.arenas]
+        cars = [car.get_state() for match in self.cars for car in match]
+
+        def by_car(values: list[Any], *shape: int) -> torch.Tensor:
+            return torch.tensor(values).reshape(self.n_sim, len(self._teams), *shape)
+
+        state = SimpleNamespace(team_sign=1.0 - 2.0 * torch.tensor(self._teams))
+        for ours, theirs in _MOTION.items():
+            setattr(state, f"ball_{ours}", torch.tensor([getattr(ball, theirs).as_tuple() for ball in balls]))
+            setattr(state, f"car_{ours}", by_car([getattr(car, theirs).as_tuple() for car in cars], 3))
+        for axis in ("forward", "right", "up"):
+            setattr(state, f"car_{axis}", by_car([getattr(car.rot_mat, axis).as_tuple() for car in cars], 3))
+        for ours, theirs in _CAR_VALUES.items():
+            setattr(state, f"car_{ours}", by_car([getattr(car, theirs) for car in cars]))
+        state.car_has_flip_or_jump = by_car([car.has_flip_or_jump() for car in cars])
+        state.car_is_holding_jump = by_car([car.last_controls.jump for car in cars])
+        return state

@@ -1,0 +1,83 @@
+"""Options and output that the subcommands share."""
+
+import argparse
+import json
+import platform
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+
+def add_command(commands: Any, name: str, summary: str, run: Callable[[argparse.Namespace], int | None]) -> Any:
+    parser = commands.add_parser(name, help=summary, description=summary)
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.set_defaults(run=run)
+    return parser
+
+
+def count(low: int, high: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not text.isdecimal() or not low <= int(text) <= high:
+            raise argparse.ArgumentTypeError(f"must be a whole number from {low:,} to {high:,}, got {text!r}")
+        return int(text)
+
+    return whole_number
+
+
+def add_simulation_options(parser: argparse.ArgumentParser, matches: int) -> None:
+    parser.add_argument("-n", "--matches", type=count(1, 1 << 18), default=matches, help="default: %(default)s")
+    parser.add_argument("--team-size", type=count(1, 4), default=1, help="cars a team (default: 1)")
+    parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
+    parser.add_argument("--threads", type=count(1, 4096), help="CPU threads (default: all cores)")
+    parser.add_argument("--arena", default="soccar", help="soccar (built in), rlgym, or a path")
+    parser.add_argument("--seed", type=count(0, 2**63 - 1), default=0)
+
+
+def simulation_options(options: argparse.Namespace) -> dict[str, Any]:
+    return {
+        "n_sim": options.matches,
+        "n_blue": options.team_size,
+        "n_orange": options.team_size,
+        "device": options.device,
+        "num_threads": options.threads,
+        "arena": options.arena,
+        "seed": options.seed,
+    }
+
+
+def progress(label: str) -> Callable[[float], None]:
+    """Shows the share done on stderr: in place on a terminal, and a line for each quarter elsewhere."""
+    shown = [0]
+
+    def show(share: float) -> None:
+        if sys.stderr.isatty():
+            print(f"\r{label}: {share:4.0%}", end="\r\x1b[K" if share >= 1 else "", file=sys.stderr, flush=True)
+        elif int(4 * share) > shown[0]:
+            shown[0] = int(4 * share)
+            print(f"{label}: {share:.0%}", file=sys.stderr, flush=True)
+
+    return show
+
+
+def report(options: argparse.Namespace, result: Mapping[str, Any], lines: Iterable[str]) -> None:
+    print(json.dumps(result, indent=2) if options.json else "\n".join(lines))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    """The first column is set left, and the rest right."""
+    cells = [header, *rows]
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    return ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in cells]
+
+
+def hardware(device: str) -> str:
+    if device != "cpu":
+        import torch
+
+        return str(torch.cuda.get_device_name(0))
+    if (listing := Path("/proc/cpuinfo")).exists():
+        for line in listing.read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()

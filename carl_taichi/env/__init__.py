@@ -1,0 +1,1 @@
+"""Episodes on top of the physics: actions, observations, ends and restarts."""

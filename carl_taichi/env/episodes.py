@@ -1,0 +1,108 @@
+"""The second launch of a step: it judges each episode, packs the transition, restarts, and packs what comes next."""
+
+from carl_taichi.core.backend import ti
+from carl_taichi.core.tracing import Bytes, Floats, Ints, Reals, func, kernel
+from carl_taichi.env.observe import Writer, observe
+from carl_taichi.fields.bodies import Car
+from carl_taichi.fields.match import Match
+from carl_taichi.fields.store import Live, Scene, Store
+from carl_taichi.fields.transfer import copy_out
+from carl_taichi.game.kernels import matches_of_lane, spread_lanes
+from carl_taichi.game.spawning import kick_off
+
+NO_LIMIT = 2**30  # ticks: over a hundred days of play
+
+
+class Job:
+    """What a launch is for. The first three follow a step, and differ in when a finished match restarts."""
+
+    SAME_STEP, NEXT_STEP, NEVER_RESTART, RESET, LOOK = range(5)
+
+
+class Moment:
+    """The two halves of the observation and state buffers."""
+
+    TRANSITION, LATEST = range(2)  # before and after any restart
+
+
+class Mark:
+    """The rows of the buffer of flags. In a row, one flag for each match is followed by one for each car."""
+
+    TERMINATED, TRUNCATED, DONE, RESTARTED, END_REQUESTED, RESET_REQUESTED = range(6)
+    COUNT = 6
+
+
+class Option:
+    """The bits of the observation's options."""
+
+    NORMALIZE, INVERT_ORANGE, PREVIOUS_CONTROLS = 1, 2, 4
+
+
+@func
+def _judge(match: Match, end_requested: bool, max_ticks: int, overtime_ticks: int, no_touch_ticks: int) -> None:
+    match.episode_steps += 1
+    match.terminated |= match.goal != 0
+    allowed = max_ticks + (overtime_ticks if match.blue_score == match.orange_score else 0)
+    out_of_time = match.episode_ticks >= allowed or match.ticks_since_touch >= no_touch_ticks
+    match.truncated = (match.truncated or out_of_time or end_requested) and not match.terminated
+
+
+@func
+def _report(match: Match, index: int, restarted: bool, rewards: Floats, marks: Bytes) -> None:
+    """The match's own entry, then one for each car."""
+    for car in range(-1, match.n_cars):
+        place = index if car < 0 else match.storage.n_sim + index * match.n_cars + car
+        rewards[place] = ti.cast(-match.goal if car >= match.n_blue else match.goal, ti.f32)
+        marks[Mark.TERMINATED, place] = ti.cast(match.terminated, ti.u8)
+        marks[Mark.TRUNCATED, place] = ti.cast(match.truncated, ti.u8)
+        marks[Mark.DONE, place] = ti.cast(match.terminated | match.truncated, ti.u8)
+        marks[Mark.RESTARTED, place] = ti.cast(restarted, ti.u8)
+
+
+@kernel
+def conclude(
+    store: Store,
+    ints: Ints,
+    reals: Reals,
+    lanes: int,
+    job: int,
+    options: int,
+    max_ticks: int,
+    overtime_ticks: int,
+    no_touch_ticks: int,
+    observations: Floats,
+    flat_ints: Ints,
+    flat_reals: Reals,
+    rewards: Floats,
+    marks: Bytes,
+) -> None:
+    spread_lanes(store)
+    for lane in range(lanes):
+        scene = Scene(ints, reals)
+        first, last = matches_of_lane(scene, lane)
+        for index in range(first, last):
+            match = Match(Live(store, ints, reals, index, lane))
+            for moment in range(Moment.LATEST if job == Job.LOOK else Moment.TRANSITION, Moment.LATEST + 1):
+                finished = (match.terminated | match.truncated) != 0
+                restarts = job == Job.SAME_STEP and finished
+                if moment == Moment.TRANSITION:
+                    asked = marks[Mark.RESET_REQUESTED, index] != 0
+                    restarts = (job == Job.NEXT_STEP and finished) or (job == Job.RESET and asked)
+                if restarts:
+                    kick_off(match)
+                if moment == Moment.TRANSITION and (job != Job.RESET or restarts):
+                    if not restarts:
+                        _judge(match, marks[Mark.END_REQUESTED, index] != 0, max_ticks, overtime_ticks, no_touch_ticks)
+                    marks[Mark.END_REQUESTED, index] = ti.u8(0)
+                    done = (match.terminated | match.truncated) != 0
+                    _report(match, index, restarts or (job == Job.SAME_STEP and done), rewards, marks)
+                level = match.blue_score == match.orange_score
+                match.overtime = overtime_ticks > 0 and level and match.episode_ticks >= max_ticks
+
+                row = moment * scene.n_sim + index
+                copy_out(match, flat_ints, flat_reals, row)
+                for car in range(match.n_cars):
+                    ego = Car(match, car)
+                    mirrored = (options & Option.INVERT_ORANGE) != 0 and ego.is_orange()
+                    out = Writer(observations, row * match.n_cars + car, options & Option.NORMALIZE != 0, mirrored)
+                    observe(ego, out, options & Option.PREVIOUS_CONTROLS != 0)

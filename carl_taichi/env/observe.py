@@ -1,0 +1,109 @@
+"""Writes one car's observation."""
+
+from typing import Any
+
+from carl_taichi.config import constants
+from carl_taichi.config.constants import NUM_BIG_PADS, NUM_BOOST_PADS, PHYS_DT
+from carl_taichi.config.handling import SECOND_JUMP_SECONDS, SECOND_JUMP_TICKS
+from carl_taichi.core.backend import impl, ti
+from carl_taichi.core.linalg import axes_of, components, norm, vec
+from carl_taichi.core.tracing import Floats, Static, Vec, bind, func, traced
+from carl_taichi.env.layout import ARENA_DIAGONAL, ARENA_EXTENT, GOAL_CENTRE_Z
+from carl_taichi.fields.bodies import Ball, Body, Car
+from carl_taichi.fields.match import Pad
+
+
+class Writer(Static):
+    """Fills a row of observations from left to right."""
+
+    def __init__(self, observations: Floats, row: int, normalize: bool, mirrored: bool) -> None:
+        self._observations, self._row, self._next = observations, bind(row), bind(0)
+        self._normalize, self.mirrored = bind(normalize), bind(mirrored)
+        flip = ti.select(self.mirrored, -1.0, 1.0)
+        self._mirror = bind(vec(flip, flip, 1))
+
+    @traced
+    def plain(self, *values: Any) -> None:
+        for offset, value in enumerate(values):
+            impl.subscript(None, self._observations, self._row, self._next + offset)._assign(ti.cast(value, ti.f32))
+        self._next._assign(self._next + len(values))
+
+    @traced
+    def scaled(self, value: float, divisor: float) -> None:
+        self.plain(value * ti.select(self._normalize, 1.0 / divisor, 1.0))
+
+    @traced
+    def vector(self, value: Vec, divisor: Vec = 1.0) -> None:
+        self.plain(*components(value * self._mirror * ti.select(self._normalize, 1.0 / divisor, 1.0)))
+
+    @traced
+    def motion(self, body: Body, top_speed: float, top_spin: float) -> None:
+        self.vector(body.position, vec(*ARENA_EXTENT))
+        self.vector(body.velocity, top_speed)
+        self.vector(body.spin, top_spin)
+
+    @traced
+    def offset(self, value: Vec) -> None:
+        self.vector(value, 2.0 * vec(*ARENA_EXTENT))
+
+    @traced
+    def relative(self, body: Body, ego: Body, top_speed: float) -> None:
+        self.offset(body.position - ego.position)
+        self.vector(body.velocity - ego.velocity, top_speed + constants.CAR_MAX_SPEED)
+
+
+@func
+def _nth_car(ego: Car, place: int) -> int:
+    """A car sees itself first, then its team-mates, then its opponents."""
+    n_blue, n_cars = ego.storage.n_blue, ego.storage.n_cars
+    first, team_size = 0, n_blue
+    if ego.is_orange():
+        first, team_size = n_blue, n_cars - n_blue
+    index = ego.index
+    if place >= team_size:
+        index = place - team_size + n_blue - first
+    elif place > 0:
+        index = first + place - int(first + place <= ego.index)
+    return index
+
+
+@func
+def _nth_pad(place: int, mirrored: bool) -> int:
+    """Half a turn swaps the first two big pads, and reverses the other four and the small ones."""
+    opposite = NUM_BOOST_PADS + NUM_BIG_PADS - 1 - place
+    if place < NUM_BIG_PADS:
+        opposite = 1 - place if place < 2 else NUM_BIG_PADS + 1 - place
+    return opposite if mirrored else place
+
+
+@func
+def observe(ego: Car, out: Writer, previous_controls: bool) -> None:
+    ball = Ball(ego)
+    out.motion(ball, constants.BALL_MAX_SPEED, constants.BALL_MAX_ANG_SPEED)
+    for place in range(ego.storage.n_cars):
+        car = Car(ego, _nth_car(ego, place))
+        axes = axes_of(car.rotation)
+        out.motion(car, constants.CAR_MAX_SPEED, constants.CAR_MAX_ANG_SPEED)
+        out.vector(axes.forward)
+        out.vector(axes.up)
+        out.scaled(car.boost, constants.BOOST_MAX)
+        out.plain(car.on_ground, car.demoed, car.has_flipped, car.has_double_jumped, car.is_boosting)
+    for place in range(NUM_BOOST_PADS):
+        out.plain(Pad(ego, _nth_pad(place, out.mirrored)).cooldown_ticks == 0)
+    position = ego.position
+    for place in range(NUM_BOOST_PADS):
+        out.scaled(norm(Pad(ego, _nth_pad(place, out.mirrored)).position - position), ARENA_DIAGONAL)
+    out.relative(ball, ego, constants.BALL_MAX_SPEED)
+    for place in range(1, ego.storage.n_cars):
+        out.relative(Car(ego, _nth_car(ego, place)), ego, constants.CAR_MAX_SPEED)
+    own_goal_y = constants.END_WALL_Y if ego.is_orange() else -constants.END_WALL_Y
+    out.offset(vec(0, own_goal_y, GOAL_CENTRE_Z) - ball.position)
+    out.offset(vec(0, -own_goal_y, GOAL_CENTRE_Z) - ball.position)
+
+    has_flip = not (ego.has_flipped or ego.has_double_jumped) and ego.air_ticks_since_jump < SECOND_JUMP_TICKS
+    window = ti.max(0.0, SECOND_JUMP_SECONDS - ego.air_ticks_since_jump * PHYS_DT)
+    out.plain(has_flip, window if has_flip else 0.0, ego.has_jumped, ego.is_jumping, ego.is_flipping)
+    out.plain(ego.flip_ticks * PHYS_DT, ego.respawn_ticks * PHYS_DT)
+    if previous_controls:
+        out.plain(ego.throttle, ego.steer, ego.yaw, ego.pitch, ego.roll)
+        out.plain(ego.jump_button, ego.boost_button, ego.handbrake_button)

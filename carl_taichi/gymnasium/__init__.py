@@ -1,0 +1,18 @@
+"""Gymnasium vector environments, with one row for each car."""
+
+from carl_taichi.env.starts import CARLMatchReset, CARLResetState
+from carl_taichi.gymnasium.carl import CARLTorchVectorEnv
+from carl_taichi.gymnasium.observation import CARLObservation
+from carl_taichi.gymnasium.rewards import Events, RewardContext, RewardResult
+from carl_taichi.gymnasium.vector import SoccarVectorEnv
+
+__all__ = [
+    "CARLMatchReset",
+    "CARLObservation",
+    "CARLResetState",
+    "CARLTorchVectorEnv",
+    "Events",
+    "RewardContext",
+    "RewardResult",
+    "SoccarVectorEnv",
+]

@@ -1,0 +1,82 @@
+"""`CARLTorchVectorEnv`: `SoccarVectorEnv` with CARL's conventions."""
+
+from typing import Any
+
+import torch
+
+from carl_taichi.config.constants import ACTION_NVECS, PHYS_DT, REGULATION_TICKS
+from carl_taichi.core.checks import switch
+from carl_taichi.env.episodes import Moment
+from carl_taichi.gymnasium.observation import CARLObservation
+from carl_taichi.gymnasium.vector import Info, SoccarVectorEnv
+
+_POWERSLIDE_ON, _BOOST_ON, _JUMP_ON = (sum(ACTION_NVECS[:head]) + 1 for head in (3, 4, 6))
+
+
+class CARLTorchVectorEnv(SoccarVectorEnv):
+    """For programs written against CARL.
+
+    `reset` gives the observation alone, level scores at `max_ticks` go to overtime, and `info` has lists over
+    the finished rows. Making those lists waits for the GPU in every step; `SoccarVectorEnv` does not.
+    """
+
+    def __init__(
+        self,
+        n_sim: int,
+        n_blue: int = 1,
+        n_orange: int = 1,
+        seed: int = 0,
+        frameskip: int = 8,
+        max_ticks: int | None = REGULATION_TICKS,
+        *,
+        synchronize: bool = False,
+        **options: Any,
+    ) -> None:
+        self._synchronize = switch("synchronize", synchronize)
+        if options.get("overtime_timeout_ticks") is None and options.get("overtime_timeout_seconds") is None:
+            options["overtime_timeout_ticks"] = REGULATION_TICKS
+        super().__init__(n_sim, n_blue, n_orange, seed=seed, frameskip=frameskip, max_ticks=max_ticks, **options)
+        self.n_envs = self.num_envs
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        return super().reset(seed=seed, options=options)[0]
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
+        result = super().step(actions)
+        if self._synchronize:
+            self.simulation.synchronize()
+        return result
+
+    def set_ball(self, *values: Any, **named: Any) -> Any:
+        """As `Env.set_ball`, and gives the new observation."""
+        self._env.set_ball(*values, **named)
+        return self._output(self._observation(Moment.LATEST, self.copy_outputs))
+
+    def set_car(self, *values: Any, **named: Any) -> Any:
+        """As `Env.set_car`, and gives the new observation."""
+        self._env.set_car(*values, **named)
+        return self._output(self._observation(Moment.LATEST, self.copy_outputs))
+
+    def action_mask(self, observation: torch.Tensor) -> torch.Tensor:
+        """Which discrete choices are allowed: 18 booleans, the seven heads end to end."""
+        view = observation.as_subclass(CARLObservation)
+        ego = view.cars.ego
+        allowed = torch.ones((*view.shape[:-1], sum(ACTION_NVECS)), dtype=torch.bool, device=view.device)
+        allowed[..., _POWERSLIDE_ON] = ego.on_ground > 0
+        allowed[..., _BOOST_ON] = ego.boost > 0
+        allowed[..., _JUMP_ON] = (ego.on_ground > 0) | (view.ego_flip_window_remaining > 1.5 * PHYS_DT)
+        return allowed
+
+    def render(self) -> None:
+        """Does nothing, as in CARL."""
+
+    def _reward_info(self, extras: Info) -> Info:
+        return extras
+
+    def _episode_info(self, returns: torch.Tensor, done: torch.Tensor) -> Info:
+        info: Info = {"reward": returns[done].tolist(), "length": self._steps.flatten()[done].tolist()}
+        if info["length"]:
+            info.update(final_obs=self._observation(Moment.TRANSITION, self.copy_outputs), _final_obs=done)
+        if self._dropped.any():
+            info["dropped_contacts"] = self._dropped.clone().flatten()
+        return info

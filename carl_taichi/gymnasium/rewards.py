@@ -1,0 +1,124 @@
+"""What a reward function is given, and how its results are gathered."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from carl_taichi.fields.bodies import Car, Event
+from carl_taichi.fields.match import Match
+from carl_taichi.state.names import hidden
+from carl_taichi.state.tensors import as_tensor, check_finite, check_shape
+from carl_taichi.state.view import State
+
+
+def _car_event(bit: int) -> Any:
+    return property(lambda events: hidden(Car, "events").stored(events._flat) & bit != 0)
+
+
+def _match_value(column: str) -> Any:
+    return property(lambda events: hidden(Match, column).read(events._flat))
+
+
+class Events:
+    """What happened in any tick of a step. The first group is (n_sim,), and the second boolean (n_sim, n_cars)."""
+
+    def __init__(self, current: State) -> None:
+        self._flat, self._current = current._flat, current
+
+    score_delta = _match_value("goal")  # 1 if blue scored, -1 if orange did
+    terminated = _match_value("terminated")
+    truncated = _match_value("truncated")
+
+    @property
+    def done(self) -> torch.Tensor:
+        return torch.logical_or(self.terminated, self.truncated)
+
+    touch = _car_event(Event.TOUCH)
+    bump = _car_event(Event.BUMP)
+    bumped = _car_event(Event.BUMPED)
+    demolition = _car_event(Event.DEMOLITION)
+    demolished = _car_event(Event.DEMOLISHED)
+    pickup = _car_event(Event.PICKUP)
+    jump = _car_event(Event.JUMP)
+    double_jump = _car_event(Event.DOUBLE_JUMP)
+    dodge = _car_event(Event.DODGE)
+    flip_reset = _car_event(Event.FLIP_RESET)
+
+    @property
+    def goal(self) -> torch.Tensor:
+        """(n_sim, n_cars): 1 if the car's team scored, -1 if it conceded. This is the default reward."""
+        return self.score_delta[:, None] * self._current.team_sign
+
+
+@dataclass(frozen=True)
+class RewardContext:
+    """One step, in copies. `current` is before any restart. Observations and actions are (n_sim, n_cars, ...)."""
+
+    previous: State
+    current: State
+    previous_observation: torch.Tensor
+    current_observation: torch.Tensor
+    actions: torch.Tensor
+
+    @property
+    def events(self) -> Events:
+        return Events(self.current)
+
+    @property
+    def score_difference(self) -> torch.Tensor:
+        """Blue's goals minus orange's."""
+        return self.current.blue_score - self.current.orange_score
+
+    @property
+    def episode_ticks(self) -> torch.Tensor:
+        return self.current.episode_ticks
+
+    @property
+    def overtime(self) -> torch.Tensor:
+        return hidden(Match, "overtime").read(self.current._flat)
+
+
+@dataclass(frozen=True)
+class RewardResult:
+    """A reward, with entries to add to the step's `info`."""
+
+    reward: torch.Tensor
+    info: Mapping[str, Any] = field(default_factory=dict)
+
+
+RewardFunction = Callable[[RewardContext], torch.Tensor | RewardResult]
+
+
+def function_name(function: Any) -> str:
+    return str(getattr(function, "__name__", None) or type(function).__name__)
+
+
+def checked_reward_functions(functions: Any) -> list[RewardFunction]:
+    if functions is None:
+        return []
+    if not isinstance(functions, Sequence) or isinstance(functions, str):
+        raise TypeError(f"reward_funcs must be a list of functions, got {type(functions).__name__}")
+    for function in functions:
+        if not callable(function):
+            raise TypeError(f"reward_funcs must hold functions, got {type(function).__name__}")
+    return list(functions)
+
+
+def total_reward(
+    functions: Sequence[RewardFunction], context: RewardContext, *, check_values: bool
+) -> tuple[torch.Tensor, dict[str, Any]]:
+    total = torch.zeros(context.actions.shape[:2], dtype=torch.float32, device=context.actions.device)
+    info: dict[str, Any] = {}
+    for function in functions:
+        result, name = function(context), f"the result of reward function {function_name(function)!r}"
+        if isinstance(result, RewardResult):
+            info.update(result.info)
+            result = result.reward
+        reward = as_tensor(name, result)
+        check_shape(name, reward, total.shape)
+        if check_values:
+            check_finite(name, reward)
+        total += reward.detach().to(total.device)
+    return total, info

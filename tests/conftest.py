@@ -1,0 +1,30 @@
+"""Tests that take `device` run on the CPU and, under the `cuda` marker, on a GPU.
+
+Taichi has one back end in a process, so `pytest` runs the CPU half and `pytest -m cuda` the other.
+"""
+
+import pytest
+
+import carl_taichi
+from carl_taichi.state.tensors import cuda_obstacle
+
+
+def on_cuda(config):
+    return config.getoption("markexpr").strip() == "cuda"
+
+
+def pytest_collection_modifyitems(config, items):
+    reason = cuda_obstacle() or (None if on_cuda(config) else "run these in their own process: pytest -m cuda")
+    for item in items:
+        if reason and item.get_closest_marker("cuda"):
+            item.add_marker(pytest.mark.skip(reason=reason))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def runtime(request):
+    carl_taichi.init(device="cuda" if on_cuda(request.config) else "cpu")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def device(request):
+    return request.param
