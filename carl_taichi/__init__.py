@@ -55,7 +55,7 @@ _HOMES = {
     "State": "state.view",
     "init": "simulation",
 }
-_SUBPACKAGES = ("gymnasium",)
+_SUBPACKAGES = ("autograd", "gymnasium")
 
 
 def __getattr__(name: str) -> Any:

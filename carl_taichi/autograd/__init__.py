@@ -1,1 +1,5 @@
-"""Gradients."""
+"""Gradients through the game, for `torch.autograd`."""
+
+from carl_taichi.autograd.trajectory import rollout
+
+__all__ = ["rollout"]

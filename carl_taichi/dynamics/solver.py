@@ -9,7 +9,7 @@ from carl_taichi.core.tracing import Vec, func, traced
 from carl_taichi.fields.bodies import NONE, Body
 from carl_taichi.fields.contacts import Contact, Kind, Row
 from carl_taichi.fields.match import Match
-from carl_taichi.fields.stage import stage
+from carl_taichi.fields.stage import repeated_stage, stage
 
 SWEEPS = 10
 BOUNCE_FROM_SPEED = 10.0  # uu/s
@@ -76,7 +76,7 @@ def prepare_friction(contact: Contact) -> None:
     _aim_row(contact.friction_row(), direction, PHYS_DT * dot(direction, from_torque))
 
 
-@stage
+@repeated_stage(SWEEPS)
 def relax(row: Row) -> None:
     contact = row.contact()
     body, direction = Body(row, contact.body), row.direction
@@ -102,7 +102,7 @@ def relax(row: Row) -> None:
     Match(row).unsettled |= abs(change) > _settled_speed() * row.mass
 
 
-@stage
+@repeated_stage(SWEEPS)
 def push_apart(contact: Contact) -> None:
     body, row = Body(contact, contact.body), contact.normal_row()
     normal = row.direction

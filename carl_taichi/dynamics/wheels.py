@@ -4,16 +4,8 @@ from carl_taichi.config import handling
 from carl_taichi.config.constants import CAR_MASS, PHYS_DT
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import clamp, cross, curve, dot, unit
-from carl_taichi.core.tracing import Vec, bind, traced
 from carl_taichi.fields.bodies import WHEELS_PER_CAR, Body, Car, Surface, Wheel
 from carl_taichi.fields.stage import stage
-
-
-@traced
-def _gather(car: Car, impulse: Vec, arm: Vec) -> None:
-    impulse = bind(impulse)
-    car.wheel_impulse = car.wheel_impulse + impulse
-    car.wheel_moment = car.wheel_moment + cross(arm, impulse)
 
 
 @stage
@@ -40,8 +32,7 @@ def spring(wheel: Wheel) -> None:
     damping = handling.COMPRESSION_DAMPING if stretching < 0.0 else handling.REBOUND_DAMPING
     travel = clamp(compression, -handling.SUSPENSION_TRAVEL, handling.SUSPENSION_TRAVEL)
     force = wheel.suspension_scale * (handling.SUSPENSION_STIFFNESS * leverage * travel - damping * stretching)
-    if force > 0.0:
-        _gather(car, (force * PHYS_DT + wheel.push_back) * normal, arm)
+    wheel.support = force * PHYS_DT + wheel.push_back if force > 0.0 else 0.0
     car.wheel_normals += normal
 
 
@@ -67,7 +58,9 @@ def tyre(wheel: Wheel) -> None:
     if roll_force == 0.0:
         roll_force -= clamp(handling.BRAKE_FORCE_PER_SPEED * roll_speed, -car.brake_force, car.brake_force)
     impulse = PHYS_DT * (wheel.roll_grip * roll_force * rolling + wheel.side_grip * side_force * sideways)
-    _gather(car, impulse, arm - dot(arm, car.up) * car.up)  # level with the origin, so that cornering cannot roll
+    level_arm = arm - dot(arm, car.up) * car.up  # so that cornering does not roll the car
+    car.wheel_impulse += impulse + wheel.support * normal
+    car.wheel_moment += cross(level_arm, impulse) + wheel.support * cross(arm, normal)
 
     # The next tick's grip
     at_mount = car.velocity_at(car.axes().to_world(wheel.mount))

@@ -1,7 +1,8 @@
 """The second launch of a step: it judges each episode, packs the transition, restarts, and packs what comes next."""
 
 from carl_taichi.core.backend import ti
-from carl_taichi.core.tracing import Bytes, Floats, Ints, Reals, func, kernel
+from carl_taichi.core.kernel import kernel
+from carl_taichi.core.tracing import Bytes, Floats, Ints, Reals, func
 from carl_taichi.env.observe import Writer, observe
 from carl_taichi.fields.bodies import Car
 from carl_taichi.fields.match import Match

@@ -8,7 +8,7 @@ from typing import ClassVar
 from carl_taichi.config.constants import BOOST_AT_SPAWN
 from carl_taichi.core.linalg import Axes, components, cross, dot, vec
 from carl_taichi.core.tracing import Vec, bind, traced
-from carl_taichi.fields.schema import Flag, Integer, Lifetime, Quaternion, Real, Table, Vector, Vector2, View
+from carl_taichi.fields.schema import Flag, Integer, Lifetime, Quaternion, Real, Storage, Table, Vector, Vector2, View
 
 WHEELS_PER_CAR = 4  # front right, front left, rear right, rear left
 NONE = -1  # in place of the index of a body, a pad or a contact
@@ -78,8 +78,8 @@ class Body(View):
 
 
 class Ball(Body):
-    def __init__(self, within: View, index: int = 0) -> None:
-        super().__init__(within, within.storage.n_cars)
+    def __init__(self, within: View | Storage, index: int = 0) -> None:
+        super().__init__(within, (within.storage if isinstance(within, View) else within).n_cars)
 
 
 class Car(Body):
@@ -183,6 +183,7 @@ class Wheel(View):
     ray_distance = Real(WHEEL_WORK)  # for detection only
     normal = Vector(WHEEL_WORK)
     arm = Vector(WHEEL_WORK)
+    support = Real(WHEEL_WORK)  # the impulse of the spring and the bump stop
 
     mount = Vector(WHEEL_SHAPE)  # in the car's axes, from its origin
     radius = Real(WHEEL_SHAPE)

@@ -53,8 +53,8 @@ class Storage(Static):
         for place, value in zip(self.locate(column, row), values, strict=True):
             place._assign(value)
 
-    def run_stage(self, stage: Any, view: "View") -> Any:
-        return stage.in_own_block(view)
+    def run_stage(self, stage: Any, view: "View") -> None:
+        stage.in_own_block(view)
 
 
 class Variable(Expr):  # type: ignore[misc]

@@ -3,10 +3,13 @@
 A stage acts on one view, and has no loop but `ti.static` ones. Anything that needs a loop or a search is
 detection: an ordinary `func`, which hands its findings on as integers. Under these two rules the same
 source serves the fast kernel and the gradient kernels.
+
+Gradients are taken one stage at a time, in the reverse of the order in which the tick first names them. So
+no call of a stage may depend on a call of a stage that is named later.
 """
 
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from carl_taichi.core.tracing import Static, func
 from carl_taichi.fields.schema import View
@@ -15,8 +18,8 @@ Subject = TypeVar("Subject", bound=View)
 
 
 class Stage(Static, Generic[Subject]):
-    def __init__(self, body: Callable[[Subject], None]) -> None:
-        self.name = body.__name__
+    def __init__(self, body: Callable[[Subject], None], repeats: int) -> None:
+        self.repeats = repeats
         self.view: type[View] = next(iter(body.__annotations__.values()))
         self.body = func(body)
 
@@ -28,11 +31,16 @@ class Stage(Static, Generic[Subject]):
 
 
 @func
-def _in_own_block(stage: Stage, view: View) -> None:  # type: ignore[type-arg]
+def _in_own_block(stage: Stage[Any], view: View) -> None:
     # Taichi's compile time grows with the square of a block's length, and LLVM removes the loop.
     for _ in range(1):
         stage.body(view)
 
 
 def stage(body: Callable[[Subject], None]) -> Stage[Subject]:
-    return Stage(body)
+    """For a stage that runs at most once on each subject in a tick."""
+    return Stage(body, repeats=1)
+
+
+def repeated_stage(repeats: int) -> Callable[[Callable[[Subject], None]], Stage[Subject]]:
+    return lambda body: Stage(body, repeats)

@@ -7,7 +7,7 @@ from typing import Any
 from carl_taichi.config.bodies import CarBody
 from carl_taichi.core.backend import ti
 from carl_taichi.core.runtime import Runtime
-from carl_taichi.core.tracing import Kernel
+from carl_taichi.core.kernel import Kernel
 from carl_taichi.fields.layout import STATE_TABLES, WORK_TABLES
 from carl_taichi.fields.store import CPU_LANES_PER_THREAD, LINE, take_share
 from carl_taichi.game.scene import build_scene

@@ -1,7 +1,8 @@
 """The kernels that run matches. Each takes a store and the batch's two scene arrays first."""
 
 from carl_taichi.core.backend import ti
-from carl_taichi.core.tracing import Ints, Reals, func, kernel, traced
+from carl_taichi.core.kernel import kernel
+from carl_taichi.core.tracing import Ints, Reals, func, traced
 from carl_taichi.fields.arena import Header
 from carl_taichi.fields.bodies import Car
 from carl_taichi.fields.match import Match

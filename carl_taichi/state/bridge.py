@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from carl_taichi.core.rng import match_keys
-from carl_taichi.core.tracing import Kernel
+from carl_taichi.core.kernel import Kernel
 from carl_taichi.fields.match import LASTING, Match
 from carl_taichi.fields.store import CARS_PER_UNIT
 from carl_taichi.game import kernels
@@ -53,8 +53,12 @@ class Bridge:
         words = actions.contiguous().view(torch.int32) if actions.numel() else self._no_actions
         self.launch(kernels.step, self.batch.lanes, words, action_format, ticks, delay)
 
+    def keep_going(self, ticks: int) -> None:
+        """Steps on the controls that the cars already have."""
+        self.step(self._no_actions, 0, ticks, delay=ticks + 1)
+
     def find_ground(self) -> None:
-        self.step(self._no_actions, 0, ticks=0)
+        self.keep_going(ticks=0)
 
     def begin(self, seed: int) -> None:
         """Clears whatever an earlier batch left in these rows."""
