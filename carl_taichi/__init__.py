@@ -23,9 +23,11 @@ from carl_taichi.config.constants import (
 )
 
 if TYPE_CHECKING:
+    from carl_taichi.config.mutators import Mutators
     from carl_taichi.env.native import Env
     from carl_taichi.meshes.arena import Arena
     from carl_taichi.simulation import Simulation, init
+    from carl_taichi.state.snapshot import Snapshot
     from carl_taichi.state.view import State
 
 __version__ = "0.1.0"
@@ -43,7 +45,9 @@ __all__ = [
     "REGULATION_TICKS",
     "Arena",
     "Env",
+    "Mutators",
     "Simulation",
+    "Snapshot",
     "State",
     "init",
 ]
@@ -51,7 +55,9 @@ __all__ = [
 _HOMES = {
     "Arena": "meshes.arena",
     "Env": "env.native",
+    "Mutators": "config.mutators",
     "Simulation": "simulation",
+    "Snapshot": "state.snapshot",
     "State": "state.view",
     "init": "simulation",
 }

@@ -5,10 +5,13 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
 import torch
 
 from carl_taichi.config.bodies import CAR_BODIES
 from carl_taichi.config.constants import MAX_TEAM_SIZE
+from carl_taichi.config.modes import GAME_MODES
+from carl_taichi.config.mutators import Mutators
 from carl_taichi.core import runtime
 from carl_taichi.core.backend import ti
 from carl_taichi.core.checks import one_of, switch, whole_number
@@ -17,13 +20,18 @@ from carl_taichi.fields.contacts import pairs_of_cars
 from carl_taichi.fields.store import MAX_BATCH_UNITS
 from carl_taichi.game.batch import Batch
 from carl_taichi.game.controls import CONTROLS, ActionFormat
-from carl_taichi.meshes.load import ArenaSource, load_arena
+from carl_taichi.game.scene import Setup
+from carl_taichi.meshes.arena import load_arena
 from carl_taichi.state.bridge import Bridge, Fields
 from carl_taichi.state.edit import edit_state, moves_cars
+from carl_taichi.state.prediction import BallPrediction, predict_ball
+from carl_taichi.state.rules import mutator_values, write_rules
+from carl_taichi.state.snapshot import Snapshot, fitted
 from carl_taichi.state.tensors import check_finite, choose_device, kernel_input, match_indices
 from carl_taichi.state.view import State
 
 MAX_TICKS_PER_STEP = 1_000_000
+MAX_PREDICTED_POINTS = 1 << 27  # 5 GB
 MAX_THREADS = 4096
 
 
@@ -46,8 +54,10 @@ class Simulation:
         device: str | torch.device = "auto",
         num_threads: int | None = None,
         seed: int = 0,
-        arena: ArenaSource = "soccar",
+        arena: Any = "soccar",
         car_body: str | Sequence[str] = "octane",
+        mutators: Mutators | None = None,
+        game_mode: str = "soccar",
         contacts: str = "rocketsim",
         check_inputs: bool = False,
     ) -> None:
@@ -57,19 +67,21 @@ class Simulation:
         self.n_sim = whole_number("n_sim", n_sim, 1, MAX_BATCH_UNITS // pairs_of_cars(self.n_cars))
         threads = MAX_THREADS if num_threads is None else whole_number("num_threads", num_threads, 1, MAX_THREADS)
         whole_number("seed", seed, 0, MAX_SEED)
-        one_of("contacts", contacts, ("rocketsim",))
+        self.contacts = one_of("contacts", contacts, ("rocketsim", "persistent"))
+        self.game_mode = one_of("game_mode", game_mode, GAME_MODES)
         self.check_inputs = switch("check_inputs", check_inputs)
         self.car_bodies = _body_names(car_body, self.n_cars)
         chosen_device = choose_device(device)
         self.arena = load_arena(arena)
 
         bodies = [CAR_BODIES[name] for name in self.car_bodies]
-        batch = Batch(runtime.start(chosen_device), self.n_sim, self.n_blue, bodies, self.arena, threads)
-        self._bridge = Bridge(batch, self.n_blue)
+        setup = Setup(self.arena, GAME_MODES[game_mode], self.n_blue, bodies, contacts == "persistent")
+        rules = self._rules(mutators, self.n_sim)
+        self._bridge = Bridge(Batch(runtime.start(chosen_device), self.n_sim, setup, _largest_ball(rules), threads))
         self.device = self._bridge.device
         self.fields = Fields(self._bridge)
         self._reported_drops = 0
-        self._bridge.begin(seed)
+        self._bridge.begin(seed, rules)
 
     def reset(self, simulation_indices: Any = None, *, seed: int | None = None) -> None:
         """Puts matches at a shuffled kickoff, with no trace of their past. A seed restarts their random numbers."""
@@ -83,10 +95,18 @@ class Simulation:
         chosen = self._chosen(simulation_indices)
         flat = self._bridge.read(chosen)
         with torch.no_grad():
-            edit_state(flat, values)
+            edit_state(flat, values, self.arena.layout)
         self._bridge.write(chosen, flat)
         if moves_cars(values):
             self._bridge.find_ground()
+
+    def set_mutators(self, mutators: Mutators, simulation_indices: Any = None) -> None:
+        """Replaces the chosen matches' mutators. A value given by match has one entry for each chosen match."""
+        chosen = self._chosen(simulation_indices)
+        rules, flat = self._rules(mutators, len(chosen)), self._bridge.read(chosen)
+        write_rules(flat, rules)
+        self._bridge.batch.make_room_for_ball(_largest_ball(rules))
+        self._bridge.write(chosen, flat)
 
     def get_state(self) -> State:
         state = self.fields.to_torch()
@@ -110,6 +130,24 @@ class Simulation:
             check_finite("controls", tensor)
         self._bridge.step(tensor, ActionFormat.CONTROLS, ticks)
 
+    def snapshot(self, simulation_indices: Any = None) -> Snapshot:
+        """Everything about the chosen matches, mutators and random numbers included."""
+        return Snapshot(self._bridge.read(self._chosen(simulation_indices)), self._description())
+
+    def restore(self, snapshot: Snapshot, simulation_indices: Any = None) -> None:
+        """Puts a snapshot's matches in the chosen ones, in order. A snapshot of one match is copied to them all."""
+        chosen = self._chosen(simulation_indices)
+        flat = fitted(snapshot, self._description(), self._bridge.empty(len(chosen)))
+        self._bridge.batch.make_room_for_ball(snapshot._largest_ball)
+        self._bridge.write(chosen, flat)
+
+    def predict_ball(self, steps: int, ticks: int = 1) -> BallPrediction:
+        """Where each ball will be after each of `steps` steps if no car touches it. The matches do not change."""
+        self._bridge.batch.check()
+        ticks = whole_number("ticks", ticks, 1, MAX_TICKS_PER_STEP)
+        most = min(MAX_TICKS_PER_STEP // ticks, MAX_PREDICTED_POINTS // self.n_sim)
+        return predict_ball(self._bridge, whole_number("steps", steps, 1, most), ticks)
+
     def synchronize(self) -> None:
         """Waits for the device. Only timing needs this: torch sees every result in order without it."""
         self._bridge.batch.check()
@@ -127,7 +165,22 @@ class Simulation:
         self.close()
 
     def __reduce__(self) -> Any:
-        raise TypeError("a Simulation lives in this process's Taichi fields, and cannot be pickled or copied")
+        raise TypeError(
+            "a Simulation lives in this process's Taichi fields, and cannot be pickled or copied; use snapshot()"
+        )
+
+    def _rules(self, mutators: Mutators | None, n_matches: int) -> dict[str, Any]:
+        return mutator_values(mutators, GAME_MODES[self.game_mode], self.arena.layout.goal_line, n_matches)
+
+    def _description(self) -> dict[str, Any]:
+        """What a snapshot must share with the simulation that it is restored to."""
+        return {
+            "n_blue": self.n_blue,
+            "n_orange": self.n_orange,
+            "car_body": list(self.car_bodies),
+            "game_mode": self.game_mode,
+            "contacts": self.contacts,
+        }
 
     def _report_dropped_contacts(self, state: State) -> None:
         dropped = int(state.dropped_contacts.sum())
@@ -145,6 +198,10 @@ class Simulation:
         if simulation_indices is None:
             return self._bridge.all_matches
         return match_indices(simulation_indices, self.n_sim, self.device)
+
+
+def _largest_ball(rules: dict[str, Any]) -> float:
+    return float(np.max(rules["ball_radius"]))
 
 
 def _body_names(car_body: Any, n_cars: int) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from itertools import accumulate
 import torch
 
 from carl_taichi.autograd import kernels
+from carl_taichi.autograd.impact import add_impact_time
 from carl_taichi.autograd.tape import TABLES, Plan, cursors_start, latest_slots_start
 from carl_taichi.fields.layout import flat_size
 from carl_taichi.state.bridge import Bridge
@@ -19,7 +20,8 @@ _PLAN = Plan()
 class Tape:
     """Work space that every tick of a rollout shares. It outlives a closed simulation."""
 
-    def __init__(self, bridge: Bridge) -> None:
+    def __init__(self, bridge: Bridge, time_of_impact: bool) -> None:
+        self._time_of_impact = time_of_impact
         self._runtime, self._scene, self._device = bridge.batch.runtime, bridge.batch.scene, bridge.device
         self._n_sim, self._n_cars, self._dtype = bridge.batch.n_sim, bridge.batch.n_cars, bridge.dtype
         self._journal: torch.Tensor | None = None
@@ -64,4 +66,6 @@ class Tape:
             kernels.record(_PLAN, *self._scene, state.ints, state.reals, *tape, pull)
             for stage, directory in reversed(list(zip(_PLAN.frames, self._directories, strict=False))):
                 kernels.reverse(stage, *self._scene, len(pull), directory, self._journal, self._differentiable)
+            if self._time_of_impact:
+                add_impact_time(*self._scene, *tape[1:], pull)
         pull.copy_(self._gradients[: len(pull), : pull.shape[1]])

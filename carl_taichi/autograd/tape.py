@@ -86,14 +86,11 @@ class Flat(Scene):
         return [self._at(column.real, home + part) for part in range(column.size)]
 
 
-class Recording(Flat):
-    """`directories[n]` is where stage n has its count of frames, followed by each one's place in the log."""
+class Versioned(Flat):
+    """A match on the tape, with each real at its latest slot."""
 
-    def __init__(
-        self, scene_ints: Ints, scene_reals: Reals, journal: Ints, values: Reals, match: int, plan: Plan, directories: Ints
-    ) -> None:
+    def __init__(self, scene_ints: Ints, scene_reals: Reals, journal: Ints, values: Reals, match: int) -> None:
         super().__init__(scene_ints, scene_reals, journal, values, match)
-        self._plan, self._directories = plan, directories
         self.latest_slots, self.cursors = bind(latest_slots_start(self.n_cars)), bind(cursors_start(self.n_cars))
         self._frame: Frame | None = None
 
@@ -105,6 +102,23 @@ class Recording(Flat):
         if self._frame is not None:
             self._at(False, self._frame.next_entry())._assign(entry)
         return [self._at(True, entry + part) for part in range(column.size)] if column.real else [entry]
+
+
+class Recording(Versioned):
+    """`directories[n]` is where stage n has its count of frames, followed by each one's place in the log."""
+
+    def __init__(
+        self,
+        scene_ints: Ints,
+        scene_reals: Reals,
+        journal: Ints,
+        values: Reals,
+        match: int,
+        plan: Plan,
+        directories: Ints,
+    ) -> None:
+        super().__init__(scene_ints, scene_reals, journal, values, match)
+        self._plan, self._directories = plan, directories
 
     def assign(self, column: Column[Any], row: Any, values: list[Any]) -> None:
         slot = home = self._home(column, row)

@@ -7,16 +7,18 @@ import torch
 from torch.autograd.function import once_differentiable
 
 from carl_taichi.autograd.backward import Tape
-from carl_taichi.core.checks import whole_number
+from carl_taichi.core.checks import switch, whole_number
 from carl_taichi.fields.bodies import CAR_CONTROLS, Car
 from carl_taichi.fields.match import Match
+from carl_taichi.fields.rules import RULES, Rules
 from carl_taichi.game import kernels
-from carl_taichi.game.controls import BUTTON_DOWN_FROM, CONTROL_COUNT
+from carl_taichi.game.controls import BUTTON_DOWN_FROM, CONTROL_COUNT, FIRST_BUTTON
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.bridge import Bridge
 from carl_taichi.state.edit import edit_state
 from carl_taichi.state.flat import FlatState
-from carl_taichi.state.names import Name, hidden
+from carl_taichi.state.names import hidden
+from carl_taichi.state.rules import check_overrides, write_rules
 from carl_taichi.state.tensors import as_tensor, check_finite
 from carl_taichi.state.view import State
 
@@ -39,6 +41,7 @@ class _Step(torch.autograd.Function):
                 bridge.keep_going(1)
             end = bridge.read(bridge.all_matches)
             _gather_events(states[1:], end)
+            bridge.write(bridge.all_matches, end)
             ctx.save_for_backward(states.ints, states.reals)
             ctx.tape, ctx.n_cars = tape, states.n_cars
         ctx.mark_non_differentiable(end.ints)
@@ -65,32 +68,55 @@ def rollout(
     ticks: int = 8,
     *,
     state: Mapping[str, Any] | None = None,
+    mutators: Mapping[str, Any] | None = None,
+    time_of_impact: bool = False,
 ) -> State:
     """Plays `controls`, of shape (steps, n_sim, n_cars, 8), each for `ticks` ticks.
 
-    It starts from the simulation's state, overridden by `state`, and leaves the simulation where it ends. The
-    result is the state after each step. Gradients reach `controls` and the values of `state`.
+    It starts from the simulation's state, overridden by `state`, and leaves the simulation where it ends.
+    `mutators` overrides numeric mutators for this rollout only. The result is the state after each step, and
+    gradients reach `controls` and the values of `state` and `mutators`. `time_of_impact` changes no value,
+    but makes gradients across a bounce follow the trend: see docs/gradients.md.
     """
     if not isinstance(sim, Simulation):
         raise TypeError(f"sim must be a Simulation, got {type(sim).__name__}")
+    if sim.contacts != "rocketsim":
+        raise ValueError(f"sim must have contacts='rocketsim' for gradients, got {sim.contacts!r}")
     bridge = sim._bridge
     bridge.batch.check()
     controls = _checked_controls(sim, controls)
     ticks = whole_number("ticks", ticks, 1, MAX_TICKS // len(controls))
-    flat = bridge.read(bridge.all_matches)
-    edit_state(flat, state or {})
+    state, mutators = _mapping("state", state), _mapping("mutators", mutators)
+    check_overrides(mutators, sim.n_sim)
+    before = bridge.read(bridge.all_matches)
+    flat = before.clone()
+    write_rules(flat, mutators)
+    edit_state(flat, state, sim.arena.layout)
+    switch("time_of_impact", time_of_impact)
+    if "ball_radius" in mutators:
+        bridge.batch.make_room_for_ball(float(hidden(Rules, "ball_radius").stored(flat).detach().max()))
 
-    tape, states = Tape(bridge), []
+    tape, states = Tape(bridge, time_of_impact), []
     for step_controls in controls:
         flat = flat.clone()
-        for column, values in zip(CAR_CONTROLS.columns, step_controls.unbind(-1), strict=True):
-            Name(column).write(flat, values if column.real else values >= BUTTON_DOWN_FROM)
+        flat.table(CAR_CONTROLS, real=True).copy_(step_controls[..., :FIRST_BUTTON])
+        flat.table(CAR_CONTROLS, real=False).copy_(step_controls[..., FIRST_BUTTON:] >= BUTTON_DOWN_FROM)
         reals, ints = _Step.apply(flat.reals, flat.ints, bridge, tape, ticks)  # type: ignore[no-untyped-call]
         flat = FlatState(ints, reals, sim.n_cars)
         states.append(flat)
-    bridge.write(bridge.all_matches, flat)
+    if mutators:
+        end = bridge.read(bridge.all_matches)
+        for real in (False, True):
+            end.table(RULES, real=real).copy_(before.table(RULES, real=real))
+        bridge.write(bridge.all_matches, end)
     ints, reals = torch.stack([each.ints for each in states]), torch.stack([each.reals for each in states])
-    return State(FlatState(ints, reals, sim.n_cars), sim.n_blue)
+    return bridge.named(FlatState(ints, reals, sim.n_cars))
+
+
+def _mapping(name: str, value: Any) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping | None):
+        raise TypeError(f"{name} must be a dict from names to values, got {type(value).__name__}")
+    return value or {}
 
 
 def _checked_controls(sim: Simulation, controls: Any) -> torch.Tensor:

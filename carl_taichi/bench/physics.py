@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from carl_taichi.bench.reference import Reference, rocketsim_is_installed
-from carl_taichi.config.constants import GOAL_LINE_Y
+from carl_taichi.config.constants import BALL_RADIUS, GOAL_LINE_Y
 from carl_taichi.drivers import DRIVERS, Driver
 from carl_taichi.env.starts import BALL_BLOCK
 from carl_taichi.simulation import Simulation
@@ -29,7 +29,7 @@ def _play(
     device = engine.get_state().ball_position.device
     generator, age = torch.Generator(device).manual_seed(0), torch.full((engine.n_sim,), EPISODE_STEPS, device=device)
     while True:
-        over = (age >= EPISODE_STEPS) | (engine.get_state().ball_position[:, 1].abs() > GOAL_LINE_Y)
+        over = (age >= EPISODE_STEPS) | (engine.get_state().ball_position[:, 1].abs() > GOAL_LINE_Y + BALL_RADIUS)
         if over.any():
             restart(over.nonzero().flatten())
         age = torch.where(over, 0, age + 1)

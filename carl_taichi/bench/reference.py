@@ -43,7 +43,7 @@ def load_rocketsim(arena: Arena) -> Any:
 
     if not _loaded:
         with tempfile.TemporaryDirectory() as folder:
-            write_cmf_folder(arena, Path(folder, "soccar"))
+            write_cmf_folder(arena.parts, Path(folder, "soccar"))
             RocketSim.init(folder)
         _loaded.append(arena)
     if _loaded[0] != arena:

@@ -19,6 +19,17 @@ def _other_axes(axis: int) -> tuple[Vec, Vec]:
     return bind(basis(axis == 0)), bind(basis(2 - (axis == 2)))
 
 
+@traced
+def facing_side(axes: Axes, half_size: Vec, normal: Vec) -> tuple[Vec, Vec, Vec]:
+    """The side of a box that is most opposed to a normal: its centre from the box's, and half of each edge."""
+    facing = bind(axes.to_local(normal))
+    axis = bind(largest_axis(abs(facing)))
+    centre, edge_s, edge_t = (
+        bind(axes.to_world(half_size * way)) for way in (-basis(axis) * sign(facing), *_other_axes(axis))
+    )
+    return centre, edge_s, edge_t
+
+
 class Box(Static):
     def __init__(self, centre: Vec, axes: Axes, half_size: Vec) -> None:
         self.centre, self.axes, self.half_size = bind(centre), axes, bind(half_size)
@@ -46,14 +57,8 @@ class FaceOnFace(Static):
         incident = second.swapped_if(second_is_reference, first)
         outward = bind(ti.select(second_is_reference, normal, -normal))
 
-        facing = bind(incident.axes.to_local(outward))
-        incident_axis = bind(largest_axis(abs(facing)))
-        self.centre = bind(
-            incident.centre - incident.axes.to_world(incident.half_size * basis(incident_axis) * sign(facing))
-        )
-        self.edge_s, self.edge_t = (
-            bind(incident.axes.to_world(incident.half_size * side)) for side in _other_axes(incident_axis)
-        )
+        centre, self.edge_s, self.edge_t = facing_side(incident.axes, incident.half_size, outward)
+        self.centre = bind(incident.centre + centre)
 
         def height_along(direction: Vec) -> Vec:
             direction = bind(direction)

@@ -5,22 +5,19 @@ the last car first and the ball last; for each, other bodies, then planes, then 
 """
 
 from carl_taichi.collide.box_box import Box, FaceOnFace, box_at_origin, clip_faces, spread_vertices
-from carl_taichi.collide.box_triangle import find_box_triangle
-from carl_taichi.collide.grid import cell_at, overlaps
-from carl_taichi.collide.manifold import add_contact, keep_mesh_point
-from carl_taichi.collide.raycast import drop_meets_triangle, drop_to_plane, ray_to_box, ray_to_sphere
+from carl_taichi.collide.manifold import add_contact
+from carl_taichi.collide.mesh import find_ball_on_mesh, find_car_on_mesh, offer_hit
+from carl_taichi.collide.raycast import drop_to_plane, ray_to_box, ray_to_sphere
 from carl_taichi.collide.sat import FIRST_EDGE_AXIS, best_box_axis
-from carl_taichi.collide.sphere import box_to_point, closest_on_triangle
-from carl_taichi.config.constants import BALL_CONTACT_RANGE, BALL_RADIUS
+from carl_taichi.collide.sphere import box_to_point
 from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import Axes, dot, norm, squared, vec
-from carl_taichi.core.tracing import Vec, func, traced
+from carl_taichi.core.linalg import Axes, dot, squared
+from carl_taichi.core.tracing import func, traced
 from carl_taichi.fields.arena import Face, Header
-from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Ball, Car, Surface, Wheel
+from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Ball, Car, Surface
 from carl_taichi.fields.contacts import MANIFOLD_SIZE, Kind
 from carl_taichi.fields.match import Match
-
-BALL_REACH = BALL_RADIUS + BALL_CONTACT_RANGE
+from carl_taichi.fields.rules import Rules, ball_contact_range
 
 
 @traced
@@ -42,12 +39,6 @@ def unpack_box_feature(feature: int) -> tuple[int, int, int]:
 
 
 @func
-def offer_hit(wheel: Wheel, distance: float, surface: int, target: int) -> None:
-    if distance < wheel.ray_distance:
-        wheel.ray_distance, wheel.surface, wheel.target = distance, surface, target
-
-
-@func
 def find_car_on_car(car: Car, later: Car) -> None:
     first, second = box_at_origin(later.half_size), box_seen_from(later, car)
     axis, normal, separation = best_box_axis(first.half_size, second.centre, second.axes, second.half_size)
@@ -66,13 +57,13 @@ def find_car_on_car(car: Car, later: Car) -> None:
 @func
 def find_car_on_bodies(car: Car) -> None:
     """Wheels on the ball and on any car; the chassis on later cars."""
-    match, ball = Match(car), Ball(car)
-    if squared(ball.position - car.box_centre) < (car.reach + BALL_RADIUS) ** 2:
+    match, ball, radius = Match(car), Ball(car), Rules(car).ball_radius
+    if squared(ball.position - car.box_centre) < (car.reach + radius) ** 2:
         axes = car.axes()
         for corner in range(WHEELS_PER_CAR):
             wheel = car.wheel(corner)
             origin = car.position - ball.position + axes.to_world(wheel.mount)
-            offer_hit(wheel, ray_to_sphere(origin, -axes.up, BALL_RADIUS), Surface.BALL, ball.index)
+            offer_hit(wheel, ray_to_sphere(origin, -axes.up, radius), Surface.BALL, ball.index)
     for count in range(match.n_cars):
         other = Car(car, match.n_cars - 1 - count)
         near = squared(other.box_centre - car.box_centre) < (car.reach + other.box_radius) ** 2
@@ -83,7 +74,7 @@ def find_car_on_bodies(car: Car) -> None:
                 origin = other_axes.to_local(car.position - other.box_centre + axes.to_world(wheel.mount))
                 distance, _normal = ray_to_box(origin, other_axes.to_local(-axes.up), other.half_size)
                 offer_hit(wheel, distance, Surface.CAR, other.index)
-            if other.index > car.index:
+            if other.index > car.index and Rules(car).enable_car_car_collision:
                 find_car_on_car(car, other)
 
 
@@ -105,83 +96,29 @@ def find_car_on_planes(car: Car) -> None:
 
 
 @func
-def find_wheels_on_triangle(car: Car, index: int, a: Vec, b: Vec, c: Vec, normal: Vec) -> None:
-    for corner in range(WHEELS_PER_CAR):
-        wheel = car.wheel(corner)
-        origin = wheel.mount - car.box_offset
-        distance = drop_to_plane(origin, a, normal)
-        if distance < wheel.ray_distance and drop_meets_triangle(origin, a, b, c):
-            offer_hit(wheel, distance, Surface.ARENA, index)
-
-
-@func
-def find_car_on_mesh(car: Car) -> None:
-    match, header = Match(car), Header(car)
-    cell = cell_at(header, car.box_centre)
-    first, last = header.grid(cell), header.grid(cell + 1)
-    if first < last:
-        axes, centre, half_size = car.axes(), car.box_centre, car.half_size
-        # A box round both the chassis and the wheels' rays
-        sag = 0.5 * (car.ray_depth - half_size.z)
-        hull_centre, hull = centre - sag * axes.up, half_size + vec(0, 0, sag)
-        hull_extent, within = axes.extent(hull), car.margin + car.contact_range
-        on_plane, part, manifold = car.world_contact != NONE, -1.0, 0
-        for entry in range(first, last):
-            face = Face(car, header.grid(entry))
-            if overlaps(face, hull_centre, hull_extent):
-                normal = axes.to_local(face.normal)
-                if abs(dot(face.normal, hull_centre - face.a)) < dot(hull, abs(normal)) + car.contact_range:
-                    a, b, c = (
-                        axes.to_local(face.a - centre),
-                        axes.to_local(face.b - centre),
-                        axes.to_local(face.c - centre),
-                    )
-                    find_wheels_on_triangle(car, face.index, a, b, c, normal)
-                    if abs(dot(normal, a)) - dot(car.core(), abs(normal)) < within and overlaps(
-                        face, centre, axes.extent(half_size)
-                    ):
-                        feature, on_core, away, distance = find_box_triangle(car.core(), a, b, c, normal, within)
-                        if distance < within:
-                            if face.part != part:
-                                part, manifold = face.part, match.contact_count
-                            point, gap = on_core - car.margin * away, distance - car.margin
-                            kept = keep_mesh_point(car, manifold, Kind.CAR_TRIANGLE, face.index, feature, point, gap)
-                            if not on_plane:
-                                car.world_contact = kept
-
-
-@func
 def find_ball_on_cars(ball: Ball) -> None:
-    for count in range(ball.index):
+    rules = Rules(ball)
+    radius = rules.ball_radius
+    contact_range = ball_contact_range(radius)
+    for count in range(ball.index if rules.enable_car_ball_collision else 0):
         car = Car(ball, ball.index - 1 - count)
         offset = ball.position - car.box_centre
-        if car.moves and squared(offset) < (car.box_radius + BALL_REACH) ** 2:
+        if car.moves and squared(offset) < (car.box_radius + radius + contact_range) ** 2:
             _outward, distance = box_to_point(car.core(), car.axes().to_local(offset))
-            if distance - car.margin - BALL_RADIUS < ti.min(BALL_CONTACT_RANGE, car.contact_range):
+            if distance - car.margin - radius < ti.min(contact_range, car.contact_range):
                 add_contact(car, Kind.CAR_BALL, ball.index, NONE, 0)
 
 
 @func
 def find_ball_on_arena(ball: Ball) -> None:
     match, header, centre = Match(ball), Header(ball), ball.position
-    before = match.contact_count
+    before, radius = match.contact_count, Rules(ball).ball_radius
+    reach = radius + ball_contact_range(radius)
     for index in range(header.plane_count):
         plane = Face(ball, index)
-        if dot(plane.normal, centre - plane.a) < BALL_REACH:
+        if dot(plane.normal, centre - plane.a) < reach:
             add_contact(ball, Kind.BALL_PLANE, NONE, index, 0)
-    cell = cell_at(header, centre)
-    part, manifold = -1.0, 0
-    for entry in range(header.grid(cell), header.grid(cell + 1)):
-        face = Face(ball, header.grid(entry))
-        if abs(dot(face.normal, centre - face.a)) < BALL_REACH:
-            if overlaps(face, centre, BALL_REACH):
-                closest = closest_on_triangle(face.a - centre, face.b - centre, face.c - centre, face.normal)
-                distance = norm(closest)
-                if distance < BALL_REACH:
-                    if face.part != part:
-                        part, manifold = face.part, match.contact_count
-                    point, gap = closest * (BALL_RADIUS / distance), distance - BALL_RADIUS
-                    keep_mesh_point(ball, manifold, Kind.BALL_TRIANGLE, face.index, 0, point, gap)
+    find_ball_on_mesh(ball, radius, reach)
     match.ball_point_count = match.contact_count - before
     if match.contact_count > before:
         add_contact(ball, Kind.BALL_ARENA, NONE, NONE, 0)
@@ -189,7 +126,7 @@ def find_ball_on_arena(ball: Ball) -> None:
 
 @func
 def detect(match: Match) -> None:
-    match.contact_count = 0
+    match.contact_count, match.seeker_meets_wall = 0, False
     for count in range(match.n_cars):
         car = Car(match, match.n_cars - 1 - count)
         car.world_contact = NONE

@@ -1,67 +1,84 @@
 """The broad phase: a uniform grid over the arena's triangles.
 
-A cell lists every triangle within a body's reach of any point in it. So a body looks at the one cell that
-holds its centre, meets no triangle twice, and meets them in the arena's own order, which decides the points
-that a manifold keeps. In open space the list is empty.
+A cell lists every triangle, or group of small ones, within a body's reach of any point in it. So a body looks
+at the one cell that holds its centre, meets no triangle twice, and meets them in the arena's own order, which
+decides the points that a manifold keeps. In open space the list is empty.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import clamp, least
+from carl_taichi.core.linalg import clamp, least, squared
 from carl_taichi.core.tracing import Vec, func, traced
 from carl_taichi.fields.arena import Face, Header
+from carl_taichi.meshes.mesh import Indices, Points
 
-CELL_SIZE = 128.0  # uu
-MAX_CELLS = 1 << 22  # a larger arena gets larger cells
+SMALLEST_CELL = 128.0  # uu. Cells grow from there until both limits hold.
+MAX_CELLS = 1 << 21
+MAX_PAIRS = 1 << 24  # of a face and a cell that its bounding box meets
 PAIRS_AT_A_TIME = 1 << 18  # bounds the memory that building takes
+MARGIN_CELLS = 2  # so that the outermost cells are clear of everything
+
+Faces = Mapping[str, Points]  # lower, upper, normal, a and thickness, as in `Face`
+
+
+@dataclass(frozen=True)
+class Cells:
+    """z changes fastest in a cell's number."""
+
+    origin: Points
+    size: float
+    shape: tuple[int, int, int]
+
+    def near(self, faces: Faces, reach: float) -> tuple[Indices, Indices]:
+        """Pairs of a cell and a face that may come within `reach` of it, in the order of the faces."""
+        first, block = self.blocks(faces, reach)
+        ends, normals = np.cumsum(block.prod(axis=1)), faces["normal"]
+        plane_reach = reach + faces["thickness"] + self.size / 2 * np.abs(normals).sum(axis=1)
+        cells, owners = [], []
+        for begin in range(0, ends[-1], PAIRS_AT_A_TIME):
+            pair = np.arange(begin, min(begin + PAIRS_AT_A_TIME, ends[-1]))
+            owner = np.searchsorted(ends, pair, side="right")
+            rest, z = np.divmod(ends[owner] - 1 - pair, block[owner, 2])
+            place = first[owner] + np.stack([*np.divmod(rest, block[owner, 1]), z], axis=1)
+            offset = self.origin + (place + 0.5) * self.size - faces["a"][owner]
+            near = np.abs(np.einsum("px,px->p", offset, normals[owner])) <= plane_reach[owner]
+            cells.append(np.ravel_multi_index(tuple(place[near].T), self.shape))
+            owners.append(owner[near])
+        return np.concatenate(cells), np.concatenate(owners)
+
+    def blocks(self, faces: Faces, reach: float) -> tuple[Indices, Indices]:
+        """Each face's first cell, and its count of cells along each axis."""
+        first = ((faces["lower"] - reach - self.origin) // self.size).astype(np.int64)
+        return first, ((faces["upper"] + reach - self.origin) // self.size).astype(np.int64) - first + 1
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Cell i lists `triangles[starts[i]:starts[i + 1]]`, in ascending order. z changes fastest in i."""
+    """Cell i lists `faces[starts[i]:starts[i + 1]]`, in ascending order."""
 
-    origin: NDArray[np.float64]
-    cell_size: float
-    shape: tuple[int, int, int]
-    starts: NDArray[np.int64]
-    triangles: NDArray[np.int64]
+    cells: Cells
+    starts: Indices
+    faces: Indices
 
 
-def build_grid(corners: NDArray[np.float64], reach: float) -> Grid:
-    """`corners` is (triangles, 3, 3)."""
-    lower, upper = corners.min(axis=1) - reach, corners.max(axis=1) + reach
-    origin, span = lower.min(axis=0), upper.max(axis=0) - lower.min(axis=0)
-    cell_size = CELL_SIZE
-    while np.prod(span // cell_size + 1) > MAX_CELLS:
-        cell_size *= 2
-    nx, ny, nz = (int(cells) for cells in span // cell_size + 1)
-
-    first = ((lower - origin) // cell_size).astype(np.int64)
-    block = ((upper - origin) // cell_size).astype(np.int64) - first + 1
-    ends = np.cumsum(block.prod(axis=1))
-    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
-    plane_reach = reach + cell_size / 2 * np.abs(normals).sum(axis=1)
-    cells, owners = [], []
-    for begin in range(0, ends[-1], PAIRS_AT_A_TIME):  # each triangle with each cell of its bounding block
-        pair = np.arange(begin, min(begin + PAIRS_AT_A_TIME, ends[-1]))
-        owner = np.searchsorted(ends, pair, side="right")
-        rest, z = np.divmod(ends[owner] - 1 - pair, block[owner, 2])
-        place = first[owner] + np.stack([*np.divmod(rest, block[owner, 1]), z], axis=1)
-        offset = origin + (place + 0.5) * cell_size - corners[owner, 0]
-        near = np.abs((offset * normals[owner]).sum(axis=1)) <= plane_reach[owner]
-        cells.append(place[near] @ (ny * nz, nz, 1))
-        owners.append(owner[near])
-
-    cell = np.concatenate(cells)
+def build_grid(faces: Faces, reach: float, also_covering: Points) -> Grid:
+    lower = np.vstack([faces["lower"], also_covering]).min(axis=0) - reach
+    upper = np.vstack([faces["upper"], also_covering]).max(axis=0) + reach
+    size = SMALLEST_CELL
+    while True:
+        nx, ny, nz = (int(count) + 1 + 2 * MARGIN_CELLS for count in (upper - lower) // size)
+        cells = Cells(lower - MARGIN_CELLS * size, size, (nx, ny, nz))
+        if nx * ny * nz <= MAX_CELLS and cells.blocks(faces, reach)[1].prod(axis=1).sum() <= MAX_PAIRS:
+            break
+        size *= 1.25
+    cell, face = cells.near(faces, reach)
     counts = np.bincount(cell, minlength=nx * ny * nz)
     starts = np.concatenate([[0], np.cumsum(counts)])
-    filled = np.concatenate(owners)[np.argsort(cell, kind="stable")]
-    return Grid(origin, cell_size, (nx, ny, nz), starts, filled)
+    return Grid(cells, starts, face[np.argsort(cell, kind="stable")])
 
 
 @traced
@@ -80,5 +97,10 @@ def cell_at(header: Header, point: Vec) -> int:
 
 @traced
 def overlaps(face: Face, centre: Vec, extent: Vec) -> bool:
-    """Whether a triangle's bounding box meets the world-aligned box `centre +- extent`."""
+    """Whether a face's bounding box meets the world-aligned box `centre +- extent`."""
     return least(ti.min(face.upper - centre, centre - face.lower) + extent) >= 0.0
+
+
+@traced
+def bounds_within(face: Face, centre: Vec, reach: float) -> bool:
+    return squared(centre - clamp(centre, face.lower, face.upper)) < reach * reach

@@ -1,6 +1,7 @@
 """A match's list of contacts, and the rule that keeps four points of each mesh."""
 
-from carl_taichi.core.linalg import cross, squared
+from carl_taichi.core.backend import ti
+from carl_taichi.core.linalg import cross, squared, vec
 from carl_taichi.core.tracing import Vec, func
 from carl_taichi.fields.bodies import NONE, Body
 from carl_taichi.fields.contacts import MANIFOLD_SIZE, Contact, contact_capacity
@@ -29,27 +30,35 @@ def add_contact(body: Body, kind: int, other: int, face: int, feature: int) -> i
 
 
 @func
-def keep_mesh_point(body: Body, manifold: int, kind: int, face: int, feature: int, arm: Vec, gap: float) -> int:
-    """Puts a point in the manifold that starts at contact `manifold`, and gives its index.
+def least_useful(a: Vec, b: Vec, c: Vec, d: Vec, gaps: Vec, point: Vec, gap: float) -> int:
+    """Which of four points a fifth replaces: the one without which the rest span most, but never the deepest."""
+    spans = vec(
+        squared(cross(point - b, d - c)),
+        squared(cross(point - a, d - c)),
+        squared(cross(point - a, d - b)),
+        squared(cross(point - a, c - b)),
+    )
+    deepest, depth, chosen, widest = NONE, gap, 0, 0.0
+    for slot in ti.static(range(MANIFOLD_SIZE)):
+        if gaps[slot] < depth:
+            deepest, depth = slot, gaps[slot]
+    for slot in ti.static(range(MANIFOLD_SIZE)):
+        if slot != deepest and spans[slot] > widest:
+            chosen, widest = slot, spans[slot]
+    return chosen
 
-    A fifth point always gets in. It replaces the one without which the rest span the greatest area, but
-    never the deepest.
-    """
+
+@func
+def keep_mesh_point(body: Body, manifold: int, kind: int, face: int, feature: int, arm: Vec, gap: float) -> int:
+    """Puts a point in the manifold that starts at contact `manifold`, and gives its index."""
     index = manifold
     if Match(body).contact_count - manifold < MANIFOLD_SIZE:
         index = add_contact(body, kind, NONE, face, feature)
     else:
-        deepest, depth, best = NONE, gap, 0.0
-        for slot in range(MANIFOLD_SIZE):
-            if Contact(body, manifold + slot).gap < depth:
-                deepest, depth = slot, Contact(body, manifold + slot).gap
-        for slot in range(MANIFOLD_SIZE):
-            a = Contact(body, manifold + int(slot <= 0)).arm
-            b = Contact(body, manifold + 1 + int(slot <= 1)).arm
-            c = Contact(body, manifold + 2 + int(slot <= 2)).arm
-            area = squared(cross(arm - a, c - b))
-            if slot != deepest and area > best:
-                index, best = manifold + slot, area
+        held = [Contact(body, manifold + slot) for slot in ti.static(range(MANIFOLD_SIZE))]
+        index += least_useful(
+            held[0].arm, held[1].arm, held[2].arm, held[3].arm, vec(*[contact.gap for contact in held]), arm, gap
+        )
     if index != NONE:
         contact = Contact(body, index)
         contact.face, contact.feature, contact.arm, contact.gap = face, feature, arm, gap

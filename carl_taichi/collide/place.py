@@ -7,7 +7,6 @@ from carl_taichi.collide.edges import corrected_normal
 from carl_taichi.collide.raycast import ray_to_box, ray_to_sphere
 from carl_taichi.collide.sat import FIRST_EDGE_AXIS, box_separation
 from carl_taichi.collide.sphere import box_to_point, closest_on_triangle
-from carl_taichi.config.constants import BALL_RADIUS
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import dot, norm, sign, zero
 from carl_taichi.core.tracing import func
@@ -15,6 +14,7 @@ from carl_taichi.fields.arena import Face
 from carl_taichi.fields.bodies import Ball, Body, Car, Surface, Wheel
 from carl_taichi.fields.contacts import Contact, Kind
 from carl_taichi.fields.match import Match
+from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.stage import stage
 
 
@@ -29,9 +29,9 @@ def place_wheel(wheel: Wheel) -> None:
         normal = face.normal * sign(tilt)
         distance = dot(face.normal, car.position - face.a + mount) / tilt
     elif wheel.surface == Surface.BALL:
-        origin = car.position - Ball(wheel).position + mount
-        distance = ti.min(ray_to_sphere(origin, -axes.up, BALL_RADIUS), wheel.ray_length)
-        normal = (origin - distance * axes.up) / BALL_RADIUS
+        origin, radius = car.position - Ball(wheel).position + mount, Rules(wheel).ball_radius
+        distance = ti.min(ray_to_sphere(origin, -axes.up, radius), wheel.ray_length)
+        normal = (origin - distance * axes.up) / radius
     else:
         other = Car(wheel, wheel.target)
         other_axes = other.axes()
@@ -43,13 +43,13 @@ def place_wheel(wheel: Wheel) -> None:
 
 @stage
 def place_ball_on_face(contact: Contact) -> None:
-    centre, face = Ball(contact).position, Face(contact, contact.face)
+    radius, centre, face = Rules(contact).ball_radius, Ball(contact).position, Face(contact, contact.face)
     normal, distance = face.normal, dot(face.normal, centre - face.a)
     if contact.kind == Kind.BALL_TRIANGLE:
         closest = closest_on_triangle(face.a - centre, face.b - centre, face.c - centre, face.normal)
         distance = norm(closest)
         normal = -closest / distance
-    contact.normal_row().direction, contact.arm, contact.gap = normal, -BALL_RADIUS * normal, distance - BALL_RADIUS
+    contact.normal_row().direction, contact.arm, contact.gap = normal, -radius * normal, distance - radius
 
 
 @stage
@@ -75,13 +75,13 @@ def place_car_on_triangle(contact: Contact) -> None:
 
 @stage
 def place_car_on_ball(contact: Contact) -> None:
-    car, ball = Car(contact, contact.body), Ball(contact)
+    car, ball, radius = Car(contact, contact.body), Ball(contact), Rules(contact).ball_radius
     axes = car.axes()
     outward, distance = box_to_point(car.core(), axes.to_local(ball.position - car.box_centre))
     normal = -axes.to_world(outward)
-    contact.normal_row().direction, contact.gap = normal, distance - car.margin - BALL_RADIUS
+    contact.normal_row().direction, contact.gap = normal, distance - car.margin - radius
     contact.arm = ball.position - car.position + (distance - car.margin) * normal
-    contact.other_arm = BALL_RADIUS * normal
+    contact.other_arm = radius * normal
 
 
 @stage
@@ -124,7 +124,7 @@ def merge_ball_points(contact: Contact) -> None:
     match, row = Match(contact), contact.normal_row()
     if contact.kind == Kind.BALL_ARENA:
         normal = match.ball_normals / float(match.ball_point_count)
-        row.direction, contact.arm, contact.gap = normal, -BALL_RADIUS * normal, 0.0
+        row.direction, contact.arm, contact.gap = normal, -Rules(contact).ball_radius * normal, 0.0
     else:
         match.ball_normals += row.direction
 

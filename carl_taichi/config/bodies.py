@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from carl_taichi.config.constants import CAR_MASS
+from carl_taichi.config.constants import CAR_MASS, CONTACT_RANGE_SHARE
 
 CORE_INSET = 2.0  # from the nominal box to the core, which the margin then rounds out
 
@@ -47,7 +47,7 @@ class CarBody:
     @property
     def contact_range(self) -> float:
         """A gap narrower than this is a contact."""
-        return 0.02 * float(np.linalg.norm(self.half_size) + np.linalg.norm(self.box_centre))
+        return CONTACT_RANGE_SHARE * float(np.linalg.norm(self.half_size) + np.linalg.norm(self.box_centre))
 
 
 CAR_BODIES = {

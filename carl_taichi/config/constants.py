@@ -23,15 +23,18 @@ BOOST_AT_SPAWN = 100 / 3
 
 BALL_MASS = 30.0
 BALL_RADIUS = 91.25
-BALL_INERTIA = 0.4 * BALL_MASS * BALL_RADIUS**2
+BALL_INERTIA_SHARE = 0.4  # of mass times radius squared
 BALL_MAX_SPEED = 6000.0  # uu/s
 BALL_MAX_ANG_SPEED = 6.0  # rad/s
 BALL_DRAG = 0.03  # share of its speed lost in a second
-BALL_CONTACT_RANGE = 0.02 * (BALL_RADIUS + 4)  # a gap narrower than this is a contact
-BALL_REST_Z = 93.15  # a contact with a gap stops the ball as a touching one does
+BALL_REST_GAP = 1.9  # above the floor: a contact with a gap stops the ball as a touching one does
+
+CONTACT_RANGE_SHARE = 0.02  # a gap narrower than this share of a body's size is a contact
+BALL_RANGE_PADDING = 4.0  # added to the radius for that
 
 # (friction, restitution) of each kind of contact
 BALL_ON_ARENA = (0.35, 0.6)
+ARENA_SURFACE = (0.6, 0.3)  # the ball gets the lesser friction and the greater restitution
 CAR_ON_ARENA = (0.3, 0.3)
 CAR_ON_BALL = (2.0, 0.0)
 CAR_ON_CAR = (0.09, 0.1)
@@ -54,7 +57,7 @@ RESPAWN_TICKS = 360
 SIDE_WALL_X = 4096.0
 END_WALL_Y = 5120.0
 CEILING_Z = 2048.0
-GOAL_LINE_Y = 5124.25 + BALL_RADIUS  # of the ball's centre
+GOAL_LINE_Y = 5124.25  # the whole ball must be past it
 
 # Blue's spots, as (x, y, yaw). Orange's are the same, turned half a circle about the centre.
 KICKOFF_SPOTS = (
@@ -65,6 +68,7 @@ KICKOFF_SPOTS = (
     (0.0, -4608.0, math.pi / 2),
 )
 RESPAWN_SPOTS = tuple((x, -4608.0, math.pi / 2) for x in (-2304.0, -2688.0, 2304.0, 2688.0))
+MAX_SPOTS = 8  # of each kind
 KICKOFF_Z = 17.0
 RESPAWN_Z = 36.0
 

@@ -5,8 +5,6 @@ Curves are (x, y) points, joined by straight lines. Forces use the game's unit o
 
 import math
 
-import numpy as np
-
 # Suspension
 SUSPENSION_TRAVEL = 12.0  # uu, either way from neutral
 SUSPENSION_SLACK = 2.5  # uu by which a wheel's ray and its bump stop fall short
@@ -43,8 +41,8 @@ POWERSLIDE_STEER_BY_SPEED = ((0, 0.39235), (2500, 0.12610))
 STICKY_ACCELERATION = 650.0
 STICKY_ON_FLAT = 0.5
 
-# Boost. The rate is rounded as RocketSim's is, which decides the tick in which a tank runs dry.
-BOOST_PER_TICK = float(np.float32(100 / 3) * np.float32(1 / 120))
+# Boost
+BOOST_PER_SECOND = 100 / 3
 BOOST_MIN_TICKS = 12
 BOOST_ACCELERATION_GROUND = 2975 / 3
 BOOST_ACCELERATION_AIR = 3175 / 3

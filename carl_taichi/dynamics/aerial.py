@@ -8,6 +8,7 @@ from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import clamp, cross, dot, sign, squared, unit, vec
 from carl_taichi.core.tracing import func, traced
 from carl_taichi.fields.bodies import WHEELS_PER_CAR, Car, Event, Surface
+from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.stage import stage
 
 
@@ -51,11 +52,11 @@ def jump(car: Car) -> None:
             car.has_jumped, car.jump_ticks = False, 0
         if _jump_pressed(car):
             car.is_jumping, car.jump_ticks = True, 0
-            car.velocity += handling.JUMP_SPEED * car.up
+            car.velocity += Rules(car).jump_immediate_force * car.up
             car.events |= Event.JUMP
     if car.is_jumping:
         scale = handling.JUMP_START_SCALE if car.jump_ticks < handling.JUMP_MIN_TICKS else 1.0
-        car.acceleration += scale * handling.JUMP_ACCELERATION * car.up
+        car.acceleration += scale * Rules(car).jump_accel * car.up
         car.has_jumped = True
     car.jump_ticks += car.has_jumped
 
@@ -106,15 +107,16 @@ def second_jump(car: Car) -> None:
     else:
         car.air_ticks += 1
         car.air_ticks_since_jump = car.air_ticks_since_jump + 1 if car.has_jumped and not car.is_jumping else 0
-        barred = car.has_double_jumped or car.has_flipped or car.is_auto_flipping
-        if _jump_pressed(car) and not barred and car.air_ticks_since_jump < handling.SECOND_JUMP_TICKS:
-            if abs(car.pitch) + abs(car.yaw) + abs(car.roll) < handling.DODGE_DEAD_ZONE:
+        if _jump_pressed(car) and not car.is_auto_flipping and car.air_ticks_since_jump < handling.SECOND_JUMP_TICKS:
+            unused = not (car.has_double_jumped or car.has_flipped)
+            if abs(car.pitch) + abs(car.yaw) + abs(car.roll) >= handling.DODGE_DEAD_ZONE:
+                if unused or Rules(car).unlimited_flips:
+                    _dodge(car)
+                    car.events |= Event.DODGE
+            elif unused or Rules(car).unlimited_double_jumps:
                 car.velocity += handling.JUMP_SPEED * car.up
                 car.has_double_jumped = True
                 car.events |= Event.DOUBLE_JUMP
-            else:
-                _dodge(car)
-                car.events |= Event.DODGE
         car.flip_ticks += car.has_flipped
         if car.is_flipping and handling.FLIP_DAMPING_FROM_TICK <= car.flip_ticks < handling.FLIP_TICKS:
             if car.velocity.z < 0.0 or car.flip_ticks < handling.FLIP_RISE_DAMPING_TICKS:

@@ -5,7 +5,7 @@ from carl_taichi.config.constants import PHYS_DT
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import clamp, curve, squared, unit
 from carl_taichi.fields.bodies import Car, Surface
-from carl_taichi.fields.match import Match
+from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.stage import stage
 
 
@@ -47,10 +47,10 @@ def drive(car: Car) -> None:
 def burn_boost(car: Car) -> None:
     in_shortest_burst = car.is_boosting and car.boosting_ticks < handling.BOOST_MIN_TICKS
     if car.boost > 0.0 and (car.boost_button or in_shortest_burst):
-        match = Match(car)
-        thrust = match.boost_acceleration_ground if car.on_ground else match.boost_acceleration_air
+        rules = Rules(car)
+        thrust = rules.boost_accel_ground if car.on_ground else rules.boost_accel_air
         car.acceleration += thrust * car.forward
-        car.boost = ti.max(0.0, car.boost - handling.BOOST_PER_TICK)
+        car.boost = ti.max(0.0, car.boost - rules.boost_used_per_tick)
         car.is_boosting = True
         car.boosting_ticks += 1
     else:

@@ -3,10 +3,8 @@
 import math
 
 from carl_taichi.config.constants import (
-    BALL_INERTIA,
-    BALL_MASS,
+    BALL_INERTIA_SHARE,
     BALL_MAX_ANG_SPEED,
-    BALL_MAX_SPEED,
     CAR_MASS,
     CAR_MAX_ANG_SPEED,
     CAR_MAX_SPEED,
@@ -16,6 +14,7 @@ from carl_taichi.core.linalg import axes_of, dot, limited, squared, turned, unit
 from carl_taichi.core.tracing import traced
 from carl_taichi.fields.bodies import Ball, Body, Car
 from carl_taichi.fields.match import Match
+from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.stage import stage
 
 PUSH_TURN_SHARE = 0.1  # of the positional correction's spin that turns a car
@@ -24,34 +23,35 @@ MAX_TURN_PER_TICK = math.pi / 4
 
 @stage
 def begin_car(car: Car) -> None:
-    axes = axes_of(car.rotation)
-    forward, right, up, own = axes.forward, axes.right, axes.up, car.own_inverse_inertia
+    axes, inverse_mass = axes_of(car.rotation), 1.0 / Rules(car).car_mass
+    forward, right, up, own = axes.forward, axes.right, axes.up, car.own_inverse_inertia * (CAR_MASS * inverse_mass)
     car.forward, car.right, car.up = forward, right, up
     car.box_centre = car.position + axes.to_world(car.box_offset)
     car.forward_speed = dot(car.velocity, forward)
-    car.inverse_mass = 1 / CAR_MASS
+    car.inverse_mass = inverse_mass
     car.inverse_inertia_diagonal = own.x * forward * forward + own.y * right * right + own.z * up * up
     car.inverse_inertia_across = (
         own.x * forward.yzx * forward.zxy + own.y * right.yzx * right.zxy + own.z * up.yzx * up.zxy
     )
-    car.acceleration, car.spin_acceleration, car.kick = vec(0, 0, Match(car).gravity_z), zero(), zero()
+    car.acceleration, car.spin_acceleration, car.kick = Rules(car).gravity(), zero(), zero()
     car.wheel_normals, car.wheel_impulse, car.wheel_moment = zero(), zero(), zero()
 
 
 @stage
 def begin_ball(ball: Ball) -> None:
     """A ball at exact rest sleeps, even in mid-air: it feels no gravity and no arena until it is hit."""
-    match = Match(ball)
+    match, rules = Match(ball), Rules(ball)
     ball.moves = squared(ball.velocity) + squared(ball.spin) > 0.0
-    ball.inverse_mass = 1 / BALL_MASS
-    ball.inverse_inertia_diagonal, ball.inverse_inertia_across = vec(1, 1, 1) / BALL_INERTIA, zero()
-    ball.acceleration = vec(0, 0, match.gravity_z * float(ball.moves))
+    ball.inverse_mass = 1.0 / rules.ball_mass
+    inertia = BALL_INERTIA_SHARE * rules.ball_mass * rules.ball_radius * rules.ball_radius
+    ball.inverse_inertia_diagonal, ball.inverse_inertia_across = vec(1, 1, 1) / inertia, zero()
+    ball.acceleration = rules.gravity() * float(ball.moves)
     ball.spin_acceleration, ball.kick, match.ball_normals = zero(), zero(), zero()
 
 
 @stage
 def drag(ball: Ball) -> None:
-    ball.velocity *= Match(ball).ball_speed_retention
+    ball.velocity *= Rules(ball).ball_speed_retention
 
 
 @traced
@@ -73,4 +73,4 @@ def move_car(car: Car) -> None:
 
 @stage
 def move_ball(ball: Ball) -> None:
-    _advance(ball, BALL_MAX_SPEED, BALL_MAX_ANG_SPEED)
+    _advance(ball, Rules(ball).ball_max_speed, BALL_MAX_ANG_SPEED)

@@ -2,13 +2,15 @@
 
 import math
 
-from carl_taichi.config.constants import CAR_ON_ARENA, CAR_ON_BALL, CAR_ON_CAR, PHYS_DT
+from carl_taichi.collide.persistent import is_kept
+from carl_taichi.config.constants import CAR_ON_BALL, CAR_ON_CAR, PHYS_DT
 from carl_taichi.core.backend import impl, ti
 from carl_taichi.core.linalg import FAR, clamp, cross, dot, squared, unit, vec, zero
 from carl_taichi.core.tracing import Vec, func, traced
 from carl_taichi.fields.bodies import NONE, Body
-from carl_taichi.fields.contacts import Contact, Kind, Row
+from carl_taichi.fields.contacts import Contact, KeptPoint, Kind, Row
 from carl_taichi.fields.match import Match
+from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.stage import repeated_stage, stage
 
 SWEEPS = 10
@@ -16,6 +18,7 @@ BOUNCE_FROM_SPEED = 10.0  # uu/s
 SLIDING_FROM_SPEED = 0.01726  # uu/s; below it, friction takes a fixed direction
 MOSTLY_UP = math.sqrt(0.5)
 PUSH_RATE = 0.8  # share of a penetration undone in a tick
+WARM_START_SHARE = 0.85  # of a kept point's last impulse
 
 
 @traced
@@ -44,14 +47,14 @@ def _aim_row(row: Row, direction: Vec, target_speed: float) -> None:
 @stage
 def prepare_bounce(contact: Contact) -> None:
     """The gap plays no part: a contact that does not yet touch bounces at full strength, as in the game."""
-    match, row = Match(contact), contact.normal_row()
-    friction, restitution = match.ball_friction, match.ball_restitution
+    rules, row = Rules(contact), contact.normal_row()
+    friction, restitution = rules.ball_world_friction, rules.ball_world_restitution
     if contact.kind == Kind.CAR_BALL:
         friction, restitution = CAR_ON_BALL
     elif contact.kind == Kind.CAR_CAR:
         friction, restitution = CAR_ON_CAR
     elif contact.kind > Kind.BALL_ARENA:
-        friction, restitution = CAR_ON_ARENA
+        friction, restitution = rules.car_world_friction, rules.car_world_restitution
     velocity = Body(contact, contact.body).velocity_at(contact.arm)
     if contact.other != NONE:
         velocity -= Body(contact, contact.other).velocity_at(contact.other_arm)
@@ -76,6 +79,43 @@ def prepare_friction(contact: Contact) -> None:
     _aim_row(contact.friction_row(), direction, PHYS_DT * dot(direction, from_torque))
 
 
+@traced
+def _give(body: Body, impulse: float, direction: Vec, moment: Vec) -> None:
+    body.solved_velocity = body.solved_velocity + impulse * body.inverse_mass * direction
+    body.solved_spin = body.solved_spin + impulse * body.spin_from(moment)
+
+
+@func
+def _warm_start(contact: Contact) -> None:
+    """A kept point starts from its last impulse. Across a gap it lets a slow body settle, and not hover."""
+    bounce, last = contact.normal_row(), WARM_START_SHARE * KeptPoint(contact, contact.feature).impulse
+    if bounce.target_speed == 0.0:
+        bounce.target_speed = -ti.max(0.0, contact.gap) / PHYS_DT
+    for is_friction in range(2):
+        row = Row(contact, bounce.index + is_friction)
+        row.impulse = ti.max(dot(last, row.direction), -FAR if is_friction else 0.0)
+        _give(Body(row, contact.body), row.impulse, row.direction, cross(contact.arm, row.direction))
+        if contact.other != NONE:
+            _give(Body(row, contact.other), -row.impulse, row.direction, cross(contact.other_arm, row.direction))
+
+
+@func
+def _remember_impulse(contact: Contact) -> None:
+    bounce, friction = contact.normal_row(), contact.friction_row()
+    KeptPoint(contact, contact.feature).impulse = (
+        bounce.impulse * bounce.direction + friction.impulse * friction.direction
+    )
+
+
+@func
+def _takes_friction(contact: Contact) -> bool:
+    """Without pressure, friction keeps what it has applied, as in the game; but a warm start must be undone."""
+    takes = contact.normal_row().impulse > 0.0
+    if ti.static(contact.storage.persistent):
+        takes = takes or is_kept(contact)
+    return takes
+
+
 @repeated_stage(SWEEPS)
 def relax(row: Row) -> None:
     contact = row.contact()
@@ -93,12 +133,9 @@ def relax(row: Row) -> None:
     impulse = clamp(row.impulse + (row.target_speed - speed) * row.mass, low, high)
     change = impulse - row.impulse
     row.impulse = impulse
-    body.solved_velocity += change * body.inverse_mass * direction
-    body.solved_spin += change * body.spin_from(moment)
+    _give(body, change, direction, moment)
     if contact.other != NONE:
-        other = Body(row, contact.other)
-        other.solved_velocity -= change * other.inverse_mass * direction
-        other.solved_spin -= change * other.spin_from(other_moment)
+        _give(Body(row, contact.other), -change, direction, other_moment)
     Match(row).unsettled |= abs(change) > _settled_speed() * row.mass
 
 
@@ -134,12 +171,16 @@ def solve(match: Match) -> None:
             prepare_bounce(contact)
         if contact.kind >= Kind.BALL_ARENA:
             prepare_friction(contact)
+    if ti.static(match.storage.persistent):
+        for index in range(count):
+            if is_kept(Contact(match, index)):
+                _warm_start(Contact(match, index))
     for _sweep in range(SWEEPS):
         match.unsettled = False
         for is_friction in range(2):
             for index in range(count):
                 contact = Contact(match, index)
-                if contact.kind >= Kind.BALL_ARENA and (not is_friction or contact.normal_row().impulse > 0.0):
+                if contact.kind >= Kind.BALL_ARENA and (not is_friction or _takes_friction(contact)):
                     relax(Row(match, 2 * index + is_friction))
         if not match.unsettled:
             break
@@ -150,3 +191,7 @@ def solve(match: Match) -> None:
                 push_apart(Contact(match, index))
         if not match.unsettled:
             break
+    if ti.static(match.storage.persistent):
+        for index in range(count):
+            if is_kept(Contact(match, index)):
+                _remember_impulse(Contact(match, index))

@@ -1,4 +1,7 @@
-"""Suspension and tyres. Their impulses are worked out as the tick begins, and applied after jumps and dodges."""
+"""Suspension and tyres. Their impulses are worked out as the tick begins, and applied after jumps and dodges.
+
+Their forces are for a car of the default mass, and scale with a mutated one, so that it handles the same.
+"""
 
 from carl_taichi.config import handling
 from carl_taichi.config.constants import CAR_MASS, PHYS_DT
@@ -32,7 +35,7 @@ def spring(wheel: Wheel) -> None:
     damping = handling.COMPRESSION_DAMPING if stretching < 0.0 else handling.REBOUND_DAMPING
     travel = clamp(compression, -handling.SUSPENSION_TRAVEL, handling.SUSPENSION_TRAVEL)
     force = wheel.suspension_scale * (handling.SUSPENSION_STIFFNESS * leverage * travel - damping * stretching)
-    wheel.support = force * PHYS_DT + wheel.push_back if force > 0.0 else 0.0
+    wheel.support = force * PHYS_DT / (CAR_MASS * car.inverse_mass) + wheel.push_back if force > 0.0 else 0.0
     car.wheel_normals += normal
 
 
@@ -57,6 +60,7 @@ def tyre(wheel: Wheel) -> None:
     roll_force = car.engine_force
     if roll_force == 0.0:
         roll_force -= clamp(handling.BRAKE_FORCE_PER_SPEED * roll_speed, -car.brake_force, car.brake_force)
+    roll_force /= CAR_MASS * car.inverse_mass
     impulse = PHYS_DT * (wheel.roll_grip * roll_force * rolling + wheel.side_grip * side_force * sideways)
     level_arm = arm - dot(arm, car.up) * car.up  # so that cornering does not roll the car
     car.wheel_impulse += impulse + wheel.support * normal
@@ -74,5 +78,5 @@ def tyre(wheel: Wheel) -> None:
 
 @stage
 def apply_wheels(car: Car) -> None:
-    car.velocity += car.wheel_impulse / CAR_MASS
+    car.velocity += car.wheel_impulse * car.inverse_mass
     car.spin += car.spin_from(car.wheel_moment)

@@ -8,6 +8,7 @@ from carl_taichi.fields.bodies import Car
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.store import Live, Scene, Store
 from carl_taichi.fields.transfer import copy_out
+from carl_taichi.game.faults import is_broken
 from carl_taichi.game.kernels import matches_of_lane, spread_lanes
 from carl_taichi.game.spawning import kick_off
 
@@ -89,8 +90,15 @@ def conclude(
                 if moment == Moment.TRANSITION:
                     asked = marks[Mark.RESET_REQUESTED, index] != 0
                     restarts = (job == Job.NEXT_STEP and finished) or (job == Job.RESET and asked)
-                if restarts:
+                faulted = False
+                if moment == Moment.TRANSITION and job < Job.RESET and not restarts:
+                    faulted = is_broken(match)
+                steps, ticks = match.episode_steps, match.episode_ticks
+                if restarts or faulted:
                     kick_off(match)
+                if faulted:  # the transition shows a kickoff too, so that nothing broken is ever packed
+                    match.faults += 1
+                    match.truncated, match.faulted, match.episode_steps, match.episode_ticks = True, True, steps, ticks
                 if moment == Moment.TRANSITION and (job != Job.RESET or restarts):
                     if not restarts:
                         _judge(match, marks[Mark.END_REQUESTED, index] != 0, max_ticks, overtime_ticks, no_touch_ticks)

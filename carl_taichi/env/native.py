@@ -226,7 +226,7 @@ class Env:
     def _state(self, moment: int) -> State:
         """A view of the packed state, not a copy."""
         self._refresh()
-        return State(self._flat[moment], self.simulation.n_blue)
+        return self._bridge.named(self._flat[moment])
 
     def _carl_state(self, moment: int) -> torch.Tensor:
         state = self._state(moment)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from carl_taichi.config import constants
-from carl_taichi.config.constants import NUM_BIG_PADS, NUM_BOOST_PADS, PHYS_DT
+from carl_taichi.config.constants import NUM_BOOST_PADS, PHYS_DT
 from carl_taichi.config.handling import SECOND_JUMP_SECONDS, SECOND_JUMP_TICKS
 from carl_taichi.core.backend import impl, ti
 from carl_taichi.core.linalg import axes_of, components, norm, vec
@@ -67,13 +67,9 @@ def _nth_car(ego: Car, place: int) -> int:
     return index
 
 
-@func
-def _nth_pad(place: int, mirrored: bool) -> int:
-    """Half a turn swaps the first two big pads, and reverses the other four and the small ones."""
-    opposite = NUM_BOOST_PADS + NUM_BIG_PADS - 1 - place
-    if place < NUM_BIG_PADS:
-        opposite = 1 - place if place < 2 else NUM_BIG_PADS + 1 - place
-    return opposite if mirrored else place
+@traced
+def _nth_pad(ego: Car, place: int, mirrored: bool) -> Pad:
+    return Pad(ego, ti.select(mirrored, Pad(ego, place).opposite, place))
 
 
 @func
@@ -89,10 +85,10 @@ def observe(ego: Car, out: Writer, previous_controls: bool) -> None:
         out.scaled(car.boost, constants.BOOST_MAX)
         out.plain(car.on_ground, car.demoed, car.has_flipped, car.has_double_jumped, car.is_boosting)
     for place in range(NUM_BOOST_PADS):
-        out.plain(Pad(ego, _nth_pad(place, out.mirrored)).cooldown_ticks == 0)
+        out.plain(_nth_pad(ego, place, out.mirrored).cooldown_ticks == 0)
     position = ego.position
     for place in range(NUM_BOOST_PADS):
-        out.scaled(norm(Pad(ego, _nth_pad(place, out.mirrored)).position - position), ARENA_DIAGONAL)
+        out.scaled(norm(_nth_pad(ego, place, out.mirrored).position - position), ARENA_DIAGONAL)
     out.relative(ball, ego, constants.BALL_MAX_SPEED)
     for place in range(1, ego.storage.n_cars):
         out.relative(Car(ego, _nth_car(ego, place)), ego, constants.CAR_MAX_SPEED)

@@ -1,11 +1,11 @@
 """What a batch's matches share: the arena's faces and grid, the spawn spots, and the batch's own layout."""
 
-from carl_taichi.config.constants import KICKOFF_SPOTS, RESPAWN_SPOTS
+from carl_taichi.config.constants import MAX_SPOTS
 from carl_taichi.core.tracing import traced
 from carl_taichi.fields.schema import Integer, Lifetime, Quaternion, Real, Table, Vector, Vector2, View
 
 HEADER = Table("header", Lifetime.SCENE, lambda n_cars: 1)
-SPOT = Table("spot", Lifetime.SCENE, lambda n_cars: len(KICKOFF_SPOTS) + len(RESPAWN_SPOTS))
+SPOT = Table("spot", Lifetime.SCENE, lambda n_cars: 2 * MAX_SPOTS)
 # The lengths of these two depend on the arena, so each comes last in its array.
 FACE = Table("face", Lifetime.SCENE, lambda n_cars: 0)
 GRID = Table("grid", Lifetime.SCENE, lambda n_cars: 0)
@@ -21,10 +21,17 @@ class Header(View):
     stride = Integer(HEADER)  # between one match's rows
     matches_per_lane = Integer(HEADER)
 
+    ball_seeks = Integer(HEADER)  # the game mode is Heatseeker
+    kickoff_spots = Integer(HEADER)
+    respawn_spots = Integer(HEADER)
     plane_count = Integer(HEADER)
     cells_x = Integer(HEADER)
     cells_y = Integer(HEADER)
     cells_z = Integer(HEADER)
+    outside_map = Integer(HEADER)  # where, in the grid's table, each cell has a flag for being outside the arena
+    pad_count = Integer(HEADER)
+    pad_map_origin = Vector2(HEADER)
+    pad_squares_per_uu = Vector2(HEADER)
     grid_origin = Vector(HEADER)
     cells_per_uu = Real(HEADER)
 
@@ -43,7 +50,7 @@ class Spot(View):
 
 
 class Face(View):
-    """A plane through `a`, or a triangle. The planes come first."""
+    """A plane through `a`, a triangle, or a group that bounds the rows after it. The planes come first."""
 
     tables = (FACE,)
 
@@ -51,6 +58,8 @@ class Face(View):
     upper = Vector(FACE)
     normal = Vector(FACE)
     a = Vector(FACE)
+    thickness = Real(FACE)  # of a group, to either side of its plane
+    members = Real(FACE)  # rows in a group; 0 for a triangle
     b = Vector(FACE)
     c = Vector(FACE)
     # The angle to the neighbours across ab, bc and ca, positive where convex. Both are 0 without a neighbour.

@@ -5,7 +5,6 @@ Cars are bodies 0 to n - 1, blue first, and the ball is body n.
 
 from typing import ClassVar
 
-from carl_taichi.config.constants import BOOST_AT_SPAWN
 from carl_taichi.core.linalg import Axes, components, cross, dot, vec
 from carl_taichi.core.tracing import Vec, bind, traced
 from carl_taichi.fields.schema import Flag, Integer, Lifetime, Quaternion, Real, Storage, Table, Vector, Vector2, View
@@ -86,7 +85,7 @@ class Car(Body):
     tables = (*Body.tables, CAR, CAR_CONTROLS, CAR_EVENTS, CAR_WORK, CAR_SHAPE)
 
     rotation = Quaternion(CAR, (0, 0, 0, 1))  # x, y, z, w
-    boost = Real(CAR, BOOST_AT_SPAWN)
+    boost = Real(CAR)
     handbrake = Real(CAR)  # the powerslide's ramp, 0 to 1
     # These three act a tick after the controls that set them.
     steer_angle = Real(CAR)  # rad
@@ -152,7 +151,7 @@ class Car(Body):
     reach = Real(CAR_SHAPE)  # from the box's centre to the furthest contact or wheel ray
     ray_depth = Real(CAR_SHAPE)  # of the longest ray, below the box's centre
     contact_range = Real(CAR_SHAPE)
-    own_inverse_inertia = Vector(CAR_SHAPE)  # about the car's axes
+    own_inverse_inertia = Vector(CAR_SHAPE)  # about the car's axes, at the default mass
 
     @traced
     def axes(self) -> Axes:

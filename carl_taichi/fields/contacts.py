@@ -3,10 +3,11 @@
 from typing import Any
 
 from carl_taichi.core.tracing import traced
-from carl_taichi.fields.schema import Integer, Lifetime, Real, Table, Vector, View
+from carl_taichi.fields.schema import Flag, Integer, Lifetime, Real, Table, Vector, View
 
 CONTACTS_PER_PAIR_OF_CARS = 30
 MANIFOLD_SIZE = 4
+KEPT_PER_CAR = 2 * MANIFOLD_SIZE
 
 
 def pairs_of_cars(n_cars: Any) -> Any:
@@ -21,6 +22,7 @@ def contact_capacity(n_cars: Any) -> Any:
 
 CONTACT = Table("contact", Lifetime.WORK, contact_capacity)
 ROW = Table("row", Lifetime.WORK, lambda n_cars: 2 * CONTACT.rows(n_cars))
+KEPT = Table("kept", Lifetime.STATE, lambda n_cars: KEPT_PER_CAR * n_cars)
 
 
 class Kind:
@@ -68,3 +70,20 @@ class Row(View):
     @traced
     def contact(self) -> Contact:
         return Contact(self, self.index >> 1)
+
+
+class KeptPoint(View):
+    """A point that the persistent model carries from tick to tick.
+
+    Each car has two manifolds of four slots: one against the arena, and one against earlier cars.
+    """
+
+    tables = (KEPT,)
+
+    in_use = Flag(KEPT)
+    other = Integer(KEPT)
+    on_car = Vector(KEPT)  # in the car's axes, from its origin
+    on_other = Vector(KEPT)  # likewise on another car, or in the world on the arena
+    normal = Vector(KEPT)
+    gap = Real(KEPT)
+    impulse = Vector(KEPT)  # of the last tick, bounce and friction together

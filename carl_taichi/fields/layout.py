@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from carl_taichi.config.constants import MAX_CARS
-from carl_taichi.fields import arena, bodies, contacts, match
+from carl_taichi.fields import arena, bodies, contacts, match, rules
 from carl_taichi.fields.schema import Table
 
 STATE_TABLES = (
     match.MATCH,
     match.LASTING,
+    rules.RULES,
     match.PAD,
     bodies.BODY,
     bodies.CAR,
@@ -33,13 +34,18 @@ SCENE_TABLES = (
 )
 
 
+def state_tables(persistent: bool) -> tuple[Table, ...]:
+    """Only the persistent contact model has storage for kept points."""
+    return (*STATE_TABLES, contacts.KEPT) if persistent else STATE_TABLES
+
+
 def flat_size(tables: Iterable[Table], n_cars: Any, *, real: bool) -> Any:
     return sum(table.rows(n_cars) * table.width(real=real) for table in tables if table.width(real=real))
 
 
 def flat_start(table: Table, n_cars: Any, *, real: bool) -> Any:
     """Where a table's rows begin, one after another, in a match's flat form. Work follows the state."""
-    tables = STATE_TABLES + WORK_TABLES
+    tables = state_tables(table is contacts.KEPT) + WORK_TABLES
     return flat_size(tables[: tables.index(table)], n_cars, real=real)
 
 

@@ -1,6 +1,7 @@
-"""What belongs to a match as a whole: score, physical parameters, pads and the episode's clocks."""
+"""What belongs to a match as a whole: score, pads and the episode's clocks."""
 
-from carl_taichi.config import constants, handling
+from carl_taichi.config import constants
+from carl_taichi.config.modes import SEEKER_FIRST_SPEED
 from carl_taichi.core.rng import random_below
 from carl_taichi.core.tracing import bind, traced
 from carl_taichi.fields.schema import Flag, Integer, Lifetime, Real, Table, Vector, View
@@ -22,28 +23,27 @@ class Match(View):
     ball_in_goal = Flag(MATCH)
     goal = Integer(MATCH)  # in the last step: 1 for blue, -1 for orange
     pose_was_set = Flag(MATCH)  # so `on_ground` is out of date
+    seeker_side = Integer(MATCH)  # the sign of y of the goal that a Heatseeker ball makes for, or 0
+    seeker_speed = Real(MATCH, SEEKER_FIRST_SPEED)
+    seeker_ticks = Integer(MATCH)  # since that speed last rose
     episode_ticks = Integer(MATCH)
     episode_steps = Integer(MATCH)
     ticks_since_touch = Integer(MATCH)
     overtime = Flag(MATCH)
     terminated = Flag(MATCH)
     truncated = Flag(MATCH)
+    faulted = Flag(MATCH)
 
     random_key = Integer(LASTING)
     random_draws = Integer(LASTING)
     dropped_contacts = Integer(LASTING)
-    gravity_z = Real(LASTING, constants.GRAVITY_Z)
-    ball_speed_retention = Real(LASTING, (1 - constants.BALL_DRAG) ** constants.PHYS_DT)  # per tick
-    ball_friction = Real(LASTING, constants.BALL_ON_ARENA[0])
-    ball_restitution = Real(LASTING, constants.BALL_ON_ARENA[1])
-    boost_acceleration_ground = Real(LASTING, handling.BOOST_ACCELERATION_GROUND)
-    boost_acceleration_air = Real(LASTING, handling.BOOST_ACCELERATION_AIR)
-    hit_scale = Real(LASTING, 1)
+    faults = Integer(LASTING)  # episodes that ended non-finite, or with a body outside the arena
 
     step_ticks = Integer(MATCH_WORK)  # run so far in this step
     contact_count = Integer(MATCH_WORK)
     unsettled = Flag(MATCH_WORK)  # the solver's last sweep changed something
     ball_point_count = Integer(MATCH_WORK)  # on the arena
+    seeker_meets_wall = Flag(MATCH_WORK)
     ball_normals = Vector(MATCH_WORK)  # the sum over those points
 
     @property
@@ -68,9 +68,13 @@ class Pad(View):
     cooldown_ticks = Integer(PAD)  # from the start of the step, so that a tick need not visit every pad
 
     position = Vector(PAD_PLACE)
+    is_big = Flag(PAD_PLACE)
+    opposite = Integer(PAD_PLACE)  # the pad that an orange car sees in this one's place
 
 
 class PadSquare(View):
     tables = (PAD_MAP,)
 
-    pad = Integer(PAD_MAP)  # the only one that a car in this square could be on, if any
+    # The range of pads that a car in this square could be on: in soccar, one or none.
+    first_pad = Integer(PAD_MAP)
+    end_pad = Integer(PAD_MAP)

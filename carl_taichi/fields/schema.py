@@ -30,9 +30,16 @@ class Table:
     lifetime: Lifetime
     rows: Callable[[Any], Any]  # that a match has, given its number of cars
     columns: list["Column[Any]"] = field(default_factory=list)
+    _widths: list[int] = field(default_factory=lambda: [0, 0])
+
+    def add(self, column: "Column[Any]") -> int:
+        """Gives the column's offset among the table's reals, or among its integers."""
+        self.columns.append(column)
+        self._widths[column.real] += column.size
+        return self._widths[column.real] - column.size
 
     def width(self, *, real: bool) -> int:
-        return sum(column.size for column in self.columns if column.real == real)
+        return self._widths[real]
 
 
 class Storage(Static):
@@ -41,6 +48,7 @@ class Storage(Static):
     n_sim: int
     n_cars: int
     n_blue: int
+    persistent = False  # known while tracing, so the default model compiles none of the other
 
     def row(self, table: Table, index: int) -> Any:
         raise NotImplementedError
@@ -91,8 +99,7 @@ class Column(Generic[Value]):
 
     def __init__(self, table: Table, initial: Any = 0) -> None:
         self.table, self.initial = table, initial
-        self.offset = table.width(real=self.real)
-        table.columns.append(self)
+        self.offset = table.add(self)
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
@@ -156,3 +163,9 @@ def restore_initial(view: View, table: Table) -> None:
     """Gives every column of one of the view's tables its initial value."""
     for column in table.columns:
         view.storage.assign(column, view.rows[table], column.initial_values)
+
+
+@traced
+def copy_row(source: View, target: View, table: Table) -> None:
+    for column in table.columns:
+        target.storage.assign(column, target.rows[table], source.storage.locate(column, source.rows[table]))

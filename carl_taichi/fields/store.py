@@ -15,7 +15,7 @@ from carl_taichi.core.runtime import Runtime
 from carl_taichi.core.tracing import Ints, Reals, Static, bind
 from carl_taichi.fields.arena import Header
 from carl_taichi.fields.contacts import pairs_of_cars
-from carl_taichi.fields.layout import STATE_TABLES, WORK_TABLES, scene_start
+from carl_taichi.fields.layout import WORK_TABLES, scene_start, state_tables
 from carl_taichi.fields.schema import Column, Lifetime, Storage, Table
 
 CARS_PER_UNIT = 2  # a unit is the storage of one 1v1 match
@@ -38,14 +38,14 @@ class Store(Static):
     own lane. On the CPU there are a few, each laid out contiguously, so that the work stays in the cache.
     """
 
-    def __init__(self, runtime: Runtime, units: int) -> None:
-        self.runtime, self.units = runtime, units
+    def __init__(self, runtime: Runtime, units: int, persistent: bool) -> None:
+        self.runtime, self.units, self.persistent = runtime, units, persistent
         self.lane_per_match = runtime.device != "cpu"
         self.fields: dict[Column[Any], Any] = {}
         self.row_counts: dict[Table, int] = {}
         self._taken: dict[int, int] = {}  # first unit: length
         builder = ti.FieldsBuilder()
-        for table in STATE_TABLES:
+        for table in state_tables(persistent):
             self._place(builder, table, padded(units * table.rows(CARS_PER_UNIT)), by_column=True)
         for table in WORK_TABLES:
             if self.lane_per_match:
@@ -107,20 +107,20 @@ class Share:
 _stores: "weakref.WeakKeyDictionary[Runtime, list[Store]]" = weakref.WeakKeyDictionary()
 
 
-def take_share(runtime: Runtime, n_sim: int, n_cars: int) -> Share:
+def take_share(runtime: Runtime, n_sim: int, n_cars: int, persistent: bool) -> Share:
     stride = padded(n_sim)
     length = stride * pairs_of_cars(n_cars)
     stores = _stores.setdefault(runtime, [])
     for store in stores:
-        if (first := store.take(length)) is not None:
+        if store.persistent == persistent and (first := store.take(length)) is not None:
             return Share(store, first, stride)
     if threading.current_thread() is not threading.main_thread():
         raise RuntimeError("a simulation that needs new Taichi fields must be made on the main thread")
     units = SMALLEST_STORE_UNITS
     while units < 2 * length:
         units *= STORE_GROWTH
-    stores.append(Store(runtime, units))
-    return take_share(runtime, n_sim, n_cars)
+    stores.append(Store(runtime, units, persistent))
+    return take_share(runtime, n_sim, n_cars, persistent)
 
 
 class Scene(Storage):
@@ -148,6 +148,7 @@ class Live(Scene):
         super().__init__(scene_ints, scene_reals)
         header = Header(self)
         self._store, self._match, self._lane = store, bind(match), bind(lane)
+        self.persistent = store.persistent
         self._first_unit, self._stride = bind(header.first_unit), bind(header.stride)
 
     def row(self, table: Table, index: int) -> Any:

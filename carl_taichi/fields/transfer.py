@@ -5,7 +5,7 @@ from typing import Any
 
 from carl_taichi.core.backend import impl, ti
 from carl_taichi.core.tracing import Ints, Reals, Static, bind, func, traced
-from carl_taichi.fields.layout import STATE_TABLES, flat_start
+from carl_taichi.fields.layout import flat_start, state_tables
 from carl_taichi.fields.schema import Column, Table, View
 
 
@@ -45,7 +45,7 @@ class _FlatRow(Static):
 @func
 def copy_out(match: View, flat_ints: Ints, flat_reals: Reals, row: int) -> None:
     flat = _FlatRow(match, flat_ints, flat_reals, row)
-    for table in ti.static(list(STATE_TABLES)):
+    for table in ti.static(list(state_tables(match.storage.persistent))):
         for index in range(flat.count(table)):
             flat.fill(table, index)
 
@@ -53,6 +53,6 @@ def copy_out(match: View, flat_ints: Ints, flat_reals: Reals, row: int) -> None:
 @func
 def copy_in(match: View, flat_ints: Ints, flat_reals: Reals, row: int) -> None:
     flat = _FlatRow(match, flat_ints, flat_reals, row)
-    for table in ti.static(list(STATE_TABLES)):
+    for table in ti.static(list(state_tables(match.storage.persistent))):
         for index in range(flat.count(table)):
             flat.apply(table, index)

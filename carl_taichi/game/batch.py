@@ -1,40 +1,45 @@
 """A batch of matches in a store, and the guard that every launch goes through."""
 
+import math
 import weakref
-from collections.abc import Sequence
 from typing import Any
 
-from carl_taichi.config.bodies import CarBody
+from carl_taichi.config.constants import BALL_RADIUS
 from carl_taichi.core.backend import ti
-from carl_taichi.core.runtime import Runtime
 from carl_taichi.core.kernel import Kernel
-from carl_taichi.fields.layout import STATE_TABLES, WORK_TABLES
+from carl_taichi.core.runtime import Runtime
+from carl_taichi.fields.layout import WORK_TABLES, state_tables
 from carl_taichi.fields.store import CPU_LANES_PER_THREAD, LINE, take_share
-from carl_taichi.game.scene import build_scene
-from carl_taichi.meshes.arena import Arena
+from carl_taichi.game.scene import Setup, build_scene
+
+BALL_SIZE_STEP = 16.0  # uu; so that randomised radii seldom rebuild the grid
 
 
 class Batch:
-    def __init__(
-        self, runtime: Runtime, n_sim: int, n_blue: int, bodies: Sequence[CarBody], arena: Arena, threads: int
-    ) -> None:
-        self.runtime, self.n_sim, self.n_cars = runtime, n_sim, len(bodies)
-        self.share = take_share(runtime, n_sim, self.n_cars)
+    def __init__(self, runtime: Runtime, n_sim: int, setup: Setup, ball_radius: float, threads: int) -> None:
+        self.runtime, self.n_sim, self.setup, self.n_cars = runtime, n_sim, setup, len(setup.bodies)
+        self.share = take_share(runtime, n_sim, self.n_cars, setup.persistent)
         self._release = weakref.finalize(self, self.share.store.give_back, self.share.first_unit)
-        span = 1 if self.share.store.lane_per_match else _cpu_lane_span(n_sim, threads, runtime.threads)
-        self.lanes = -(-n_sim // span)
-        layout = {
-            "n_sim": n_sim,
-            "n_blue": n_blue,
-            "n_cars": self.n_cars,
+        self._span = 1 if self.share.store.lane_per_match else _cpu_lane_span(n_sim, threads, runtime.threads)
+        self.lanes = -(-n_sim // self._span)
+        self._largest_ball = 0.0
+        self.make_room_for_ball(max(ball_radius, BALL_RADIUS))
+
+    def make_room_for_ball(self, radius: float) -> None:
+        """The grid's lists depend on the largest ball that any match has."""
+        if radius <= self._largest_ball:
+            return
+        self._largest_ball = radius if radius <= BALL_RADIUS else BALL_SIZE_STEP * math.ceil(radius / BALL_SIZE_STEP)
+        placing = {
+            "n_sim": self.n_sim,
             "first_unit": self.share.first_unit,
             "stride": self.share.stride,
-            "matches_per_lane": span,
+            "matches_per_lane": self._span,
         }
-        ints, reals = build_scene(arena, bodies, layout)
+        ints, reals = build_scene(self.setup, self._largest_ball, placing)
         self.scene = (ti.ndarray(ti.i32, len(ints)), ti.ndarray(float, len(reals)))
         self.scene[0].from_numpy(ints)
-        self.scene[1].from_numpy(reals.astype(f"float{runtime.precision}"))
+        self.scene[1].from_numpy(reals.astype(f"float{self.runtime.precision}"))
 
     def check(self) -> None:
         if not self._release.alive:
@@ -53,7 +58,7 @@ class Batch:
     def nbytes(self) -> int:
         """What this batch uses of its store: its state, and the work tables of its lanes."""
         store, stride = self.share.store, self.share.stride
-        state = sum(table.rows(self.n_cars) * store.row_bytes(table) for table in STATE_TABLES)
+        state = sum(table.rows(self.n_cars) * store.row_bytes(table) for table in state_tables(store.persistent))
         work = sum(table.rows(self.n_cars) * store.row_bytes(table) for table in WORK_TABLES)
         return int(stride * state + (stride if store.lane_per_match else self.lanes) * work)
 

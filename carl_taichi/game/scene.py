@@ -3,45 +3,125 @@
 import functools
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from carl_taichi.collide.detect import BALL_REACH
-from carl_taichi.collide.grid import build_grid
-from carl_taichi.config import constants, handling
+from carl_taichi.collide.grid import Faces, Grid, build_grid
+from carl_taichi.config import handling
 from carl_taichi.config.bodies import CAR_BODIES, CarBody
+from carl_taichi.config.modes import GameMode
 from carl_taichi.fields.arena import FACE, GRID, HEADER, SPOT
 from carl_taichi.fields.bodies import CAR_SHAPE, WHEEL_SHAPE
 from carl_taichi.fields.layout import flatten_scene
 from carl_taichi.fields.match import PAD_MAP, PAD_PLACE
+from carl_taichi.fields.rules import ball_contact_range
 from carl_taichi.fields.schema import Table
-from carl_taichi.game.pads import pad_map
-from carl_taichi.meshes.arena import SOCCAR_PLANES, Arena
-from carl_taichi.meshes.faces import face_columns
+from carl_taichi.game.pads import pad_tables
+from carl_taichi.meshes.arena import Arena
+from carl_taichi.meshes.clean import IN_PLAY
+from carl_taichi.meshes.faces import Columns, face_columns, outermost
+from carl_taichi.meshes.flood import Voxels, reachable, rim
 
 Row = dict[str, Any]
 
 
-def build_scene(arena: Arena, bodies: Sequence[CarBody], batch: Mapping[str, int]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The scene's integers and reals. `batch` gives the header's first columns."""
-    header, faces, grid = _arena_tables(arena)
-    spots = np.array(constants.KICKOFF_SPOTS + constants.RESPAWN_SPOTS)
+@dataclass(frozen=True)
+class Setup:
+    """What a simulation's options fix for all its matches."""
+
+    arena: Arena
+    mode: GameMode
+    n_blue: int
+    bodies: Sequence[CarBody]
+    persistent: bool
+
+    def __post_init__(self) -> None:
+        if (team := max(self.n_blue, len(self.bodies) - self.n_blue)) > len(self.kickoff_spots):
+            raise ValueError(
+                f"arena must have a kickoff spot for each of a team's {team} cars, got {len(self.kickoff_spots)}"
+            )
+
+    @property
+    def kickoff_spots(self) -> tuple[tuple[float, float, float], ...]:
+        return self.mode.kickoff_spots or self.arena.layout.kickoff_spots
+
+
+@dataclass(frozen=True)
+class PreparedArena:
+    faces: Columns
+    grid: Grid  # its entries are rows of `faces`
+    outside: Voxels  # the cells where no body should ever be
+
+
+def build_scene(setup: Setup, ball_radius: float, batch: Mapping[str, int]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The scene's integers and reals, for balls up to that radius. `batch` gives the header's first columns."""
+    layout, prepared = setup.arena.layout, prepare_arena(setup.arena, ball_radius)
+    grid, cells = prepared.grid, prepared.grid.cells
+    spots = np.array(setup.kickoff_spots + layout.respawn_spots)
+    pad_header, pad_places, pad_map = pad_tables(layout)
+    header = {
+        **batch,
+        **pad_header,
+        "n_blue": setup.n_blue,
+        "n_cars": len(setup.bodies),
+        "ball_seeks": setup.mode.ball_seeks,
+        "kickoff_spots": len(setup.kickoff_spots),
+        "respawn_spots": len(layout.respawn_spots),
+        "plane_count": len(layout.planes),
+        **dict(zip(("cells_x", "cells_y", "cells_z"), cells.shape, strict=True)),
+        "outside_map": len(grid.starts) + len(grid.faces),
+        "grid_origin": cells.origin,
+        "cells_per_uu": 1 / cells.size,
+    }
     values = {
-        HEADER: {**header, **batch},
+        HEADER: header,
         SPOT: {
             "position": spots[:, :2],
             "rotation": [(0, 0, math.sin(yaw / 2), math.cos(yaw / 2)) for yaw in spots[:, 2]],
         },
-        PAD_PLACE: {"position": constants.BOOST_PAD_POSITIONS},
-        PAD_MAP: {"pad": pad_map()},
-        CAR_SHAPE: _by_column(CAR_SHAPE, [_car_shape(body) for body in bodies]),
-        WHEEL_SHAPE: _by_column(WHEEL_SHAPE, [wheel for body in bodies for wheel in _wheel_shapes(body)]),
-        FACE: faces,
-        GRID: {"value": grid},
+        PAD_PLACE: pad_places,
+        PAD_MAP: pad_map,
+        CAR_SHAPE: _by_column(CAR_SHAPE, [_car_shape(body) for body in setup.bodies]),
+        WHEEL_SHAPE: _by_column(WHEEL_SHAPE, [wheel for body in setup.bodies for wheel in _wheel_shapes(body)]),
+        FACE: prepared.faces,
+        GRID: {"value": np.concatenate([grid.starts + len(grid.starts), grid.faces, prepared.outside.ravel()])},
     }
     return flatten_scene(values, real=False), flatten_scene(values, real=True)
+
+
+@functools.lru_cache(maxsize=4)
+def prepare_arena(arena: Arena, ball_radius: float) -> PreparedArena:
+    faces = face_columns(arena)
+    listed = outermost(faces, len(arena.planes))
+    tops = {name: column[listed] for name, column in faces.items()}
+    reach = max(
+        ball_radius + ball_contact_range(ball_radius), *(_car_shape(body)["reach"] for body in CAR_BODIES.values())
+    )
+    grid = build_grid(tops, reach, np.array([IN_PLAY, *(point for point, _ in arena.planes)]))
+    return PreparedArena(faces, Grid(grid.cells, grid.starts, listed[grid.faces]), _outside(arena, grid, tops))
+
+
+def _outside(arena: Arena, grid: Grid, faces: Faces) -> Voxels:
+    """Cells wholly behind a plane; and, if the arena is sealed, those that can be reached from the grid's rim."""
+    cells = grid.cells
+    x, y, z = (
+        cells.origin[axis] + (steps + 0.5) * cells.size
+        for axis, steps in enumerate(np.ogrid[tuple(map(slice, cells.shape))])
+    )
+    solid, behind = np.zeros(cells.shape, bool), np.zeros(cells.shape, bool)
+    solid.flat[cells.near(faces, reach=1.0)[0]] = True
+    for point, normal in arena.planes:
+        height = (x * normal[0] + y * normal[1] + z * normal[2] - np.dot(point, normal)) / cells.size
+        solid |= np.abs(height) <= np.abs(normal).sum()  # thick enough that a body sunk into the plane is not lost
+        behind |= height < -np.abs(normal).sum()
+    exposed = reachable(~solid, rim(cells.shape))
+    in_play = np.zeros(cells.shape, bool)
+    in_play[tuple(((IN_PLAY - cells.origin) // cells.size).astype(int)[:2])] = True
+    is_sealed = (in_play & ~solid & ~exposed).any()
+    return behind | exposed if is_sealed else behind
 
 
 def _by_column(table: Table, rows: Sequence[Row]) -> Row:
@@ -76,18 +156,3 @@ def _car_shape(body: CarBody) -> Row:
         "contact_range": body.contact_range,
         "own_inverse_inertia": 1 / body.inertia,
     }
-
-
-@functools.lru_cache(maxsize=4)
-def _arena_tables(arena: Arena) -> tuple[Row, Row, NDArray[np.int64]]:
-    """The header's arena columns, the faces, and the grid: each cell's start, then the cells' lists."""
-    faces, planes = face_columns(arena), len(SOCCAR_PLANES)
-    reach = max(BALL_REACH, *(_car_shape(body)["reach"] for body in CAR_BODIES.values()))
-    grid = build_grid(np.stack([faces[corner][planes:] for corner in "abc"], axis=1), reach)
-    header = {
-        "plane_count": planes,
-        **dict(zip(("cells_x", "cells_y", "cells_z"), grid.shape, strict=True)),
-        "grid_origin": grid.origin,
-        "cells_per_uu": 1 / grid.cell_size,
-    }
-    return header, faces, np.concatenate([grid.starts + len(grid.starts), grid.triangles + planes])

@@ -4,14 +4,14 @@ from carl_taichi.config import constants
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import vec
 from carl_taichi.core.tracing import func
-from carl_taichi.fields.arena import Spot
+from carl_taichi.fields.arena import Header, Spot
 from carl_taichi.fields.bodies import BODY, CAR, CAR_CONTROLS, CAR_EVENTS, WHEEL, WHEELS_PER_CAR, Ball, Car
-from carl_taichi.fields.match import MATCH, PAD, Match, Pad
+from carl_taichi.fields.contacts import KEPT, KEPT_PER_CAR, KeptPoint
+from carl_taichi.fields.match import MATCH, Match, Pad
+from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.schema import restore_initial
 from carl_taichi.fields.stage import stage
-
-KICKOFF_SPOTS = len(constants.KICKOFF_SPOTS)
-RESPAWN_SPOTS = len(constants.RESPAWN_SPOTS)
+from carl_taichi.game.heatseeker import serve
 
 
 @func
@@ -24,13 +24,15 @@ def _spawn(car: Car, spot: Spot, height: float) -> None:
     if car.is_orange():  # half a turn about the centre of the pitch
         place, facing = -place, vec(0, 0, facing.w, -facing.z)
     car.position, car.rotation = vec(place.x, place.y, height), facing
+    car.boost = Rules(car).car_spawn_boost_amount
 
 
 @stage
 def await_respawn(car: Car) -> None:
     car.respawn_ticks -= 1
     if car.respawn_ticks <= 0:
-        _spawn(car, Spot(car, KICKOFF_SPOTS + Match(car).draw(RESPAWN_SPOTS)), constants.RESPAWN_Z)
+        header = Header(car)
+        _spawn(car, Spot(car, header.kickoff_spots + Match(car).draw(header.respawn_spots)), constants.RESPAWN_Z)
 
 
 @func
@@ -38,17 +40,25 @@ def kick_off(match: Match) -> None:
     """A new match, with no trace of the last. One shuffle of the spots serves both teams."""
     restore_initial(match, MATCH)
     for index in range(constants.NUM_BOOST_PADS):
-        restore_initial(Pad(match, index), PAD)
+        Pad(match, index).cooldown_ticks = int(
+            index >= Header(match).pad_count
+        )  # one that the arena lacks never clears
     ball = Ball(match)
     restore_initial(ball, BODY)
-    ball.position = vec(0, 0, constants.BALL_REST_Z)
+    ball.position = vec(0, 0, Rules(match).ball_radius + constants.BALL_REST_GAP)
+    header = Header(match)
+    if header.ball_seeks:
+        serve(ball)
 
-    spots = ti.Vector([spot for spot in range(KICKOFF_SPOTS)])  # noqa: C416 (Taichi has no `list`)
-    for place in range(KICKOFF_SPOTS - 1):
-        chosen = place + match.draw(KICKOFF_SPOTS - place)
+    spots = ti.Vector([spot for spot in range(constants.MAX_SPOTS)])  # noqa: C416 (Taichi has no `list`)
+    for place in range(header.kickoff_spots - 1):
+        chosen = place + match.draw(header.kickoff_spots - place)
         spots[place], spots[chosen] = spots[chosen], spots[place]
     for index in range(match.n_cars):
         car = Car(match, index)
         _spawn(car, Spot(car, spots[index - match.n_blue if car.is_orange() else index]), constants.KICKOFF_Z)
         restore_initial(car, CAR_CONTROLS)
         restore_initial(car, CAR_EVENTS)
+    if ti.static(match.storage.persistent):
+        for index in range(KEPT_PER_CAR * match.n_cars):
+            restore_initial(KeptPoint(match, index), KEPT)

@@ -1,13 +1,19 @@
 """What the game adds to a collision: the extra push on a hit ball, bumps and demolitions."""
 
 from carl_taichi.config import constants
+from carl_taichi.config.mutators import DEMO_MODES
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import curve, dot, norm, unit, vec
 from carl_taichi.core.tracing import func
+from carl_taichi.fields.arena import Header
 from carl_taichi.fields.bodies import Ball, Car, Event
 from carl_taichi.fields.contacts import Contact, Row
 from carl_taichi.fields.match import Match
+from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.stage import stage
+from carl_taichi.game.heatseeker import send_back
+
+NORMAL_DEMOS, DEMOS_ON_CONTACT = DEMO_MODES.index("normal"), DEMO_MODES.index("on_contact")
 
 
 @stage
@@ -20,13 +26,15 @@ def hit_ball(contact: Contact) -> None:
         speed = ti.min(norm(ball.velocity - car.velocity), constants.HIT_MAX_SPEED)
         away = unit((ball.position - car.position) * vec(1, 1, constants.HIT_VERTICAL_SCALE))
         away = unit(away - (1 - constants.HIT_FORWARD_SCALE) * dot(away, car.forward) * car.forward)
-        ball.kick += match.hit_scale * speed * curve(constants.HIT_SHARE_BY_SPEED, speed) * away
+        ball.kick += Rules(ball).ball_hit_extra_force_scale * speed * curve(constants.HIT_SHARE_BY_SPEED, speed) * away
+        if Header(ball).ball_seeks:
+            send_back(car)
 
 
 @stage
 def strike(side: Row) -> None:
     """One car of a contact as the attacker: the first for an even index, the other for an odd one."""
-    contact, swapped = side.contact(), side.index & 1
+    rules, contact, swapped = Rules(side), side.contact(), side.index & 1
     attacker = Car(side, contact.other if swapped else contact.body)
     victim = Car(side, contact.body if swapped else contact.other)
     arm = ti.select(swapped, contact.other_arm, contact.arm)
@@ -36,16 +44,17 @@ def strike(side: Row) -> None:
     on_bumper = dot(arm, attacker.forward) > constants.BUMPER_FROM
     in_play = not (attacker.demoed or victim.demoed)
     if in_play and ready and on_bumper and closing > ti.max(0.0, dot(victim.velocity, heading)):
-        attacker.bump_victim, attacker.bump_cooldown_ticks = victim.index, constants.BUMP_COOLDOWN_TICKS
-        if attacker.is_supersonic and attacker.is_orange() != victim.is_orange():
-            victim.demoed, victim.respawn_ticks = True, constants.RESPAWN_TICKS
+        attacker.bump_victim, attacker.bump_cooldown_ticks = victim.index, rules.bump_cooldown_time
+        lethal = rules.demo_mode == DEMOS_ON_CONTACT or (rules.demo_mode == NORMAL_DEMOS and attacker.is_supersonic)
+        if lethal and (attacker.is_orange() != victim.is_orange() or rules.enable_team_demos):
+            victim.demoed, victim.respawn_ticks = True, rules.respawn_delay
             attacker.events |= Event.DEMOLITION
             victim.events |= Event.DEMOLISHED
         else:
             shove, up = curve(constants.BUMP_IN_AIR, closing), vec(0, 0, 1)
             if victim.on_ground:
                 shove, up = curve(constants.BUMP_ON_GROUND, closing), victim.up
-            victim.kick += shove * heading + curve(constants.BUMP_LIFT, closing) * up
+            victim.kick += shove * heading + rules.bump_force_scale * curve(constants.BUMP_LIFT, closing) * up
             attacker.events |= Event.BUMP
             victim.events |= Event.BUMPED
 

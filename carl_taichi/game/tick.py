@@ -1,9 +1,10 @@
 """One tick, as a table of contents. docs/design.md says why the order is what it is."""
 
 from carl_taichi.collide.detect import detect
+from carl_taichi.collide.persistent import keep_contacts
 from carl_taichi.collide.place import place_contact, place_wheel
-from carl_taichi.config.constants import GOAL_LINE_Y
 from carl_taichi.config.handling import WHEELS_FOR_GROUND
+from carl_taichi.core.backend import ti
 from carl_taichi.core.tracing import func
 from carl_taichi.dynamics.aerial import auto_flip, auto_roll, fly, jump, second_jump
 from carl_taichi.dynamics.drive import burn_boost, drive, judge_supersonic, work_pedals
@@ -13,6 +14,8 @@ from carl_taichi.dynamics.wheels import apply_wheels, hang, spring, tyre
 from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Ball, Car, Surface
 from carl_taichi.fields.contacts import Contact, Kind, Row
 from carl_taichi.fields.match import Match
+from carl_taichi.fields.rules import Rules
+from carl_taichi.game.heatseeker import rebound, seek
 from carl_taichi.game.pads import claim_pad, refuel
 from carl_taichi.game.spawning import await_respawn
 from carl_taichi.game.strikes import cool_down, hit_ball, strike
@@ -60,7 +63,12 @@ def advance(match: Match) -> None:
             auto_roll(car)
             apply_wheels(car)
             burn_boost(car)
-    drag(Ball(match))
+    ball = Ball(match)
+    if match.seeker_side:
+        seek(ball)
+    drag(ball)
+    if match.seeker_meets_wall:
+        rebound(ball)
     for index in range(match.contact_count):
         contact = Contact(match, index)
         place_contact(contact)
@@ -69,6 +77,8 @@ def advance(match: Match) -> None:
         elif contact.kind == Kind.CAR_CAR:
             for side in range(2):
                 strike(Row(match, 2 * index + side))
+    if ti.static(match.storage.persistent):
+        keep_contacts(match)
     solve(match)
     for index in range(match.n_cars):
         car = Car(match, index)
@@ -81,7 +91,7 @@ def advance(match: Match) -> None:
             refuel(car)
         if not car.moves:
             await_respawn(car)
-    move_ball(Ball(match))
+    move_ball(ball)
     _judge_goal(match)
 
 
@@ -100,8 +110,8 @@ def _count_wheels(car: Car) -> None:
 @func
 def _judge_goal(match: Match) -> None:
     """A goal counts once for each unbroken stay of the ball behind the line."""
-    y = Ball(match).position.y
-    in_goal = abs(y) > GOAL_LINE_Y
+    y, rules = Ball(match).position.y, Rules(match)
+    in_goal = abs(y) > rules.goal_base_threshold_y + rules.ball_radius
     if in_goal and not match.ball_in_goal:
         match.goal = 1 if y > 0.0 else -1
         match.blue_score += y > 0.0

@@ -1,90 +1,104 @@
-"""An arena's shape."""
+"""`Arena`: the place where matches are played."""
 
+import functools
 import hashlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from carl_taichi.config.constants import CEILING_Z, SIDE_WALL_X
+from carl_taichi.meshes.layout import Layout, Triple
+from carl_taichi.meshes.mesh import MAX_TRIANGLES, Mesh, has_area
+from carl_taichi.meshes.sources import read_source
 
-MAX_TRIANGLES = 1_000_000
-MAX_COORDINATE = 100_000.0  # uu; float32 resolves 0.01 uu there
-
-# (point, normal facing play). RocketSim adds these four to whatever meshes it loads.
-SOCCAR_PLANES = (
-    ((0.0, 0.0, 0.0), (0.0, 0.0, 1.0)),
-    ((0.0, 0.0, CEILING_Z), (0.0, 0.0, -1.0)),
-    ((-SIDE_WALL_X, 0.0, 0.0), (1.0, 0.0, 0.0)),
-    ((SIDE_WALL_X, 0.0, 0.0), (-1.0, 0.0, 0.0)),
-)
-
-
-@dataclass(frozen=True, eq=False)
-class Mesh:
-    """One part of an arena, in uu. A body keeps at most four contact points with each part."""
-
-    vertices: NDArray[np.float64]
-    triangles: NDArray[np.int64]
-
-    @property
-    def corners(self) -> NDArray[np.float64]:
-        return self.vertices[self.triangles]
-
-
-def checked_mesh(vertices: ArrayLike, triangles: ArrayLike, source: str) -> Mesh:
-    """A mesh that is safe to use. `source` names it in errors."""
-    points, indices = np.array(vertices, np.float64), np.array(triangles)
-    if indices.size == 0:
-        raise ValueError(f"{source} has no triangles")
-    if points.shape[1:] != (3,) or indices.shape[1:] != (3,) or indices.dtype.kind not in "iu":
-        raise ValueError(
-            f"{source} must have vertices of shape (n, 3) and integer triangles of shape (m, 3), "
-            f"got {points.shape} and {indices.dtype} {indices.shape}"
-        )
-    if not np.isfinite(points).all():
-        raise ValueError(f"{source} has a vertex that is not finite")
-    if indices.min() < 0 or indices.max() >= len(points):
-        wrong = indices.min() if indices.min() < 0 else indices.max()
-        raise ValueError(f"{source} has a triangle that uses vertex {wrong}, but only {len(points)} vertices")
-    if np.abs(points).max() > MAX_COORDINATE:
-        raise ValueError(f"{source} reaches {np.abs(points).max():.3g} uu; the limit is {MAX_COORDINATE:,.0f}")
-    indices = indices.astype(np.int64)
-    points.flags.writeable = indices.flags.writeable = False
-    return Mesh(points, indices)
+MAX_PARTS = 4096
 
 
 class Arena:
-    """Triangle meshes, inside soccar's floor, ceiling and side walls. Two arenas of the same shape are equal."""
+    """Triangle meshes, with bounding planes, goal lines, pads and spawn spots. docs/arenas.md has the details.
 
-    def __init__(self, parts: Iterable[Mesh | tuple[ArrayLike, ArrayLike]]) -> None:
-        """Each part is a pair: vertices in uu, and triangles as triples of indices."""
-        pairs = ((part.vertices, part.triangles) if isinstance(part, Mesh) else part for part in parts)
-        self._parts = tuple(checked_mesh(pair[0], pair[1], f"arena part {number}") for number, pair in enumerate(pairs))
-        if not self._parts:
-            raise ValueError("parts must hold at least one mesh, got none")
-        if self.triangle_count > MAX_TRIANGLES:
-            raise ValueError(f"an arena may have {MAX_TRIANGLES:,} triangles, got {self.triangle_count:,}")
+    `source` is "soccar", "rlgym", a mesh file, its TOML description, a folder of .cmf files, a trimesh mesh or
+    scene, or a list of (vertices, triangles) pairs. An option left as None comes from the description beside
+    the file, or else from soccar. Two arenas that play alike are equal.
+    """
+
+    def __init__(
+        self,
+        source: Any = "soccar",
+        *,
+        scale: float | None = None,
+        up: str | None = None,
+        planes: ArrayLike | None = None,
+        goal_line: float | None = None,
+        big_pads: ArrayLike | None = None,
+        small_pads: ArrayLike | None = None,
+        kickoff_spots: ArrayLike | None = None,
+        respawn_spots: ArrayLike | None = None,
+    ) -> None:
+        options = {
+            "scale": scale,
+            "up": up,
+            "planes": planes,
+            "goal_line": goal_line,
+            "big_pads": big_pads,
+            "small_pads": small_pads,
+            "kickoff_spots": kickoff_spots,
+            "respawn_spots": respawn_spots,
+        }
+        parts, self._layout = read_source(source, {name: value for name, value in options.items() if value is not None})
+        self._parts = tuple(parts)
+        if len(parts) > MAX_PARTS or self.triangle_count > MAX_TRIANGLES:
+            raise ValueError(
+                f"an arena may have {MAX_TRIANGLES:,} triangles in {MAX_PARTS:,} parts, "
+                f"got {self.triangle_count:,} in {len(parts):,}"
+            )
+        if not any(has_area(part.corners).any() for part in parts):
+            raise ValueError("arena must have a triangle with some area, got none")
 
     @property
     def parts(self) -> Sequence[Mesh]:
         return self._parts
 
     @property
+    def layout(self) -> Layout:
+        """`planes`, `goal_line`, `big_pads`, `small_pads`, `kickoff_spots` and `respawn_spots`."""
+        return self._layout
+
+    @property
+    def planes(self) -> Sequence[tuple[Triple, Triple]]:
+        return self._layout.planes
+
+    @property
     def triangle_count(self) -> int:
         return sum(len(part.triangles) for part in self.parts)
 
-    @cached_property
-    def _digest(self) -> tuple[bytes, ...]:
-        return tuple(hashlib.sha256(part.corners.tobytes()).digest() for part in self.parts)
+    def options(self) -> dict[str, Any]:
+        """The options that differ from soccar's: `Arena(arena.parts, **arena.options()) == arena`."""
+        default = asdict(Layout())
+        return {name: value for name, value in asdict(self._layout).items() if value != default[name]}
+
+    @functools.cached_property
+    def _identity(self) -> tuple[Any, ...]:
+        return self._layout, *(hashlib.sha256((part.corners + 0.0).tobytes()).digest() for part in self.parts)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Arena) and self._digest == other._digest
+        return isinstance(other, Arena) and self._identity == other._identity
 
     def __hash__(self) -> int:
-        return hash(self._digest)
+        return hash(self._identity)
 
     def __repr__(self) -> str:
         return f"<Arena of {self.triangle_count:,} triangles in {len(self.parts)} parts>"
+
+
+@functools.cache
+def soccar() -> Arena:
+    return Arena("soccar")
+
+
+def load_arena(arena: Any) -> Arena:
+    """What the `arena=` option names."""
+    if isinstance(arena, Arena):
+        return arena
+    return soccar() if isinstance(arena, str) and arena == "soccar" else Arena(arena)

@@ -5,11 +5,12 @@ int32 indices a triangle, then three float32 a vertex, in units of 50 uu.
 """
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from carl_taichi.meshes.arena import MAX_TRIANGLES, Arena, Mesh, checked_mesh
+from carl_taichi.meshes.mesh import MAX_TRIANGLES, Mesh, checked_mesh
 
 UU_PER_UNIT = 50.0
 HEADER_BYTES = 8
@@ -40,7 +41,7 @@ def read_cmf(path: Path, room: int = MAX_TRIANGLES) -> Mesh:
         return checked_mesh(points.astype(np.float64) * UU_PER_UNIT, indices, str(path))
 
 
-def read_cmf_folder(folder: Path) -> Arena:
+def read_cmf_folder(folder: Path) -> list[Mesh]:
     """The folder's meshes in the order of their names. It may also be the one above, as RocketSim takes it."""
     files = _cmf_files(folder) or _cmf_files(folder / "soccar")
     if not files:
@@ -50,14 +51,14 @@ def read_cmf_folder(folder: Path) -> Arena:
     for path in files:
         parts.append(read_cmf(path, room))
         room -= len(parts[-1].triangles)
-    return Arena(parts)
+    return parts
 
 
-def write_cmf_folder(arena: Arena, folder: Path) -> None:
+def write_cmf_folder(parts: Sequence[Mesh], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if _cmf_files(folder):
         raise ValueError(f"{folder} already holds .cmf files, which would become part of the arena")
-    for number, part in enumerate(arena.parts):
+    for number, part in enumerate(parts):
         counts = np.array([len(part.triangles), len(part.vertices)], "<i4")
         pieces = (counts, part.triangles.astype("<i4"), (part.vertices / UU_PER_UNIT).astype("<f4"))
         (folder / f"mesh_{number}.cmf").write_bytes(b"".join(piece.tobytes() for piece in pieces))

@@ -1,58 +1,69 @@
 """The order in which RocketSim meets a mesh's triangles.
 
 A manifold keeps four points by a rule that depends on their order of arrival, so the order changes about a
-third of the ball's bounces off the mesh. RocketSim walks a bounding-volume tree; this builds the same tree's
-sequence of leaves, so that a grid can list triangles in it.
+third of the ball's bounces off the mesh. RocketSim walks a bounding-volume tree; this builds the same tree,
+a level at a time, so that a grid can list triangles in the sequence of its leaves.
 """
 
 import numpy as np
-from numpy.typing import NDArray
+
+from carl_taichi.meshes.mesh import Indices, Points, spans
 
 BLOCK = 64  # the tree is walked in subtrees of at most this many triangles
 PADDING = 50.0  # uu round the mesh
 THINNEST_BOX = 0.1  # uu
 STEPS = 65533  # across the padded mesh
 
-
-def arrival_order(corners: NDArray[np.float64]) -> NDArray[np.int64]:
-    """A permutation of the triangles `corners`, of shape (n, 3, 3)."""
-    centres = _quantised_centres(corners)
-    order = np.arange(len(corners))
-    blocks: list[tuple[int, int]] = []
-
-    def split(start: int, end: int) -> None:
-        if end - start < 2:
-            return
-        cut = start + _partition(order[start:end], centres)
-        halves = ((start, cut), (cut, end))
-        for half in halves:
-            split(*half)
-        if end - start > BLOCK:
-            blocks.extend(half for half in halves if half[1] - half[0] <= BLOCK)
-
-    split(0, len(order))
-    return np.concatenate([order[start:end] for start, end in blocks]) if blocks else order
+Level = tuple[Indices, Indices]  # the starts and counts of a level's subtrees
 
 
-def _quantised_centres(corners: NDArray[np.float64]) -> NDArray[np.float64]:
+def arrival_order(corners: Points) -> tuple[Indices, list[Level]]:
+    """A permutation of the triangles `corners`, (n, 3, 3), and the tree's levels as runs of the result."""
+    centres, total = _quantised_centres(corners), len(corners)
+    order, levels = np.arange(total), []
+    # A subtree hands over its small halves only after all that is inside its large ones: by its end, innermost first.
+    due, due_size = np.zeros(total, np.int64), np.zeros(total, np.int64)
+    starts, counts = np.array([0]), np.array([total])
+    while (splits := counts > 1).any():
+        starts, counts = starts[splits], counts[splits]
+        levels.append((starts, counts))
+        places, large = spans(starts, counts), np.repeat(counts > BLOCK, counts)
+        due[places[large]] = np.repeat(starts + counts, counts)[large]
+        due_size[places[large]] = np.repeat(counts, counts)[large]
+        order[places], cuts = _partition(order[places], counts, centres)
+        starts, counts = np.stack([starts, starts + cuts], 1).ravel(), np.stack([cuts, counts - cuts], 1).ravel()
+    walk = np.lexsort((due_size, due))
+    position = np.argsort(walk)
+    runs = [
+        (np.minimum.reduceat(position[spans(*level)], np.cumsum(level[1]) - level[1]), level[1]) for level in levels
+    ]
+    return order[walk], runs
+
+
+def _quantised_centres(corners: Points) -> Points:
     lower, upper = corners.min(axis=1), corners.max(axis=1)
     origin = lower.min(axis=0) - PADDING
     step = (upper.max(axis=0) + PADDING - origin) / STEPS
     widening = (upper - lower < THINNEST_BOX) * THINNEST_BOX / 2
     low_steps = ((lower - widening - origin) / step).astype(np.int64) & ~1
     high_steps = ((upper + widening - origin) / step + 1).astype(np.int64) | 1
-    return np.asarray((low_steps + high_steps) / 2 * step)
+    return (low_steps + high_steps) / 2 * step
 
 
-def _partition(order: NDArray[np.int64], centres: NDArray[np.float64]) -> int:
-    """Moves the triangles above the mean of the widest axis to the front, in place, and says where to cut."""
-    count = len(order)
-    points = centres[order]
-    spread = points - points.sum(axis=0) / count
-    above = spread[:, (spread * spread).sum(axis=0).argmax()] > 1e-9
-    items, front = order.tolist(), 0
-    for place in np.flatnonzero(above).tolist():
-        items[front], items[place] = items[place], items[front]
-        front += 1
-    order[:] = items
-    return front if count // 3 < front < count - 1 - count // 3 else count // 2
+def _partition(items: Indices, counts: Indices, centres: Points) -> tuple[Indices, Indices]:
+    """In each run, swaps the triangles above the mean of its widest axis to the front, and says where to cut."""
+    firsts, run = np.cumsum(counts) - counts, np.repeat(np.arange(len(counts)), counts)
+    spread = centres[items] - (np.add.reduceat(centres[items], firsts) / counts[:, None])[run]
+    above = spread[np.arange(len(items)), np.add.reduceat(spread * spread, firsts).argmax(axis=1)[run]] > 1e-9
+    fronts = np.add.reduceat(above.astype(np.int64), firsts)
+
+    # A scan from the left puts the k-th triangle above the mean in place k, and what was there goes where it came
+    # from, perhaps to be swapped again later. Following those moves to their end gives the scan's result at once.
+    front_places, moves = spans(firsts, fronts), np.arange(len(items))
+    moves[front_places] = np.flatnonzero(above)
+    while ((further := moves[moves]) != moves).any():
+        moves = further
+    result = np.empty_like(items)
+    result[front_places], result[moves[~above]] = items[above], items[~above]
+    balanced = (counts // 3 < fronts) & (fronts < counts - 1 - counts // 3)
+    return result, np.where(balanced, fronts, counts // 2)

@@ -4,18 +4,14 @@ One quarter (x, y >= 0) is built and mirrored. The floor, the ceiling and the fl
 planes, and get no triangles.
 """
 
-import functools
 import math
 from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from carl_taichi.config.constants import CEILING_Z, END_WALL_Y, SIDE_WALL_X
-from carl_taichi.meshes.arena import Arena
-
-Points = NDArray[np.float64]
+from carl_taichi.meshes.mesh import Mesh, Points, has_area, welded
 
 FACETS = 8  # in a quarter circle
 CORNER_WALL = 8064.0  # x + y
@@ -40,15 +36,11 @@ _QUARTER_TURN = np.linspace(0, math.pi / 2, FACETS + 1)
 _UP = np.array([0.0, 0.0, 1.0])
 
 
-@functools.cache
-def soccar() -> Arena:
+def soccar_parts() -> list[Mesh]:
+    """The four quarters, which meet where the game's own meshes do."""
     quarter = np.concatenate([_walls(), _goal()])
-    parts = []
-    for mirror in ((1, 1, 1), (-1, 1, 1), (-1, -1, 1), (1, -1, 1)):
-        corners = (quarter * mirror)[:, :: mirror[0] * mirror[1]]  # a reflection reverses the winding
-        vertices, indices = np.unique(corners.reshape(-1, 3).round(3) + 0.0, axis=0, return_inverse=True)
-        parts.append((vertices, indices.reshape(-1, 3)))
-    return Arena(parts)
+    # A reflection reverses the winding.
+    return [welded((quarter * (x, y, 1))[:, :: x * y]) for x, y in ((1, 1), (-1, 1), (-1, -1), (1, -1))]
 
 
 def _strip(rows: Sequence[Points] | Points) -> Points:
@@ -56,8 +48,7 @@ def _strip(rows: Sequence[Points] | Points) -> Points:
     grid = np.asarray(rows)
     a, b, c, d = grid[:-1, :-1], grid[:-1, 1:], grid[1:, 1:], grid[1:, :-1]
     corners = np.stack([a, b, c, a, c, d], axis=2).reshape(-1, 3, 3)
-    areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1)
-    return np.asarray(corners[areas > 1e-6])
+    return corners[has_area(corners)]
 
 
 def _fan(hub: Points, rim: Sequence[Points] | Points) -> Points:

@@ -1,17 +1,19 @@
 """`Fields`: a simulation's Taichi storage, and the way from it to torch."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 
-from carl_taichi.core.rng import match_keys
 from carl_taichi.core.kernel import Kernel
-from carl_taichi.fields.match import LASTING, Match
+from carl_taichi.core.rng import match_keys
+from carl_taichi.fields.match import Match
 from carl_taichi.fields.store import CARS_PER_UNIT
 from carl_taichi.game import kernels
 from carl_taichi.game.batch import Batch
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import NAMES, Rows, hidden
+from carl_taichi.state.rules import write_rules
 from carl_taichi.state.tensors import on_default_stream
 from carl_taichi.state.view import State
 
@@ -19,8 +21,8 @@ from carl_taichi.state.view import State
 class Bridge:
     """Launches a batch's kernels on torch tensors."""
 
-    def __init__(self, batch: Batch, n_blue: int) -> None:
-        self.batch, self.n_blue = batch, n_blue
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
         self.device = torch.device("cpu") if batch.runtime.device == "cpu" else torch.device("cuda", 0)
         self.dtype = torch.float64 if batch.runtime.precision == 64 else torch.float32
         self.all_matches = torch.arange(batch.n_sim, dtype=torch.int32, device=self.device)
@@ -33,7 +35,10 @@ class Bridge:
         self.changes += kernel is not kernels.read_state
 
     def empty(self, *shape: int) -> FlatState:
-        return FlatState.zeros(shape, self.batch.n_cars, self.dtype, self.device)
+        return FlatState.empty(shape, self.batch.n_cars, self.batch.setup.persistent, self.dtype, self.device)
+
+    def named(self, flat: FlatState) -> State:
+        return State(flat, self.batch.setup.n_blue, self.batch.setup.arena.layout.pads)
 
     def read(self, chosen: torch.Tensor) -> FlatState:
         flat = self.empty(len(chosen))
@@ -60,11 +65,12 @@ class Bridge:
     def find_ground(self) -> None:
         self.keep_going(ticks=0)
 
-    def begin(self, seed: int) -> None:
+    def begin(self, seed: int, mutators: Mapping[str, Any]) -> None:
         """Clears whatever an earlier batch left in these rows."""
         flat = self.empty(self.batch.n_sim)
-        for column in LASTING.columns:
-            flat.column(column).fill_(column.initial)
+        flat.ints.zero_()
+        flat.reals.zero_()
+        write_rules(flat, mutators)
         self._seed(flat, self.all_matches, seed)
         self.kick_off(self.all_matches)
 
@@ -106,7 +112,7 @@ class Fields:
         return batch.share.first_unit * table.rows(CARS_PER_UNIT) + skipped * batch.share.stride, batch.share.stride
 
     def to_torch(self) -> State:
-        return State(self._bridge.read(self._bridge.all_matches), self._bridge.n_blue)
+        return self._bridge.named(self._bridge.read(self._bridge.all_matches))
 
     @property
     def nbytes(self) -> int:

@@ -9,7 +9,9 @@ import torch
 from carl_taichi.config import constants
 from carl_taichi.fields.bodies import Car, Event
 from carl_taichi.fields.match import Match
+from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.schema import Flag
+from carl_taichi.meshes.layout import Layout
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import NAMES, hidden
 from carl_taichi.state.rotations import rotation_axes, rotation_from
@@ -28,25 +30,30 @@ _RANGES = {"car_boost": (0.0, constants.BOOST_MAX), "car_handbrake": (0.0, 1.0)}
 _SHORTEST_DIRECTION = 1e-6
 
 
-def edit_state(flat: FlatState, given: Mapping[str, Any]) -> None:
+def edit_state(flat: FlatState, given: Mapping[str, Any], layout: Layout) -> None:
     """Changes `flat`, a scratch copy: after an error it is to be thrown away."""
     values = {name: _checked(flat, name, value) for name, value in given.items()}
     if values.keys() & {"car_rotation", "car_forward", "car_up"}:
         values["car_rotation"] = _rotation(flat, values)
     if "car_demoed" in values and "car_respawn_timer" not in values:
-        wait = constants.RESPAWN_TICKS * constants.PHYS_DT
+        wait = _rule(flat, "respawn_delay") * constants.PHYS_DT
         values["car_respawn_timer"] = _timer(flat, "car_respawn_timer", values["car_demoed"] != 0, wait)
     if "boost_pad_active" in values and "boost_pad_timer" not in values:
-        is_big = torch.arange(constants.NUM_BOOST_PADS, device=flat.ints.device) < constants.NUM_BIG_PADS
-        wait_by_pad = torch.where(is_big, *constants.PAD_COOLDOWN_TICKS) * constants.PHYS_DT
-        values["boost_pad_timer"] = _timer(flat, "boost_pad_timer", values["boost_pad_active"] == 0, wait_by_pad)
+        is_big = torch.arange(constants.NUM_BOOST_PADS, device=flat.ints.device) < len(layout.big_pads)
+        wait_by_pad = torch.where(is_big, *(_rule(flat, f"boost_pad_cooldown_{size}") for size in ("big", "small")))
+        values["boost_pad_timer"] = _timer(
+            flat, "boost_pad_timer", values["boost_pad_active"] == 0, wait_by_pad * constants.PHYS_DT
+        )
     for name in NAMES.keys() & values.keys():
         NAMES[name].write(flat, values[name].clamp(*_RANGES[name]) if name in _RANGES else values[name])
+    if "boost_pad_timer" in values:
+        NAMES["boost_pad_timer"].stored(flat)[:, len(layout.pads) :] = 1  # pads that the arena lacks
     if "car_ball_touches" in values:
         events = hidden(Car, "events").stored(flat)
         events.copy_(events & ~Event.TOUCH | (values["car_ball_touches"] != 0) * Event.TOUCH)
     if "ball_position" in values:
-        hidden(Match, "ball_in_goal").stored(flat).mul_(values["ball_position"][:, 1].abs() > constants.GOAL_LINE_Y)
+        line = _rule(flat, "goal_base_threshold_y") + _rule(flat, "ball_radius")
+        hidden(Match, "ball_in_goal").stored(flat).mul_(values["ball_position"][:, 1].abs() > line[:, 0])
     if moves_cars(values):
         hidden(Match, "pose_was_set").stored(flat).fill_(1)
 
@@ -54,6 +61,10 @@ def edit_state(flat: FlatState, given: Mapping[str, Any]) -> None:
 def moves_cars(names: Mapping[str, Any]) -> bool:
     """Whether `car_on_ground` must be worked out again."""
     return bool(names.keys() & _POSES) and "car_on_ground" not in names
+
+
+def _rule(flat: FlatState, name: str) -> torch.Tensor:
+    return hidden(Rules, name).stored(flat)
 
 
 def _checked(flat: FlatState, name: str, value: Any) -> torch.Tensor:
@@ -70,7 +81,9 @@ def _checked(flat: FlatState, name: str, value: Any) -> torch.Tensor:
         return tensor.reshape(shape)
     check_shape(name, tensor, shape)
     check_finite(name, tensor)
-    counts = not stored.column.real and not isinstance(stored.column, Flag)
+    if name == "heatseeker_target_side" and (wrong := tensor != tensor.sign()).any():
+        raise ValueError(f"{name} must be -1, 0 or 1, got {tensor[wrong][0].item():g}")
+    counts = not stored.column.real and not isinstance(stored.column, Flag) and name != "heatseeker_target_side"
     if (outside := (tensor < (0 if counts else -MAX_MAGNITUDE)) | (tensor > MAX_MAGNITUDE)).any():
         lowest = "0" if counts else f"-{MAX_MAGNITUDE:.0e}"
         raise ValueError(f"{name} must be between {lowest} and {MAX_MAGNITUDE:.0e}, got {tensor[outside][0].item():g}")
@@ -101,7 +114,7 @@ def _rotation(flat: FlatState, values: Mapping[str, torch.Tensor]) -> torch.Tens
     return rotation_from(forward, up)
 
 
-def _timer(flat: FlatState, name: str, running: torch.Tensor, full: torch.Tensor | float) -> torch.Tensor:
+def _timer(flat: FlatState, name: str, running: torch.Tensor, full: torch.Tensor) -> torch.Tensor:
     """A countdown that agrees with its flag: left alone if it already runs, and started afresh if not."""
     now = NAMES[name].read(flat)
     return torch.where(now > 0, now, full) * running

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from carl_taichi.fields.layout import STATE_TABLES, flat_size, flat_start
-from carl_taichi.fields.schema import Column
+from carl_taichi.fields.layout import flat_size, flat_start, state_tables
+from carl_taichi.fields.schema import Column, Table
 
 
 @dataclass(frozen=True)
@@ -18,18 +18,22 @@ class FlatState:
     n_cars: int
 
     @classmethod
-    def zeros(cls, shape: tuple[int, ...], n_cars: int, dtype: torch.dtype, device: torch.device) -> "FlatState":
-        ints = torch.zeros((*shape, flat_size(STATE_TABLES, n_cars, real=False)), dtype=torch.int32, device=device)
-        reals = torch.zeros((*shape, flat_size(STATE_TABLES, n_cars, real=True)), dtype=dtype, device=device)
+    def empty(
+        cls, shape: tuple[int, ...], n_cars: int, persistent: bool, dtype: torch.dtype, device: torch.device
+    ) -> "FlatState":
+        tables = state_tables(persistent)
+        ints = torch.empty((*shape, flat_size(tables, n_cars, real=False)), dtype=torch.int32, device=device)
+        reals = torch.empty((*shape, flat_size(tables, n_cars, real=True)), dtype=dtype, device=device)
         return cls(ints, reals, n_cars)
+
+    def table(self, table: Table, *, real: bool) -> torch.Tensor:
+        """A view of a table's reals or integers, of shape (..., rows, width)."""
+        rows, width, start = table.rows(self.n_cars), table.width(real=real), flat_start(table, self.n_cars, real=real)
+        return (self.reals if real else self.ints).narrow(-1, start, rows * width).unflatten(-1, (rows, width))
 
     def column(self, column: Column[Any]) -> torch.Tensor:
         """A view of shape (..., rows), or (..., rows, size) for a vector."""
-        table, flat = column.table, self.reals if column.real else self.ints
-        rows, width = table.rows(self.n_cars), table.width(real=column.real)
-        block = flat.narrow(-1, flat_start(table, self.n_cars, real=column.real), rows * width).unflatten(
-            -1, (rows, width)
-        )
+        block = self.table(column.table, real=column.real)
         return block[..., column.offset] if column.size == 1 else block.narrow(-1, column.offset, column.size)
 
     def __getitem__(self, index: Any) -> "FlatState":

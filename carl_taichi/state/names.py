@@ -78,7 +78,10 @@ NAMES: dict[str, Name] = {
         bump_cooldown="bump_cooldown_ticks",
     ),
     "boost_pad_timer": Name(column_of(Pad, "cooldown_ticks"), in_seconds=True),
-    **_same_names("", Match, Rows.LAST, "blue_score orange_score episode_ticks dropped_contacts"),
+    **_same_names("", Match, Rows.LAST, "blue_score orange_score episode_ticks dropped_contacts faults"),
+    "heatseeker_target_side": Name(column_of(Match, "seeker_side"), Rows.LAST),
+    "heatseeker_target_speed": Name(column_of(Match, "seeker_speed"), Rows.LAST),
+    "heatseeker_time_since_hit": Name(column_of(Match, "seeker_ticks"), Rows.LAST, in_seconds=True),
 }
 
 

@@ -1,15 +1,15 @@
 """`State`: a batch's state under its public names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
-from carl_taichi.config.constants import BOOST_PAD_POSITIONS
+from carl_taichi.config.constants import BOOST_PAD_POSITIONS, NUM_BOOST_PADS
 from carl_taichi.config.handling import SECOND_JUMP_TICKS
 from carl_taichi.fields.bodies import CAR_CONTROLS, Car, Event
 from carl_taichi.state.flat import FlatState
-from carl_taichi.state.names import NAMES, Name, hidden
+from carl_taichi.state.names import NAMES, hidden
 from carl_taichi.state.rotations import rotation_axes
 
 
@@ -19,8 +19,8 @@ class State:
     It is a copy: changing it never reaches the physics. Each tensor is made when it is first asked for.
     """
 
-    def __init__(self, flat: FlatState, n_blue: int) -> None:
-        self._flat, self._n_blue = flat, n_blue
+    def __init__(self, flat: FlatState, n_blue: int, pads: Sequence[Sequence[float]] = BOOST_PAD_POSITIONS) -> None:
+        self._flat, self._n_blue, self._pads = flat, n_blue, pads
 
     def __getattr__(self, name: str) -> torch.Tensor:
         if name in NAMES:
@@ -49,9 +49,7 @@ def _has_flip_or_jump(state: State) -> torch.Tensor:
 
 
 def _controls(state: State) -> torch.Tensor:
-    return torch.stack(
-        [Name(column).stored(state._flat).to(state._flat.reals.dtype) for column in CAR_CONTROLS.columns], -1
-    )
+    return torch.cat([state._flat.table(CAR_CONTROLS, real=real) for real in (True, False)], dim=-1)
 
 
 def _axis(index: int) -> Callable[[State], torch.Tensor]:
@@ -66,6 +64,8 @@ DERIVED: dict[str, Callable[[State], torch.Tensor]] = {
     "car_ball_touches": lambda state: hidden(Car, "events").stored(state._flat) & Event.TOUCH != 0,
     "car_controls": _controls,
     "boost_pad_active": lambda state: state.boost_pad_timer == 0,
-    "boost_pad_positions": lambda state: state._constant(BOOST_PAD_POSITIONS),
+    "boost_pad_positions": lambda state: state._constant(
+        [*state._pads, *[(0, 0, 0)] * (NUM_BOOST_PADS - len(state._pads))]
+    ),
     "team_sign": lambda state: state._constant([1 if car < state._n_blue else -1 for car in range(state._flat.n_cars)]),
 }

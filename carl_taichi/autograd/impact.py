@@ -1,0 +1,100 @@
+"""The time-of-impact term.
+
+An exact gradient holds fixed the tick in which bodies meet, and so misses that moving one brings the bounce
+sooner. The term is the gradient of a detour that changes no value: fly the two bodies on for the time
+`gap / approach` that the impact is away, run the tick, and fly them back by the same time.
+"""
+
+from carl_taichi.autograd.tape import Flat, Versioned
+from carl_taichi.core.kernel import kernel
+from carl_taichi.core.linalg import cross, dot, unit, vec, zero
+from carl_taichi.core.tracing import Ints, Reals, Static, Vec, func
+from carl_taichi.fields.bodies import NONE, Body, Car
+from carl_taichi.fields.contacts import Contact, Kind
+from carl_taichi.fields.match import Match
+from carl_taichi.fields.rules import Rules
+
+SLOWEST_IMPACT = 50.0  # uu/s; slower contacts are resting or rolling, and have no one moment
+
+
+class Tick(Static):
+    """A match before and after a tick, and the gradient with respect to each of the two."""
+
+    def __init__(self, before: Flat, after: Versioned, pull_before: Flat, pull_after: Flat) -> None:
+        self.before, self.after, self.pull_before, self.pull_after = before, after, pull_before, pull_after
+
+
+@func
+def _turning(rotation: Vec, spin: Vec) -> Vec:
+    """How fast a quaternion changes."""
+    vector = vec(rotation.x, rotation.y, rotation.z)
+    change = rotation.w * spin + cross(spin, vector)
+    return 0.5 * vec(change.x, change.y, change.z, -dot(spin, vector))
+
+
+@func
+def _gain_from_flight(state: Flat, pull: Flat, index: int, acceleration: Vec) -> float:
+    """How fast the loss changes as one body flies on."""
+    body, gradient = Body(state, index), Body(pull, index)
+    gain = dot(gradient.position, body.velocity) + dot(gradient.velocity, acceleration)
+    if index < state.n_cars:
+        gain += dot(Car(pull, index).rotation, _turning(Car(state, index).rotation, body.spin))
+    return gain
+
+
+@func
+def _approach(tick: Tick, contact: Contact) -> float:
+    velocity = Body(tick.before, contact.body).velocity_at(contact.arm)
+    if contact.other != NONE:
+        velocity -= Body(tick.before, contact.other).velocity_at(contact.other_arm)
+    return -dot(unit(contact.normal_row().direction), velocity)
+
+
+@func
+def _gain_from_delay(tick: Tick, contact: Contact, index: int) -> float:
+    match = Match(tick.after)
+    flies = Body(match, index).moves != 0 and (contact.kind == Kind.BALL_ARENA or match.ball_point_count == 0)
+    if index < match.n_cars:
+        flies = Car(match, index).wheels_down == 0
+    acceleration = zero()
+    if flies:
+        acceleration = Rules(match).gravity()
+    before = _gain_from_flight(tick.before, tick.pull_before, index, acceleration)
+    return before - _gain_from_flight(tick.after, tick.pull_after, index, acceleration)
+
+
+@func
+def _widen_gap(tick: Tick, index: int, arm: Vec, normal: Vec) -> None:
+    """Adds the gradient of the gap, scaled by the length of `normal`."""
+    Body(tick.pull_before, index).position += normal
+    if index < tick.before.n_cars:
+        Car(tick.pull_before, index).rotation += 4.0 * _turning(Car(tick.before, index).rotation, cross(arm, normal))
+
+
+@kernel
+def add_impact_time(ints: Ints, reals: Reals, journal: Ints, values: Reals, gradients: Reals, pull: Reals) -> None:
+    """Adds the term of each match's hardest impact to the gradients of the tick that is on the tape."""
+    for index in range(pull.shape[0]):
+        after = Versioned(ints, reals, journal, values, index)
+        tick = Tick(
+            Flat(ints, reals, journal, values, index),
+            after,
+            Flat(ints, reals, journal, gradients, index),
+            Flat(ints, reals, journal, pull, index),
+        )
+        hardest, fastest = NONE, SLOWEST_IMPACT
+        for candidate in range(Match(after).contact_count):
+            contact = Contact(after, candidate)
+            if contact.kind >= Kind.BALL_ARENA:
+                approach = _approach(tick, contact)
+                if approach > fastest and contact.normal_row().impulse > 0.0:
+                    hardest, fastest = candidate, approach
+        if hardest != NONE:
+            contact = Contact(after, hardest)
+            gain = _gain_from_delay(tick, contact, contact.body)
+            if contact.other != NONE:
+                gain += _gain_from_delay(tick, contact, contact.other)
+            normal = unit(contact.normal_row().direction) * (gain / fastest)
+            _widen_gap(tick, contact.body, contact.arm, normal)
+            if contact.other != NONE:
+                _widen_gap(tick, contact.other, contact.other_arm, -normal)

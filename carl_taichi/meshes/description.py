@@ -1,0 +1,62 @@
+"""The TOML file that describes an arena: `Arena`'s options, and the mesh that they are for."""
+
+import codecs
+import difflib
+import json
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from carl_taichi.meshes.layout import LAYOUT_OPTIONS
+
+FORMAT_VERSION = 1
+MAX_BYTES = 1 << 20
+KEYS = ("version", "mesh", "scale", "up", *LAYOUT_OPTIONS)
+IN_FOLDER = "arena.toml"
+
+
+def description_beside(mesh: Path) -> Path | None:
+    """`room.toml` for `room.obj`, or `arena.toml` in a folder of .cmf files, in either case of letters."""
+    folder, name = (mesh, IN_FOLDER) if mesh.is_dir() else (mesh.parent, f"{mesh.stem}.toml")
+    return next((path for path in sorted(folder.iterdir()) if path.name.lower() == name.lower()), None)
+
+
+def read_description(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError(f"{path} is larger than the {MAX_BYTES:,} bytes that an arena's description may be")
+    try:
+        options = tomllib.loads(decoded(path.read_bytes()))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ValueError(f"{path} is not valid TOML: {error}") from None
+    version = options.pop("version", FORMAT_VERSION)
+    if version != FORMAT_VERSION:
+        raise ValueError(f"{path} has version {version!r}, but this carl_taichi reads version {FORMAT_VERSION}")
+    for key in options.keys() - set(KEYS):
+        close = difflib.get_close_matches(key.lower(), KEYS, n=1)
+        raise ValueError(
+            f"{path} has no use for {key!r}; "
+            + (f"did you mean {close[0]!r}?" if close else f"its keys are {', '.join(KEYS)}")
+        )
+    if not isinstance(options.get("mesh", ""), str):
+        raise ValueError(f"{path}: mesh must be a file name in quotes, got {options['mesh']!r}")
+    return options
+
+
+def write_description(path: Path, options: Mapping[str, Any]) -> None:
+    """A JSON number, string or list is valid TOML too."""
+    lines = (
+        f"{key} = {json.dumps(value, ensure_ascii=False)}"
+        for key, value in {"version": FORMAT_VERSION, **options}.items()
+    )
+    path.write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def decoded(content: bytes) -> str:
+    """Text as editors save it: UTF-8 or UTF-16, with or without a mark, or Windows' own code page; any line ends."""
+    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError:
+        text = content.decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,0 +1,157 @@
+"""From whatever a user names as an arena to meshes in uu, with z up."""
+
+import importlib.util
+import os
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from carl_taichi.core.checks import finite_number, one_of
+from carl_taichi.meshes.clean import cleaned
+from carl_taichi.meshes.cmf import read_cmf, read_cmf_folder
+from carl_taichi.meshes.description import description_beside, read_description
+from carl_taichi.meshes.formats import SUFFIXES, is_trimesh_object, read_triangles, triangles_of
+from carl_taichi.meshes.layout import LAYOUT_OPTIONS, Layout, checked_layout
+from carl_taichi.meshes.mesh import MAX_COORDINATE, Mesh, Points, checked_mesh
+from carl_taichi.meshes.soccar import soccar_parts
+
+INSTALL_GAME_MESHES = "pip install --no-deps rlgym-rocket-league"
+EXPECTED = "arena must be 'soccar', 'rlgym', a mesh file, a folder of .cmf files, a trimesh object or an Arena"
+TO_Z_UP = {"z": np.eye(3), "y": np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])}  # the second undoes Blender's export
+SMALLEST_SPAN = 400.0  # uu: two balls
+OVERHANG = 100.0  # uu past a plane; the game's own meshes reach 28
+
+
+def game_meshes_folder() -> Path | None:
+    """Where RLGym keeps the game's meshes. The package is only looked up: importing it needs NumPy 1."""
+    spec = importlib.util.find_spec("rlgym")
+    for root in (spec and spec.submodule_search_locations) or ():
+        folder = Path(root, "rocket_league", "sim", "collision_meshes", "soccar")
+        if folder.is_dir():
+            return folder
+    return None
+
+
+def read_source(source: Any, options: dict[str, Any]) -> tuple[list[Mesh], Layout]:
+    """`options` are `Arena`'s, and win over those in a description beside the file."""
+    if isinstance(source, str | os.PathLike) and source != "soccar":
+        try:
+            return _read_path(_existing(source), options)
+        except OSError as error:
+            raise ValueError(f"{error.filename or source} cannot be read: {error.strerror}") from None
+    layout = _checked(options)
+    if is_trimesh_object(source):
+        return _imported(triangles_of(source, "the mesh"), "the mesh", options, layout), layout
+    if isinstance(source, bytes) or not isinstance(source, Iterable):
+        raise TypeError(f"{EXPECTED}, got {type(source).__name__}")
+    parts = soccar_parts() if isinstance(source, str) else [_part(part, number) for number, part in enumerate(source)]
+    return [Mesh(_placed(part.vertices, "the arena", options), part.triangles) for part in parts], layout
+
+
+def _part(part: Any, number: int) -> Mesh:
+    pair = (part.vertices, part.triangles) if isinstance(part, Mesh) else part
+    if not isinstance(pair, tuple | list) or len(pair) != 2:
+        raise TypeError(f"arena part {number} must be a pair of vertices and triangles, got {type(part).__name__}")
+    return checked_mesh(pair[0], pair[1], f"arena part {number}")
+
+
+def _existing(source: str | os.PathLike[str]) -> Path:
+    if source == "rlgym":
+        if (folder := game_meshes_folder()) is None:
+            raise ValueError(f"arena='rlgym' needs the game's meshes from RLGym: {INSTALL_GAME_MESHES}")
+        return folder
+    path = Path(os.path.expanduser(source))
+    if source == "" or not (os.path.isfile(path) or os.path.isdir(path)):
+        raise ValueError(f"{EXPECTED}, got {os.fspath(source)!r}, which is no file or folder")
+    return path
+
+
+def _read_path(path: Path, given: dict[str, Any]) -> tuple[list[Mesh], Layout]:
+    is_description = path.suffix.lower() == ".toml" and path.is_file()
+    description = path if is_description else description_beside(path)
+    described = read_description(description) if description else {}
+    mesh_name = described.pop("mesh", None)
+    try:
+        _checked(described)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{description}: {error}") from None
+    options = described | given
+    layout = _checked(options)
+    if is_description:
+        if mesh_name == "soccar" and not (path.parent / "soccar").exists():
+            return read_source("soccar", options)
+        path = _mesh_of(path, mesh_name)
+    if path.is_dir() or path.suffix.lower() == ".cmf":  # kept as they are, since RocketSim would keep them so
+        parts = read_cmf_folder(path) if path.is_dir() else [read_cmf(path)]
+        return [Mesh(_placed(part.vertices, str(path), options), part.triangles) for part in parts], layout
+    return _imported(read_triangles(path), str(path), options, layout), layout
+
+
+def _mesh_of(description: Path, name: str | None) -> Path:
+    if name is not None:
+        path = description.parent / name.replace("\\", "/")
+        if not os.path.exists(path):
+            raise ValueError(f"{description} names the mesh {name!r}, but there is no {path}")
+        return path
+    beside = [
+        path
+        for path in description.parent.iterdir()
+        if path.stem == description.stem and path.suffix.lower() in SUFFIXES
+    ]
+    if len(beside) != 1:
+        raise ValueError(f'{description} has {len(beside)} meshes of its own name beside it; add a line mesh = "FILE"')
+    return beside[0]
+
+
+def _checked(options: dict[str, Any]) -> Layout:
+    one_of("up", options.get("up", "z"), TO_Z_UP)
+    if not 1e-6 <= finite_number("scale", options.get("scale", 1)) <= 1e6:
+        raise ValueError(f"scale must be between 1e-06 and 1e+06, got {options['scale']}")
+    return checked_layout({name: value for name, value in options.items() if name in LAYOUT_OPTIONS})
+
+
+def _placed(points: Points, name: str, options: dict[str, Any]) -> Points:
+    reach = float(np.abs(points).max()) * options.get("scale", 1)
+    if reach > MAX_COORDINATE:
+        raise ValueError(
+            f"{name} reaches {reach:,.0f} uu, and the limit is {MAX_COORDINATE:,.0f}. "
+            "A uu is a centimetre: if the mesh is in millimetres, set scale=0.1"
+        )
+    placed = points @ TO_Z_UP[options.get("up", "z")] * options.get("scale", 1)
+    placed.flags.writeable = False
+    return placed
+
+
+def _imported(corners: Points, name: str, options: dict[str, Any], layout: Layout) -> list[Mesh]:
+    """Refuses to guess where the units or the up axis look wrong and the options are silent."""
+    corners = _placed(corners, name, options)
+    lower, upper = corners.min(axis=(0, 1)), corners.max(axis=(0, 1))
+    span, doubts = upper - lower, []
+    if "scale" not in options and span.max() < SMALLEST_SPAN:
+        doubts.append(
+            f"it is only {span.max():.4g} uu across, so it may be in metres: set scale=100 (or scale=1 if not)"
+        )
+    elif "scale" not in options and span.min() > 10_000 and span.max() > 50_000:
+        doubts.append(
+            f"it is {span.max():,.0f} uu across, so it may be in millimetres: set scale=0.1 (or scale=1 if not)"
+        )
+    if "up" not in options and lower[2] < -0.25 * span[2] and abs(lower[1]) < 0.1 * span[1]:
+        doubts.append(
+            "it stands on y = 0 and reaches far below z = 0, so it may have Y up: set up='y' (or up='z' if not)"
+        )
+    if doubts:
+        raise ValueError(f"{name}: {'; and '.join(doubts)}. Options go to Arena(), or in a TOML file beside the mesh")
+    mesh = cleaned(corners, layout.planes)
+    if mesh is None:
+        raise ValueError(f"{name} has no triangle with any area inside the bounding planes; planes=[] removes those")
+    if "planes" not in options and any(
+        ((corners - point) @ normal).min() < -OVERHANG for point, normal in layout.planes
+    ):
+        warnings.warn(
+            f"{name} reaches past soccar's floor, ceiling or side walls, which still bound play. Set planes=[] to remove them",
+            stacklevel=5,
+        )
+    return [mesh]

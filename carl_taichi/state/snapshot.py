@@ -1,0 +1,127 @@
+"""`Snapshot`: everything about some matches, in memory or in a file.
+
+The file is a NumPy `.npz`, without pickle. `header` is UTF-8 JSON: the format's name and version, and the
+options of the simulation. Each other member is one stored column, named `table.column`, with a row a match.
+"""
+
+import io
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from carl_taichi.config.constants import MAX_TEAM_SIZE, NUM_BOOST_PADS
+from carl_taichi.config.mutators import RANGES
+from carl_taichi.core.checks import whole_number
+from carl_taichi.core.files import replacing
+from carl_taichi.fields.bodies import NONE
+from carl_taichi.fields.layout import state_tables
+from carl_taichi.fields.rules import Rules
+from carl_taichi.fields.schema import Column
+from carl_taichi.state.flat import FlatState
+from carl_taichi.state.names import hidden
+
+FORMAT, VERSION = "carl_taichi snapshot", 1
+MAX_UNPACKED_BYTES = 4 << 30  # twice the largest batch
+
+
+class Snapshot:
+    """Made by `Simulation.snapshot` or `Snapshot.load`. `snapshot[rows]` picks some of its matches."""
+
+    def __init__(self, flat: FlatState, description: Mapping[str, Any]) -> None:
+        self._flat, self._description = flat, dict(description)
+
+    def __len__(self) -> int:
+        return len(self._flat.ints)
+
+    def __getitem__(self, rows: Any) -> "Snapshot":
+        chosen = torch.arange(len(self), device=self._flat.ints.device)[rows].reshape(-1)
+        return Snapshot(self._flat[chosen], self._description)
+
+    @property
+    def _largest_ball(self) -> float:
+        return float(hidden(Rules, "ball_radius").stored(self._flat).max()) if len(self) else 0.0
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """The file appears whole or not at all."""
+        header = json.dumps({"format": FORMAT, "version": VERSION, **self._description}).encode()
+        arrays = {name: self._flat.column(column).cpu().numpy() for name, column in _columns(self._description)}
+        with replacing(Path(path)) as temporary, temporary.open("wb") as file:
+            np.savez_compressed(file, header=np.frombuffer(header, np.uint8), **arrays)  # type: ignore[arg-type]
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Snapshot":
+        try:
+            with zipfile.ZipFile(path) as archive:
+                return _read(archive)
+        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, NotImplementedError, RuntimeError):
+            raise ValueError(f"{path} is not a carl_taichi snapshot, or is damaged or cut short") from None
+        except ValueError as error:
+            raise ValueError(f"{path} cannot be used as a snapshot: {error}") from None
+
+
+def fitted(snapshot: Any, description: Mapping[str, Any], flat: FlatState) -> FlatState:
+    """Fills `flat` from a snapshot, if that suits a simulation of this description."""
+    if not isinstance(snapshot, Snapshot):
+        raise TypeError(f"snapshot must be a Snapshot, got {type(snapshot).__name__}")
+    for option, value in description.items():
+        if snapshot._description[option] != value:
+            raise ValueError(f"snapshot must have {option}={value!r}, got {snapshot._description[option]!r}")
+    if len(snapshot) not in (1, len(flat.ints)):
+        raise ValueError(f"snapshot must hold one match, or the {len(flat.ints)} that are chosen, got {len(snapshot)}")
+    flat.ints.copy_(snapshot._flat.ints)
+    flat.reals.copy_(snapshot._flat.reals)
+    return flat
+
+
+def _columns(description: Mapping[str, Any]) -> Iterator[tuple[str, Column[Any]]]:
+    for table in state_tables(description["contacts"] == "persistent"):
+        for column in table.columns:
+            yield f"{table.name}.{column.name}", column
+
+
+def _read(archive: zipfile.ZipFile) -> Snapshot:
+    if (size := sum(member.file_size for member in archive.infolist())) > MAX_UNPACKED_BYTES:
+        raise ValueError(f"it would unpack to {size:,} bytes, and the limit is {MAX_UNPACKED_BYTES:,}")
+    header = json.loads(_member(archive, "header").tobytes())
+    if header["format"] != FORMAT:
+        raise ValueError(f"it is a {header['format']!r}")
+    if header["version"] != VERSION:
+        raise ValueError(f"it has version {header['version']!r}, and this carl_taichi reads version {VERSION}")
+    description = {option: header[option] for option in ("n_blue", "n_orange", "car_body", "game_mode", "contacts")}
+    n_cars = sum(whole_number(team, header[team], 0, MAX_TEAM_SIZE) for team in ("n_blue", "n_orange"))
+
+    positions = _member(archive, "body.position")
+    if positions.shape[1:] != (n_cars + 1, 3):
+        raise ValueError(f"body.position has shape {positions.shape}")
+    dtype = torch.float64 if positions.dtype == np.float64 else torch.float32
+    flat = FlatState.empty((len(positions),), n_cars, header["contacts"] == "persistent", dtype, torch.device("cpu"))
+    # A kernel would use these as indices.
+    bounds = {
+        "car.held_pad": (NONE, NUM_BOOST_PADS - 1),
+        "kept.other": (NONE, n_cars - 1),
+        "rules.ball_radius": RANGES["ball_radius"],
+    }
+    for name, column in _columns(description):
+        values, (low, high) = _member(archive, name), bounds.get(name, (-np.inf, np.inf))
+        if values.shape != flat.column(column).shape or values.dtype.kind != ("f" if column.real else "i"):
+            raise ValueError(f"{name} is {values.dtype} of shape {values.shape}")
+        if name in bounds and not ((low <= values) & (values <= high)).all():
+            raise ValueError(f"{name} is out of range")
+        flat.column(column).copy_(torch.from_numpy(values.astype(values.dtype.newbyteorder("="))))
+    return Snapshot(flat, description)
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> Any:
+    """`np.load` would allocate whatever size a member's own header claims."""
+    content = archive.read(f"{name}.npy")
+    stream = io.BytesIO(content)
+    np.lib.format.read_magic(stream)
+    shape, column_major, dtype = np.lib.format.read_array_header_1_0(stream)
+    return np.frombuffer(content, dtype, offset=stream.tell()).reshape(shape, order="F" if column_major else "C")
