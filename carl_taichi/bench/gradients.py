@@ -31,7 +31,7 @@ def measure_gradients(sim: Simulation, rounds: int, progress: Callable[[float], 
 
     def forward_and_backward() -> None:
         trajectory = rollout(sim, controls, TICKS_PER_STEP)
-        (trajectory.ball_position[-1].sum() + trajectory.car_position[-1].sum()).backward()  # type: ignore[no-untyped-call]
+        (trajectory.ball_position[-1].sum() + trajectory.car_position[-1].sum()).backward()
 
     def seconds(job: Callable[[], None]) -> float:
         sim.restore(start)

@@ -48,7 +48,7 @@ def our_steps(sim: Simulation, driver: Driver) -> Iterator[float]:
 
 
 def _their_steps(sim: Simulation, driver: Driver) -> Iterator[float]:
-    reference = Reference(REFERENCE_MATCHES, sim.n_blue, sim.n_orange, sim.arena)
+    reference = Reference.like(sim, REFERENCE_MATCHES)
     kickoffs = Simulation(REFERENCE_MATCHES, sim.n_blue, sim.n_orange, device=sim.device, arena=sim.arena)
 
     def restart(indices: torch.Tensor) -> None:

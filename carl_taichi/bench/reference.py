@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ import torch
 from carl_taichi.game.controls import CONTROLS, FIRST_BUTTON
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.meshes.cmf import write_cmf_folder
+from carl_taichi.simulation import Simulation
 
 INSTALL_ROCKETSIM = "pip install rocketsim==2.2.1"
 _MOTION = {"position": "pos", "velocity": "vel", "angular_velocity": "ang_vel"}
@@ -54,18 +55,29 @@ def load_rocketsim(arena: Arena) -> Any:
 class Reference:
     """One RocketSim arena for each match. `seconds` adds up the time in its physics alone."""
 
-    def __init__(
-        self, n_sim: int, n_blue: int, n_orange: int, arena: Arena, car_body: str | Sequence[str] = "octane"
-    ) -> None:
+    def __init__(self, n_sim: int, n_blue: int, bodies: Sequence[str], arena: Arena, game_mode: str = "soccar") -> None:
         self.rs = rs = load_rocketsim(arena)
-        self.n_sim, self.seconds = n_sim, 0.0
-        self._teams = [0] * n_blue + [1] * n_orange
-        self._bodies = [car_body] * len(self._teams) if isinstance(car_body, str) else list(car_body)
+        self.n_sim, self.seconds, self._bodies = n_sim, 0.0, bodies
+        self._teams = [int(car >= n_blue) for car in range(len(bodies))]
         weight = rs.MemoryWeightMode.HEAVY if n_sim <= 8 else rs.MemoryWeightMode.LIGHT  # heavy is faster, if in cache
-        self.arenas = [rs.Arena(rs.GameMode.SOCCAR, memory_weight_mode=weight) for _ in range(n_sim)]
+        self.arenas = [
+            rs.Arena(getattr(rs.GameMode, game_mode.upper()), memory_weight_mode=weight) for _ in range(n_sim)
+        ]
         self.cars: list[list[Any]] = [[] for _ in range(n_sim)]
         for match in self.arenas:
             match.step(1)  # an arena's first tick has the wrong time step for its bump stops
+
+    @classmethod
+    def like(cls, sim: Simulation, n_sim: int) -> Self:
+        return cls(n_sim, sim.n_blue, sim.car_bodies, sim.arena, sim.game_mode)
+
+    def mutate(self, **values: Any) -> None:
+        """By RocketSim's names, which `Mutators` shares, but for `gravity`."""
+        for match in self.arenas:
+            config = match.get_mutator_config()
+            for name, value in values.items():
+                setattr(config, name, self.rs.Vec(*value) if name == "gravity" else value)
+            match.set_mutator_config(config)
 
     def start(self, values: Mapping[str, Any], indices: Sequence[int] | None = None) -> None:
         """New cars, since RocketSim keeps a car's wheel state through `set_state`, and full pads."""

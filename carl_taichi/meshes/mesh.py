@@ -73,7 +73,7 @@ def distinct_rows(rows: Indices) -> tuple[Indices, Indices]:
 def welded(corners: Points) -> Mesh:
     """The triangles, with corners at the same place made one vertex."""
     steps, places = distinct_rows(np.round(corners.reshape(-1, 3) / WELD_DISTANCE).astype(np.int64))
-    return Mesh(steps * WELD_DISTANCE, places.reshape(-1, 3))
+    return Mesh(steps.astype(np.float64) * WELD_DISTANCE, places.reshape(-1, 3))
 
 
 def twin_sides(triangles: Indices) -> tuple[Indices, Indices]:

@@ -40,7 +40,9 @@ def edit_state(flat: FlatState, given: Mapping[str, Any], layout: Layout) -> Non
         values["car_respawn_timer"] = _timer(flat, "car_respawn_timer", values["car_demoed"] != 0, wait)
     if "boost_pad_active" in values and "boost_pad_timer" not in values:
         is_big = torch.arange(constants.NUM_BOOST_PADS, device=flat.ints.device) < len(layout.big_pads)
-        wait_by_pad = torch.where(is_big, *(_rule(flat, f"boost_pad_cooldown_{size}") for size in ("big", "small")))
+        wait_by_pad = torch.where(
+            is_big, _rule(flat, "boost_pad_cooldown_big"), _rule(flat, "boost_pad_cooldown_small")
+        )
         values["boost_pad_timer"] = _timer(
             flat, "boost_pad_timer", values["boost_pad_active"] == 0, wait_by_pad * constants.PHYS_DT
         )
