@@ -3,6 +3,7 @@
 from carl_taichi.env.starts import CARLMatchReset, CARLResetState
 from carl_taichi.gymnasium.carl import CARLTorchVectorEnv
 from carl_taichi.gymnasium.observation import CARLObservation
+from carl_taichi.gymnasium.recording import RecordMatches
 from carl_taichi.gymnasium.rewards import Events, RewardContext, RewardResult
 from carl_taichi.gymnasium.vector import SoccarVectorEnv
 
@@ -12,6 +13,7 @@ __all__ = [
     "CARLResetState",
     "CARLTorchVectorEnv",
     "Events",
+    "RecordMatches",
     "RewardContext",
     "RewardResult",
     "SoccarVectorEnv",

@@ -1,0 +1,112 @@
+"""`RecordMatches`: a wrapper that writes recordings for `carl-taichi view`."""
+
+import atexit
+import os
+import threading
+import warnings
+from pathlib import Path
+from typing import Any
+
+from gymnasium.vector import VectorEnv, VectorWrapper
+
+from carl_taichi.core.checks import whole_number
+from carl_taichi.gymnasium.vector import SoccarVectorEnv
+from carl_taichi.replay.archive import MAX_UNPACKED_BYTES
+from carl_taichi.replay.capture import Capture, chosen_matches, settings_of
+from carl_taichi.replay.files import AnyPath, as_path, check_writable
+from carl_taichi.replay.frames import Frames, frame_bytes, joined
+from carl_taichi.replay.recording import Recording
+
+STATES_AT_A_TIME = 512  # unpacked together, so that the cost is shared
+ARENA_ALLOWANCE_BYTES = 128 << 20
+
+
+class RecordMatches(VectorWrapper):
+    """Records `steps` steps of the chosen `matches` (the first four by default) into the file `path`.
+
+    With `every`, a new recording begins every that many steps. `{step}` in the path becomes the step at which
+    one began; without it each replaces the one before. `close` writes a recording that is still unfinished.
+    """
+
+    def __init__(
+        self,
+        env: VectorEnv[Any, Any, Any],
+        path: AnyPath,
+        matches: Any = None,
+        *,
+        steps: int = 4500,
+        every: int | None = None,
+    ) -> None:
+        if not isinstance(soccar := getattr(env, "unwrapped", env), SoccarVectorEnv):
+            raise TypeError(f"env must be a SoccarVectorEnv, or wrap one, got {type(soccar).__name__}")
+        super().__init__(env)
+        self._source, self._path = soccar._env, as_path("path", path)
+        self._folder = Path.cwd()  # the program may leave it
+        self._indices = chosen_matches("matches", matches, self._source)
+        step_bytes = 2 * len(self._indices) * frame_bytes(soccar.n_cars)  # a restart adds a frame
+        self._steps = whole_number("steps", steps, 1, (MAX_UNPACKED_BYTES - ARENA_ALLOWANCE_BYTES) // step_bytes)
+        self._every = None if every is None else whole_number("every", every, steps, 2**62)
+        self._step = self._began = 0
+        check_writable(self._destination())
+        self._capture: Capture | None = None
+        self._pieces: list[dict[int, Frames]] = []
+        self._writer: threading.Thread | None = None
+        self._failure: Exception | None = None
+        self._process_id = os.getpid()
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        if self._capture is None and (self._step == 0 or (self._every and self._step % self._every == 0)):
+            self._capture, self._began = Capture(self._source, self._indices), self._step
+            atexit.register(self._finish)  # for a program that never closes its environment
+        if (capture := self._capture) is not None:
+            capture.look()
+        result = self.env.step(actions)
+        self._step += 1
+        if capture is not None:
+            capture.stepped(result[1])
+            if self._step - self._began == self._steps:
+                self._writer = threading.Thread(target=self._write, args=self._end_recording())
+                self._writer.start()
+            elif len(capture) >= STATES_AT_A_TIME:
+                self._pieces.append(capture.take())
+        return result
+
+    def close(self, **kwargs: Any) -> None:
+        """Raises if the last recording could not be written. An earlier failure only warns, and training goes on."""
+        try:
+            self._finish()
+        finally:
+            super().close(**kwargs)
+
+    def _destination(self) -> Path:
+        return self._folder / str(self._path).replace("{step}", str(self._began))
+
+    def _end_recording(self) -> tuple[Recording, Path]:
+        assert self._capture is not None
+        if failure := self._wait_for_writer():
+            warnings.warn(f"a recording could not be written: {failure}", RuntimeWarning, stacklevel=3)
+        pieces = [*self._pieces, self._capture.take()]
+        self._capture, self._pieces = None, []
+        atexit.unregister(self._finish)
+        matches = {match: joined([piece[match] for piece in pieces]) for match in pieces[0]}
+        return Recording(settings_of(self._source), self._source.simulation.arena, matches), self._destination()
+
+    def _write(self, recording: Recording, path: Path) -> None:
+        try:
+            recording.save(path)
+        except (OSError, ValueError) as error:
+            self._failure = error
+
+    def _wait_for_writer(self) -> Exception | None:
+        if self._writer is not None:
+            self._writer.join()
+        failure, self._writer, self._failure = self._failure, None, None
+        return failure
+
+    def _finish(self) -> None:
+        if os.getpid() != self._process_id:
+            return
+        if self._capture is not None and self._step > self._began:
+            self._write(*self._end_recording())
+        if failure := self._wait_for_writer():
+            raise failure

@@ -1,0 +1,123 @@
+"""Takes frames from chosen matches of a running `Env`."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import torch
+
+from carl_taichi.config.constants import PHYS_DT
+from carl_taichi.env.episodes import Moment
+from carl_taichi.env.native import Env
+from carl_taichi.fields.bodies import Car, Event
+from carl_taichi.fields.match import Match
+from carl_taichi.replay.frames import EVENTS, Frames, blank_frames, joined, rows, state_layout
+from carl_taichi.replay.recording import MAX_MATCHES
+from carl_taichi.state.flat import FlatState
+from carl_taichi.state.names import hidden
+from carl_taichi.state.tensors import as_tensor, match_indices
+from carl_taichi.state.view import State
+
+DEFAULT_MATCH_COUNT = 4
+
+
+def chosen_matches(name: str, matches: Any, env: Env) -> torch.Tensor:
+    """None stands for the first few."""
+    wanted = range(min(DEFAULT_MATCH_COUNT, env.n_sim)) if matches is None else matches
+    indices = match_indices(wanted, env.n_sim, env.device, name)
+    if not 1 <= len(indices) <= MAX_MATCHES:
+        raise ValueError(f"{name} must name between 1 and {MAX_MATCHES:,} matches, got {len(indices):,}")
+    return indices.long()
+
+
+def settings_of(env: Env) -> dict[str, Any]:
+    """A recording's settings. A key that is added here must suit JSON, and needs no new format version."""
+    simulation = env.simulation
+    return {
+        "n_blue": simulation.n_blue,
+        "n_orange": simulation.n_orange,
+        "car_bodies": list(simulation.car_bodies),
+        "frameskip": env.frameskip,
+        "max_ticks": env.max_ticks,
+    }
+
+
+class Capture:
+    """Call `look` before each step and `stepped` after it. Both only copy a few rows, and never wait for the device.
+
+    A look that differs from the step before it becomes a cut. That covers every kind of restart, and `set_state`.
+    """
+
+    def __init__(self, env: Env, indices: torch.Tensor) -> None:
+        self._env, self._indices = env, indices
+        self.matches: list[int] = indices.tolist()
+        self._states: list[FlatState] = []
+        self._rewards: dict[int, torch.Tensor] = {}  # by place in `_states`
+        self._last = blank_frames(len(indices), env.n_cars)  # a row for each match
+        self.begin_again()
+
+    def __len__(self) -> int:
+        """How many states wait for `take`."""
+        return len(self._states)
+
+    def look(self) -> None:
+        self._states.append(self._env._state(Moment.LATEST)._flat[self._indices])
+
+    def stepped(self, reward: Any) -> None:
+        by_match = as_tensor("reward", reward).detach().reshape(self._env.n_sim, -1)
+        self._rewards[len(self._states)] = by_match[self._indices if by_match.is_cuda else self.matches]
+        self._states.append(self._env._flat[Moment.TRANSITION][self._indices])
+
+    def begin_again(self) -> None:
+        """Makes the next look a cut, for when the frames before it were thrown away."""
+        self._last_was_kept = np.zeros(len(self.matches), bool)
+
+    def take(self) -> dict[int, Frames]:
+        """Each match's frames since the last call."""
+        if not self._states:
+            return {match: blank_frames(0, self._env.n_cars) for match in self.matches}
+        stepped = np.isin(np.arange(len(self._states)), list(self._rewards))[:, None]
+        now = self._unpack()
+        before = joined([rows(self._last, None), rows(now, slice(-1))])
+        ticks = np.where(stepped, np.maximum(now["episode_ticks"] - before["episode_ticks"], 0), 0)
+        played = ticks > 0  # not so in a step that only restarts
+        was_kept = np.vstack([self._last_was_kept, (played | ~stepped)[:-1]])
+        now["cut"] = ~stepped & (_differ(now, before, self._env.n_cars) | ~was_kept)
+        now["time"] = self._last["time"] + ticks.cumsum(axis=0) * PHYS_DT
+        for name in ("goal", *(f"event_{event}" for event in EVENTS)):
+            now[name][~played] = 0
+        self._last, self._last_was_kept = rows(now, -1), (played | ~stepped)[-1]
+        keep = played | now["cut"]
+        return {match: rows(now, (keep[:, column], column)) for column, match in enumerate(self.matches)}
+
+    def _unpack(self) -> Frames:
+        """Empties the lists into arrays of shape (states, matches, ...)."""
+        states, rewards, n_cars = self._states, self._rewards, self._env.n_cars
+        self._states, self._rewards = [], {}
+        ints, reals = torch.stack([each.ints for each in states]), torch.stack([each.reals for each in states])
+        flat = dataclasses.replace(states[0], ints=ints.cpu(), reals=reals.cpu())
+        state, events = State(flat, self._env.simulation.n_blue), hidden(Car, "events").stored(flat).numpy()
+        frames = {
+            name: np.array(getattr(state, name).numpy(), dtype, order="C")
+            for name, (dtype, _) in state_layout(n_cars).items()
+        }
+        frames |= {f"event_{name}": events & getattr(Event, name.upper()) != 0 for name in EVENTS}
+        frames["overtime"] = hidden(Match, "overtime").read(flat).numpy()
+        frames["goal"] = hidden(Match, "goal").read(flat).numpy().astype(np.int8)
+        frames["reward"] = np.zeros(events.shape, np.float32)
+        if rewards:
+            frames["reward"][list(rewards)] = torch.stack(list(rewards.values())).float().cpu().numpy()
+        frames["time"], frames["cut"] = np.zeros(events.shape[:2]), np.zeros(events.shape[:2], bool)
+        return frames
+
+
+def _differ(now: Frames, before: Frames, n_cars: int) -> Any:
+    """Bytes are compared, so that a NaN equals itself."""
+    shape = (*now["time"].shape, -1)
+    return np.any(
+        [
+            (now[name].reshape(shape).view(np.uint8) != before[name].reshape(shape).view(np.uint8)).any(axis=-1)
+            for name in state_layout(n_cars)
+        ],
+        axis=0,
+    )

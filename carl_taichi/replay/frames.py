@@ -1,0 +1,59 @@
+"""What a frame of a recording holds. These names are the file format: docs/viewer.md lists them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from carl_taichi.config.constants import NUM_BOOST_PADS
+
+Frames = dict[str, NDArray[Any]]  # of one match, each array with one row a frame
+Layout = dict[str, tuple[type[np.generic], tuple[int, ...]]]
+
+EVENTS = tuple("touch bump bumped demolition demolished pickup jump double_jump dodge flip_reset".split())
+
+
+def state_layout(n_cars: int) -> Layout:
+    """The part of a frame that is a `State`, under its names: each one's type and shape."""
+    vectors, flags = ("position", "velocity", "angular_velocity"), "on_ground demoed is_boosting is_supersonic"
+    return {
+        **{f"ball_{name}": (np.float32, (3,)) for name in vectors},
+        **{f"car_{name}": (np.float32, (n_cars, 3)) for name in vectors},
+        "car_rotation": (np.float32, (n_cars, 4)),
+        "car_boost": (np.float32, (n_cars,)),
+        "car_controls": (np.float32, (n_cars, 8)),
+        **{f"car_{name}": (np.bool_, (n_cars,)) for name in flags.split()},
+        "boost_pad_active": (np.bool_, (NUM_BOOST_PADS,)),
+        **dict.fromkeys(("blue_score", "orange_score", "episode_ticks"), (np.int32, ())),
+    }
+
+
+def frame_layout(n_cars: int) -> Layout:
+    return {
+        "time": (np.float64, ()),  # s of play since the recording began
+        "cut": (np.bool_, ()),  # the frame does not follow from the one before, as after a restart
+        **state_layout(n_cars),
+        "overtime": (np.bool_, ()),
+        # The rest is about the step that led to the frame.
+        "goal": (np.int8, ()),  # 1 if blue scored, -1 if orange did
+        "reward": (np.float32, (n_cars,)),
+        **{f"event_{name}": (np.bool_, (n_cars,)) for name in EVENTS},
+    }
+
+
+def frame_bytes(n_cars: int) -> int:
+    return sum(np.dtype(dtype).itemsize * math.prod(shape) for dtype, shape in frame_layout(n_cars).values())
+
+
+def blank_frames(count: int, n_cars: int) -> Frames:
+    return {name: np.zeros((count, *shape), dtype) for name, (dtype, shape) in frame_layout(n_cars).items()}
+
+
+def joined(pieces: Sequence[Frames]) -> Frames:
+    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+
+
+def rows(frames: Frames, index: Any) -> Frames:
+    return {name: array[index] for name, array in frames.items()}

@@ -1,0 +1,33 @@
+"""Opens a file by what it holds, whatever its name."""
+
+from pathlib import Path
+
+from carl_taichi.replay.archive import read_arrays
+from carl_taichi.replay.files import AnyPath, as_path
+from carl_taichi.replay.game_replay import is_game_replay, read_game_replay
+from carl_taichi.replay.recording import Recording, recording_from
+
+_OPENING_BYTES = 64
+
+
+def load_recording(path: AnyPath) -> Recording:
+    """Reads a recording, or one of the game's `.replay` files. A `ValueError` says what is wrong with any other."""
+    file = as_path("path", path)
+    try:
+        return _read(file)
+    except ValueError as error:
+        raise ValueError(f"cannot open {file}: {error}") from error
+
+
+def _read(path: Path) -> Recording:
+    if not path.is_file():
+        raise ValueError("it is not a file" if path.exists() else "there is no such file")
+    with path.open("rb") as file:
+        opening = file.read(_OPENING_BYTES)
+    if not opening:
+        raise ValueError("the file is empty")
+    if is_game_replay(opening):
+        return read_game_replay(path)
+    if opening.startswith(b"PK"):
+        return recording_from(read_arrays(path))
+    raise ValueError("it is neither a carl_taichi recording nor one of the game's .replay files")

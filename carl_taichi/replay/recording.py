@@ -1,0 +1,135 @@
+"""`Recording`, and its form as the arrays of an `.npz` file."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from carl_taichi.config.bodies import CAR_BODIES
+from carl_taichi.core.checks import one_of, whole_number
+from carl_taichi.meshes.arena import Arena
+from carl_taichi.replay.files import AnyPath, as_path, replacing
+from carl_taichi.replay.frames import Frames, frame_layout, joined, rows
+
+FORMAT = "carl_taichi recording"
+VERSION = 1  # further settings and arrays need no new one: a reader keeps the first and passes over the second
+MAX_HEADER_BYTES = 16 << 20
+MAX_MATCHES = 1024
+MAX_PLAYERS_A_TEAM = 8  # in a game's replay, those who left count too
+MAX_SECONDS = 1e9
+_INT32_MAX = 2**31 - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """Some matches of one batch.
+
+    `matches` maps a match's index in its batch to its frames: NumPy arrays by name, each with one row a frame.
+    """
+
+    settings: dict[str, Any]
+    arena: Arena
+    matches: dict[int, Frames] = field(repr=False)
+
+    def save(self, path: AnyPath) -> None:
+        """Writes the file whole or not at all."""
+        header = {"format": FORMAT, "version": VERSION, "settings": self.settings}
+        parts = self.arena.parts
+        arrays: dict[str, Any] = {
+            "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
+            "arena_part_sizes": np.array([(len(part.vertices), len(part.triangles)) for part in parts], np.int32),
+            "arena_vertices": np.concatenate([part.vertices for part in parts]),
+            "arena_triangles": np.concatenate([part.triangles for part in parts]).astype(np.int32),
+            "match_indices": np.array(list(self.matches), np.int32),
+            "match_lengths": np.array([len(frames["time"]) for frames in self.matches.values()], np.int32),
+            **joined(list(self.matches.values())),
+        }
+        with replacing(as_path("path", path)) as file:
+            np.savez_compressed(file, **arrays)
+
+
+def recording_from(arrays: Mapping[str, NDArray[Any]]) -> Recording:
+    """Checks all that the viewer relies on. Poses that are not finite pass, since a fault is worth watching."""
+    settings = _header(arrays).get("settings")
+    try:
+        n_cars = _check_settings(settings)
+        return Recording(settings, _arena(arrays), _matches(arrays, n_cars))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"the recording is damaged: {error}") from error
+
+
+def _header(arrays: Mapping[str, NDArray[Any]]) -> Any:
+    header = None
+    if "header" in arrays and arrays["header"].nbytes <= MAX_HEADER_BYTES:
+        try:
+            header = json.loads(arrays["header"].tobytes())
+        except (ValueError, RecursionError) as error:
+            raise ValueError("it is an archive, but its header is not a recording's") from error
+    if not isinstance(header, dict) or header.get("format") != FORMAT or type(header.get("version")) is not int:
+        raise ValueError("it is an archive, but not a carl_taichi recording")
+    if header["version"] > VERSION:
+        raise ValueError(
+            f"it is a recording of format version {header['version']}, and this release reads up to {VERSION}. "
+            "Upgrade carl-taichi"
+        )
+    return header
+
+
+def _check_settings(settings: Any) -> int:
+    """Gives the number of cars."""
+    if not isinstance(settings, dict):
+        raise ValueError("it has no settings")
+    n_cars = sum(whole_number(team, settings.get(team), 0, MAX_PLAYERS_A_TEAM) for team in ("n_blue", "n_orange"))
+    whole_number("n_blue + n_orange", n_cars, 1, 2 * MAX_PLAYERS_A_TEAM)
+    if settings.get("max_ticks") is not None:
+        whole_number("max_ticks", settings["max_ticks"], 1, _INT32_MAX)
+    bodies = settings.get("car_bodies")
+    for name, texts in (("car_bodies", bodies), ("player_names", settings.get("player_names", bodies))):
+        if not isinstance(texts, list) or len(texts) != n_cars or not all(isinstance(text, str) for text in texts):
+            raise ValueError(f"{name} must be a list of {n_cars} names")
+    for body in settings["car_bodies"]:
+        one_of("car_bodies", body, CAR_BODIES)
+    return n_cars
+
+
+def _array(arrays: Mapping[str, NDArray[Any]], name: str, dtype: type, *shape: int | None) -> NDArray[Any]:
+    """None in `shape` stands for any length."""
+    if name not in arrays:
+        raise ValueError(f"{name} is missing")
+    array = arrays[name]
+    if array.ndim != len(shape) or any(size not in (None, got) for size, got in zip(shape, array.shape, strict=True)):
+        raise ValueError(f"{name} must have shape {str(shape).replace('None', 'n')}, got {array.shape}")
+    # Widening could take eight times the memory that the limit on unpacking allows.
+    if not np.can_cast(array.dtype, dtype, "same_kind") or array.itemsize < np.dtype(dtype).itemsize // 2:
+        raise ValueError(f"{name} must be {np.dtype(dtype)}, got {array.dtype}")
+    return array.astype(dtype, copy=False)
+
+
+def _arena(arrays: Mapping[str, NDArray[Any]]) -> Arena:
+    sizes = _array(arrays, "arena_part_sizes", np.int32, None, 2)
+    if sizes.size == 0 or sizes.min() < 1:
+        raise ValueError("arena_part_sizes must be positive")
+    vertex_ends, triangle_ends = sizes.cumsum(axis=0, dtype=np.int64).T
+    vertices = _array(arrays, "arena_vertices", np.float64, int(vertex_ends[-1]), 3)
+    triangles = _array(arrays, "arena_triangles", np.int32, int(triangle_ends[-1]), 3)
+    return Arena(zip(np.split(vertices, vertex_ends[:-1]), np.split(triangles, triangle_ends[:-1]), strict=True))
+
+
+def _matches(arrays: Mapping[str, NDArray[Any]], n_cars: int) -> dict[int, Frames]:
+    indices = _array(arrays, "match_indices", np.int32, None)
+    whole_number("the number of matches", len(indices), 1, MAX_MATCHES)
+    lengths = _array(arrays, "match_lengths", np.int32, len(indices)).tolist()
+    if min(lengths) < 1 or len(np.unique(indices)) < len(indices):
+        raise ValueError("each match must appear once, with at least one frame")
+    layout = frame_layout(n_cars)
+    everything = {name: _array(arrays, name, dtype, sum(lengths), *shape) for name, (dtype, shape) in layout.items()}
+    matches, start = {}, 0
+    for index, length in zip(indices.tolist(), lengths, strict=True):
+        matches[index], start = rows(everything, slice(start, start + length)), start + length
+        time = matches[index]["time"]
+        if not (np.abs(time) <= MAX_SECONDS).all() or (np.diff(time) < 0).any():
+            raise ValueError(f"time must be finite and never go back, and in match {index} it is not so")
+    return matches
