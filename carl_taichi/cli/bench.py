@@ -4,6 +4,7 @@ import argparse
 import time
 from typing import Any
 
+from carl_taichi.cli import bench_viewer
 from carl_taichi.cli.common import (
     add_command,
     add_simulation_options,
@@ -24,6 +25,7 @@ def add_to(commands: Any) -> None:
     physics = add_command(benchmarks, "physics", "the physics alone, beside one core of RocketSim", run_physics)
     add_simulation_options(physics, matches=4096)
     physics.add_argument("--rounds", type=count(1, 1000), default=5)
+    bench_viewer.add_to(benchmarks)
 
 
 def run_physics(options: argparse.Namespace) -> None:

@@ -67,9 +67,6 @@ class CARLTorchVectorEnv(SoccarVectorEnv):
         allowed[..., _JUMP_ON] = (ego.on_ground > 0) | (view.ego_flip_window_remaining > 1.5 * PHYS_DT)
         return allowed
 
-    def render(self) -> None:
-        """Does nothing, as in CARL."""
-
     def _reward_info(self, extras: Info) -> Info:
         return extras
 

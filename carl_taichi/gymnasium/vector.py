@@ -19,6 +19,7 @@ from carl_taichi.env.starts import ResetProvider
 from carl_taichi.fields.match import Match
 from carl_taichi.gymnasium.actions import ActionFunction, Actions
 from carl_taichi.gymnasium.observation import CARLObservation
+from carl_taichi.gymnasium.rendering import RENDER_MODES, Renderer
 from carl_taichi.gymnasium.rewards import (
     RewardContext,
     RewardFunction,
@@ -29,6 +30,7 @@ from carl_taichi.gymnasium.rewards import (
 from carl_taichi.state.names import hidden
 from carl_taichi.state.tensors import as_tensor, check_shape
 from carl_taichi.state.view import State
+from carl_taichi.viewer.options import DEFAULT_SIZE
 
 Info = dict[str, Any]
 _AUTORESET_NAMES = {
@@ -44,7 +46,7 @@ class SoccarVectorEnv(VectorEnv[Any, Any, Any]):
     docs/reference.md describes the options. Those not named here go to `Simulation`.
     """
 
-    metadata = {"render_modes": [], "autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012 (Gymnasium's own form)
+    metadata = {"render_modes": list(RENDER_MODES), "autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012
 
     def __init__(
         self,
@@ -74,6 +76,9 @@ class SoccarVectorEnv(VectorEnv[Any, Any, Any]):
         array_backend: str = "torch",
         copy_outputs: bool = True,
         render_mode: str | None = None,
+        render_matches: Any = None,
+        render_camera: str = "broadcast",
+        render_size: tuple[int, int] = DEFAULT_SIZE,
         **options: Any,
     ) -> None:
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
@@ -85,8 +90,6 @@ class SoccarVectorEnv(VectorEnv[Any, Any, Any]):
         self._own_observation = observation if callable(observation) else None
         if self._own_observation is None:
             one_of("observation", observation, ("carl",))
-        if render_mode is not None:
-            raise ValueError(f"render_mode must be None, got {render_mode!r}")
 
         self._env = Env(
             *(n_sim, n_blue, n_orange, seed, frameskip, invert_orange, normalize, previous_controls),
@@ -101,7 +104,9 @@ class SoccarVectorEnv(VectorEnv[Any, Any, Any]):
         self.simulation, self.device = self._env.simulation, self._env.device
         self.n_sim, self.n_cars = self._env.n_sim, self._env.n_cars
         self.num_envs = self.n_sim * self.n_cars
-        self.metadata = {**self.metadata, "autoreset_mode": self.autoreset_mode}
+        self._renderer = Renderer(self._env, render_mode, render_matches, render_camera, render_size)
+        self.render_mode, steps_a_second = render_mode, PHYS_TICKS_PER_SECOND / frameskip
+        self.metadata = {**self.metadata, "autoreset_mode": self.autoreset_mode, "render_fps": steps_a_second}
         shape = tuple(self._observation(Moment.LATEST, copy=False).shape[1:])
         self.single_observation_space = spaces.Box(-np.inf, np.inf, shape, np.float32)
         self.single_action_space = self._actions.space
@@ -135,6 +140,7 @@ class SoccarVectorEnv(VectorEnv[Any, Any, Any]):
         env._bridge.batch.check()
         by_match = self._actions.by_match(actions, env)
         before = self._for_rewards(Moment.LATEST) if self.reward_funcs else None
+        self._renderer.before_step()
         self._actions.step(env, by_match)
         terminated, truncated, done, restarted = (
             mark.clone() if copy else mark for mark in env._car_marks[: Mark.RESTARTED + 1]
@@ -152,6 +158,7 @@ class SoccarVectorEnv(VectorEnv[Any, Any, Any]):
             if self.autoreset_mode is AutoresetMode.NEXT_STEP:
                 reward.masked_fill_(restarted, 0)
             info = self._reward_info(extras)
+        self._renderer.after_step(reward)
         returns = self._returns + reward
         self._returns = returns.masked_fill(restarted, 0)
         info.update(self._episode_info(returns, done))
@@ -166,7 +173,12 @@ class SoccarVectorEnv(VectorEnv[Any, Any, Any]):
         self.reward_funcs += checked_reward_functions([function])
         return function
 
+    def render(self) -> Any:
+        """With `render_mode="rgb_array"`, a tuple with a picture for each row. docs/viewer.md has the rest."""
+        return self._renderer.render()
+
     def close_extras(self, **kwargs: Any) -> None:
+        self._renderer.close()
         self._env.close()
 
     def _observation(self, moment: int, copy: bool) -> torch.Tensor:

@@ -1,0 +1,149 @@
+"""`carl-taichi view`."""
+
+import argparse
+import math
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from carl_taichi.cli.common import add_command, count, progress, report
+from carl_taichi.cli.demo import DRIVER_NAMES
+from carl_taichi.viewer.options import CAMERAS, DEFAULT_SIZE, LARGEST_SIDE, SMALLEST_SIDE
+
+if TYPE_CHECKING:
+    from carl_taichi.viewer.track import Track
+
+
+def add_to(commands: Any) -> None:
+    parser = add_command(commands, "view", "play a recording, or one of the game's .replay files", run)
+    parser.add_argument("file", nargs="?", metavar="FILE")
+    parser.add_argument("--camera", choices=CAMERAS, help="default: broadcast, and ball with --play")
+    parser.add_argument("--match", type=count(0, 2**31), help="its index in the batch (default: the first recorded)")
+    parser.add_argument("--car", type=count(0, 15), help="for the chase and ball cameras to follow (default: 0)")
+    parser.add_argument("--start", type=_seconds, metavar="SECONDS", help="on the timeline")
+    parser.add_argument("--paused", action="store_true", help="open without playing")
+    parser.add_argument("--debug", action="store_true", help="show hitboxes, wheel rays and contact points")
+    parser.add_argument("--size", type=_size, metavar="WxH", help="default: 1280x720, and 640x360 for a GIF")
+    exporting = parser.add_argument_group("export, which needs no display")
+    exporting.add_argument("--export", metavar="OUT", help="a .png of the start, or a .gif or .mp4 from there on")
+    exporting.add_argument("--end", type=_seconds, metavar="SECONDS")
+    exporting.add_argument("--fps", type=count(1, 240), help="default: 30, and 20 for a GIF")
+    driving = parser.add_argument_group("driving")
+    driving.add_argument("--play", action="store_true", help="drive with the keyboard, instead of opening a file")
+    driving.add_argument("--against", choices=DRIVER_NAMES, help="the other cars' driver (default: chase)")
+    driving.add_argument("--team-size", type=count(1, 4), help="default: 1")
+    driving.add_argument("--arena", help="soccar (built in), rlgym, or a path")
+
+
+def _seconds(text: str) -> float:
+    """Also as the timeline writes them, such as 1:05."""
+    minutes, colon, seconds = text.rpartition(":")
+    try:
+        parts = (int(minutes) if colon else 0, float(seconds))
+    except ValueError:
+        parts = (0, math.nan)
+    if not all(0 <= part < 1e9 for part in parts):
+        raise argparse.ArgumentTypeError(f"must be seconds, such as 12.5 or 1:05, got {text!r}")
+    return 60 * parts[0] + parts[1]
+
+
+def _size(text: str) -> tuple[int, int]:
+    if len(sides := text.lower().split("x")) != 2:
+        raise argparse.ArgumentTypeError(f"must be a width and a height, such as 1280x720, got {text!r}")
+    side = count(SMALLEST_SIDE, LARGEST_SIDE)
+    return side(sides[0]), side(sides[1])
+
+
+def _refuse(options: argparse.Namespace, names: str, reason: str) -> None:
+    for name in names.split():
+        if getattr(options, name) is not None:
+            raise ValueError(f"--{name.replace('_', '-')} {reason}")
+
+
+def run(options: argparse.Namespace) -> None:
+    if options.play == (options.file is not None):
+        raise ValueError("view needs either a FILE to open or --play")
+    if options.export is None:
+        _refuse(options, "end fps", "goes with --export")
+    if options.play:
+        _refuse(options, "export match car start", "does not go with --play")
+        _drive(options)
+    else:
+        _refuse(options, "against team_size arena", "goes with --play")
+        _open(options)
+
+
+class _Tracks(Mapping[int, "Track"]):
+    """Each is made when it is first shown, since a recording may hold a thousand."""
+
+    def __init__(self, recording: Any) -> None:
+        self._recording, self._made = recording, dict[int, "Track"]()
+
+    def __getitem__(self, match: int) -> "Track":
+        from carl_taichi.viewer.track import Track
+
+        if match not in self._made:
+            self._made[match] = Track(self._recording.matches[match], self._recording.settings)
+        return self._made[match]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._recording.matches)
+
+    def __len__(self) -> int:
+        return len(self._recording.matches)
+
+
+def _open(options: argparse.Namespace) -> None:
+    from carl_taichi.replay.files import as_path
+    from carl_taichi.replay.load import load_recording
+    from carl_taichi.viewer.export import check_destination, export
+    from carl_taichi.viewer.player import Player
+    from carl_taichi.viewer.scene import Scene, View
+    from carl_taichi.viewer.screen import Screen
+
+    if options.export is not None:
+        check_destination(as_path("--export", options.export), options.size)
+    recording = load_recording(options.file)
+    if options.match not in (None, *recording.matches):
+        raise ValueError(f"--match must be one of those recorded, {list(recording.matches)}, got {options.match}")
+    view = View(options.camera or "broadcast", options.car or 0, options.debug)
+    player = Player(_Tracks(recording), view, options.match)
+    track, start = player.track, options.start or 0.0
+    if view.car >= len(track.bodies):
+        raise ValueError(f"--car must be between 0 and {len(track.bodies) - 1}, got {view.car}")
+    if start > track.end:
+        raise ValueError(f"--start must be within the match's {track.end:.1f} s, got {start:g}")
+    if options.end is not None and options.end <= start:
+        raise ValueError(f"--end must be after --start, got {options.end:g} and {start:g}")
+
+    scene = Scene(recording.arena)
+    if options.export is None:
+        player.time, player.paused = start, options.paused
+        with Screen(options.size or DEFAULT_SIZE, visible=True) as screen:
+            player.run(screen, scene)
+    else:
+        path, span = as_path("--export", options.export), (start, min(options.end or math.inf, track.end))
+        frames = export(path, scene, track, view, span, options.size, options.fps, progress("drawing"))
+        report(
+            options, {"file": str(path), "frames": frames}, [f"wrote {path}" + f", {frames:,} frames" * (frames > 1)]
+        )
+
+
+def _drive(options: argparse.Namespace) -> None:
+    from carl_taichi.viewer.requirements import require
+
+    require(display=True)  # before the physics is compiled
+
+    from carl_taichi.drivers import DRIVERS
+    from carl_taichi.env.native import Env
+    from carl_taichi.viewer.drive import TICKS_PER_STEP, DrivingPlayer
+    from carl_taichi.viewer.scene import Scene, View
+    from carl_taichi.viewer.screen import Screen
+
+    cars, arena = options.team_size or 1, options.arena or "soccar"
+    with Env(1, cars, cars, frameskip=TICKS_PER_STEP, device="cpu", arena=arena) as env:
+        player = DrivingPlayer(
+            env, DRIVERS[options.against or "chase"], View(options.camera or "ball", 0, options.debug)
+        )
+        player.paused = options.paused
+        with Screen(options.size or DEFAULT_SIZE, visible=True) as screen:
+            player.run(screen, Scene(env.simulation.arena))

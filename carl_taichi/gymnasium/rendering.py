@@ -1,0 +1,80 @@
+"""`render_mode`: sends chosen matches to the viewer, which runs in a process of its own."""
+
+import time
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from carl_taichi.core.checks import one_of
+from carl_taichi.env.native import Env
+from carl_taichi.replay.capture import Capture, chosen_matches, settings_of
+from carl_taichi.viewer.options import CAMERAS, checked_size
+from carl_taichi.viewer.remote import RemoteViewer, Setup
+
+RENDER_MODES = ("human", "rgb_array")
+SEND_INTERVAL_SECONDS = 0.05
+MOST_WAITING_STATES = 512
+
+
+class Renderer:
+    """What `render_mode`, `render_matches`, `render_camera` and `render_size` ask for. With no mode it does nothing."""
+
+    def __init__(self, env: Env, mode: str | None, matches: Any, camera: str, size: tuple[int, int]) -> None:
+        self._env, self._mode = env, None if mode is None else one_of("render_mode", mode, RENDER_MODES)
+        self._camera, self._size = one_of("render_camera", camera, CAMERAS), checked_size("render_size", size)
+        self._capture = Capture(env, chosen_matches("render_matches", matches, env))
+        self._viewer: RemoteViewer | None = None
+        self._watching, self._sent_at = mode is not None, -np.inf
+
+    def before_step(self) -> None:
+        if self._watching:
+            self._capture.look()
+
+    def after_step(self, reward: Any) -> None:
+        if not self._watching:
+            return
+        self._capture.stepped(reward)
+        if self._mode == "human" and time.monotonic() - self._sent_at > SEND_INTERVAL_SECONDS:
+            self._show()
+        elif len(self._capture) > MOST_WAITING_STATES:
+            self._send()
+
+    def render(self) -> tuple[NDArray[np.uint8], ...] | None:
+        """Gymnasium wants a picture for each row. Those of matches that were not chosen share one black one."""
+        self.before_step()
+        if self._mode != "rgb_array":
+            if self._watching:
+                self._show()
+            return None
+        pictures = self._started().draw(self._capture.take())
+        n_cars, (width, height) = self._env.n_cars, self._size
+        by_row = [np.broadcast_to(np.uint8(0), (height, width, 3))] * (self._env.n_sim * n_cars)
+        for match, by_car in pictures.items():
+            by_row[match * n_cars : (match + 1) * n_cars] = by_car
+        return tuple(by_row)
+
+    def close(self) -> None:
+        self._watching = False
+        if self._viewer is not None:
+            self._viewer.close()
+
+    def _started(self) -> RemoteViewer:
+        if self._viewer is None:
+            arena, visible = self._env.simulation.arena, self._mode == "human"
+            self._viewer = RemoteViewer(Setup(settings_of(self._env), arena, self._camera, self._size, visible))
+        return self._viewer
+
+    def _show(self) -> None:
+        if self._started().running:
+            self._send()
+        else:  # the window was closed, and stays so
+            self.close()
+
+    def _send(self) -> None:
+        frames = self._capture.take()
+        if self._viewer is not None:
+            self._viewer.post(frames)
+        else:  # the first picture must then begin with a frame of its own
+            self._capture.begin_again()
+        self._sent_at = time.monotonic()

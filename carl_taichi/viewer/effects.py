@@ -1,0 +1,135 @@
+"""What glows or is seen through: flames, trails, shadows, pads and explosions."""
+
+import functools
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from carl_taichi.config.constants import BALL_RADIUS, BOOST_PAD_POSITIONS, KICKOFF_Z, NUM_BIG_PADS, NUM_BOOST_PADS
+from carl_taichi.viewer.lens import Lens
+from carl_taichi.viewer.palette import BOOST, FLAME_CORE, GRASS, NIGHT, ORANGE, WHITE, mix
+from carl_taichi.viewer.shapes import (
+    NO_TRIANGLES,
+    OPACITY,
+    UP,
+    XYZ,
+    Array,
+    circle,
+    fan,
+    moved,
+    painted,
+    segments,
+    sheet,
+    unit,
+)
+
+TRAIL_AGES = np.linspace(0, 1, 12)  # as shares of a trail's duration
+SHARDS = 90
+_FLOOR = np.array([1.0, 1.0, 0.0])
+_SHADOW = np.concatenate(
+    [
+        fan(painted((0, 0, 0), NIGHT), painted(circle(0.68, 12), NIGHT)),
+        sheet([painted(circle(0.68, 12), NIGHT), painted(circle(1.15, 12), NIGHT, 0)]),
+    ]
+)
+_MARKER = painted(segments(circle(1, 24)), WHITE)
+
+
+def shadow(centre: Array, axes: Array, strength: float) -> Array:
+    """An ellipse with a soft edge. The first two of `axes` are its radii."""
+    result = moved(_SHADOW, centre, axes)
+    result[..., OPACITY] *= strength
+    return result
+
+
+def car_shadow(centre: Array, axes: Array, on_ground: bool) -> Array:
+    """On whatever the car drives on, which is what shows that it is on a wall; or else on the floor."""
+    radii = np.array([[82.0], [60.0], [0.0]])
+    if on_ground:
+        return shadow(centre - KICKOFF_Z * axes[2], axes * radii, 0.6)
+    heading = unit(axes[0] * _FLOOR + (1e-3, 0, 0))
+    level = np.array([heading, (-heading[1], heading[0], 0), UP])
+    return shadow(centre * _FLOOR, level * radii, 0.55 / (1 + abs(centre[2]) / 600))
+
+
+def ball_marker(position: Array) -> Array:
+    """Lines: a ring on the floor under the ball, one inside it that closes as the ball rises, and a plumb line."""
+    foot, outer = position * _FLOOR, 1.35 * BALL_RADIUS
+    inner = outer / (1 + max(position[2] - BALL_RADIUS, 0) / 400)
+    plumb = painted([[foot, position]], mix(GRASS, WHITE, 0.45))
+    return np.concatenate([plumb, *(moved(_MARKER, foot, radius * np.eye(3)) for radius in (outer, inner))])
+
+
+@functools.cache
+def _flame() -> Array:
+    """Of length 1 along -x: a bright core, inside a wider plume that fades."""
+    ring, back = circle(1, 8)[:, [2, 0, 1]], np.array([-1.0, 0, 0])
+    core = [
+        painted(4 * ring, WHITE),
+        painted(7 * ring + 0.14 * back, FLAME_CORE),
+        painted(0 * ring + 0.6 * back, BOOST),
+    ]
+    plume = [painted(6 * ring, BOOST, 0.6), painted(14 * ring + 0.25 * back, ORANGE, 0.6)]
+    return np.concatenate([sheet(core), sheet([*plume, painted(2 * ring + back, ORANGE, 0.1)])])
+
+
+def flame(nozzle: Array, axes: Array, time: float) -> Array:
+    length = 125 + 18 * np.sin(71 * time) + 10 * np.sin(113 * time)  # two rates, so that it flickers unevenly
+    return moved(_flame(), nozzle, axes * np.array([[length], [1], [1]]))
+
+
+def trail(path: Array, strength: Array, colour: ArrayLike, half_width: float, lens: Lens) -> Array:
+    """A ribbon that faces the camera, along a path that runs back in time. It fades where it would fill the view."""
+    if strength.max() <= 0:
+        return NO_TRIANGLES
+    away = path - lens.eye
+    sideways = unit(np.cross(np.gradient(path, axis=0), away)) * (half_width * (1 - 0.8 * TRAIL_AGES))[:, None]
+    opacity = strength * (1 - TRAIL_AGES) * np.clip(away @ lens.axes[2] / 500 - 0.4, 0, 1)
+    triangles = sheet([painted(path + side * sideways, colour, opacity * (side == 0)) for side in (-1, 0, 1)])
+    return triangles[triangles[..., OPACITY].max(axis=1) > 0]
+
+
+@functools.cache
+def _shards() -> tuple[Array, Array, Array]:
+    draws = np.random.default_rng(1)
+    flights = unit(draws.normal(size=(SHARDS, 1, 3))) * draws.uniform(0.3, 1, (SHARDS, 1, 1))
+    return flights, draws.normal(size=(SHARDS, 3, 3)), draws.random((SHARDS, 1)) ** 2
+
+
+def explosion(centre: Array, colour: ArrayLike, radius: float, progress: float, lens: Lens) -> Array:
+    """Shards, a flash and a shock wave. `progress` runs from 0 to 1."""
+    flights, corners, heat = _shards()
+    reach, left = radius * (1 - (1 - progress) ** 3), max(1 - progress, 0)
+    shards = painted(centre + reach * flights + 0.035 * radius * left * corners, mix(colour, FLAME_CORE, heat))
+    shards[..., 2] = np.abs(shards[..., 2])  # off the floor
+    ring = circle(reach, 24) @ lens.axes
+    flash = fan(painted(centre, FLAME_CORE, left**2), painted(centre + 0.6 * ring, colour, 0))
+    wave = sheet([painted(centre + 0.82 * ring, colour, 0), painted(centre + ring, colour, 0.7 * left**2)])
+    return np.concatenate([shards, flash, wave])
+
+
+class Pads:
+    """Each is a plate on the floor. A full one is lit, and a big one then has an orb above it."""
+
+    def __init__(self) -> None:
+        centres = np.array(BOOST_PAD_POSITIONS)
+        sizes = np.where(np.arange(NUM_BOOST_PADS) < NUM_BIG_PADS, 135.0, 62.0)
+
+        def plates(colour: ArrayLike) -> Array:
+            base, lamp = painted(fan((0, 0, 0), circle(1, 10)), (0.11, 0.17, 0.16)), fan((0, 0, 0), circle(0.56, 10))
+            plate = np.concatenate([base, painted(lamp, colour)])
+            return np.array([moved(plate, centres[pad] * _FLOOR, size * np.eye(3)) for pad, size in enumerate(sizes)])
+
+        self._full, self._empty, self._big_centres = plates(BOOST), plates((0.20, 0.25, 0.21)), centres[:NUM_BIG_PADS]
+        ring = circle(1, 12)
+        core = fan(painted((0, 0, 0), FLAME_CORE), painted(46 * ring, mix(BOOST, ORANGE, 0.3)))
+        halo = sheet([painted(46 * ring, BOOST, 0.45), painted(95 * ring, ORANGE, 0)])
+        self._orb = np.concatenate([core, halo])
+
+    def plates(self, active: Array) -> Array:
+        return np.where(active[:, None, None, None], self._full, self._empty).reshape(-1, 3, 7)
+
+    def orbs(self, active: Array, lens: Lens) -> Array:
+        orbs = np.repeat(moved(self._orb, (0, 0, 15), lens.axes)[None], active[:NUM_BIG_PADS].sum(), axis=0)
+        orbs[..., XYZ] += self._big_centres[active[:NUM_BIG_PADS], None, None]
+        return orbs.reshape(-1, 3, 7)

@@ -1,0 +1,125 @@
+"""The GGUI window, and the only module that talks to it.
+
+Triangles go to GGUI's compiled half as NumPy arrays. Its Python half takes only fields, of a fixed length, and
+compiles a kernel for each, only to copy them into such an array. The light is already in the colours.
+"""
+
+import contextlib
+import importlib
+import math
+import tempfile
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from carl_taichi.core import runtime
+from carl_taichi.core.backend import ti
+from carl_taichi.viewer.lens import FAR, NEAR
+from carl_taichi.viewer.palette import NIGHT, WHITE
+from carl_taichi.viewer.requirements import require, silenced
+from carl_taichi.viewer.scene import Picture
+from carl_taichi.viewer.shapes import Array
+
+HELD_KEYS = (*"wasdqex ", "Shift", "Up", "Down", "Left", "Right", "LMB", "RMB")
+FRAMES_A_SECOND = 60
+
+_described = importlib.import_module("taichi.ui.utils").get_field_info  # `ti.ui` hides its submodules
+
+
+@dataclass(frozen=True)
+class Input:
+    """What the user did since the last picture. A key that was tapped in between counts as held."""
+
+    pressed: tuple[str, ...] = ()
+    held: frozenset[str] = frozenset()
+    cursor: tuple[float, float] = (0.0, 0.0)  # pixels
+
+
+class Screen:
+    def __init__(self, size: tuple[int, int], *, visible: bool, frame_limit: int = FRAMES_A_SECOND) -> None:
+        require(display=visible)
+        runtime.start(runtime.running_device() or "cpu")
+        try:
+            with silenced():
+                self._window = ti.ui.Window("carl-taichi", size, show_window=visible, fps_limit=frame_limit)
+        except RuntimeError as error:
+            raise OSError(f"the Vulkan driver could not make a window: {error}") from error
+        self._canvas, self._scene, self._camera = self._window.get_canvas(), self._window.get_scene(), ti.ui.Camera()
+        self._canvas.set_background_color(NIGHT)
+        # It never moves: the bodies come as the lens sees them.
+        self._camera.position(0, 0, 0)
+        self._camera.lookat(0, 0, -1)
+        self._camera.up(0, 1, 0)
+        self._camera.z_near(NEAR)
+        self._camera.z_far(FAR)
+        self._in_use: list[Array] = []  # GGUI is given only their addresses
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self._window.running)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        width, height = self._window.get_window_shape()
+        return max(width, 1), max(height, 1)
+
+    def read_input(self) -> Input:
+        pressed = tuple(event.key for event in self._window.get_events(ti.ui.PRESS))
+        self._window.get_events(ti.ui.RELEASE)  # they would pile up
+        held = frozenset(key for key in HELD_KEYS if key in pressed or self._window.is_pressed(key))
+        (x, y), (width, height) = self._window.get_cursor_pos(), self.size
+        return Input(pressed, held, (x * width, (1 - y) * height))
+
+    def show(self, picture: Picture) -> None:
+        self._draw(picture)
+        self._window.show()
+
+    def capture(self, picture: Picture, oversampling: int = 1) -> NDArray[np.uint8]:
+        """As (height, width, 3), with each square of `oversampling` pixels averaged."""
+        self._draw(picture)
+        columns = self._window.get_image_buffer_as_numpy()
+        offsets = range(oversampling)
+        total = sum(columns[x::oversampling, y::oversampling] for x in offsets for y in offsets)
+        pixels: Array = np.asarray(total * np.float32(255 / oversampling**2) + 0.5).astype(np.uint8)
+        return np.ascontiguousarray(pixels.transpose(1, 0, 2)[::-1, :, :3])
+
+    def _draw(self, picture: Picture) -> None:
+        self._in_use.clear()
+        width, height = picture.lens.size
+        self._draw_flat(picture.backdrop, width, height)
+        self._camera.fov(math.degrees(picture.lens.field_of_view))
+        self._scene.set_camera(self._camera)
+        self._scene.ambient_light((1, 1, 1))
+        if count := 3 * len(picture.bodies):
+            vertices = self._vertices(picture.bodies, (1, 1, -1), (0, 0, 0))
+            self._scene.scene.mesh(vertices, True, _described(None), WHITE, True, count, 0, count, 0, False)
+        self._canvas.scene(self._scene)
+        self._draw_flat(picture.hud.triangles(), width, height)
+
+    def _draw_flat(self, triangles: Array, width: int, height: int) -> None:
+        """On a software driver these cost less than half as much a pixel as the scene's."""
+        if len(triangles):
+            vertices = self._vertices(triangles, (1 / width, -1 / height, 0), (0, 1, 0))
+            self._canvas.canvas.triangles(vertices, _described(None), True, WHITE)
+
+    def _vertices(self, triangles: Array, scale: tuple[float, ...], offset: tuple[float, ...]) -> Any:
+        """In GGUI's layout: position, normal, texture coordinates, colour."""
+        layout = np.zeros((7, 12), np.float32)
+        layout[:3, :3], layout[3:, 8:] = np.diag(scale), np.eye(4)
+        vertices = triangles.reshape(-1, 7).astype(np.float32, copy=False) @ layout
+        vertices += np.array((*offset, 0, 0, 1, 0, 0, 0, 0, 0, 0), np.float32)
+        self._in_use.append(vertices)
+        return _described(vertices)
+
+    def close(self) -> None:
+        # On its way out GGUI writes `imgui.ini` into the working folder.
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            self._window.destroy()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,154 @@
+"""Everything that stands still: the arena's own triangles, its floor, and the stands round it.
+
+All of it is painted behind the bodies, so no wall ever hides the play, and whatever faces away is left out.
+"""
+
+import numpy as np
+
+from carl_taichi.config.constants import CEILING_Z, END_WALL_Y, SIDE_WALL_X
+from carl_taichi.meshes.arena import Arena
+from carl_taichi.meshes.soccar import FLOOR_RADIUS, GOAL_HALF_WIDTH, GOAL_HEIGHT
+from carl_taichi.viewer import pitch
+from carl_taichi.viewer.lens import Lens
+from carl_taichi.viewer.palette import BLUE, GREY, NIGHT, ORANGE, WHITE, colour_of_half, mix
+from carl_taichi.viewer.shapes import RGB, UP, XYZ, Array, across, circle, clip, contour, painted, sheet, unit
+
+RIM_Z = FLOOR_RADIUS + 14  # uu; the walls are solid below, and glass above
+CEILING_CURVE_Z = CEILING_Z - 512
+PANE_WIDTH, NET_MESH = 1024.0, 179.0
+GOAL_BEGINS_Y = END_WALL_Y + 10
+SPECTATORS = 2600
+# The stands' profile, as (distance from the walls, height), and which of its steps are lit boards
+STAND_PROFILE = ((450, 0), (450, 300), (450, 345), (2300, 1350), (2300, 1620), (2300, 1680), (4300, 3200), (4300, 3290))
+BOARDS, TERRACES = (1, 4, 6), (2, 5)
+
+
+class _OneSided:
+    """Triangles or lines, each of which shows only from the side to which its normal points."""
+
+    def __init__(self, shapes: Array, normals: Array) -> None:
+        self._shapes, self._normals = shapes.astype(np.float32), normals.astype(np.float32)
+        self._centres = self._shapes[..., XYZ].mean(axis=1)
+        self._offsets = (self._centres * self._normals).sum(axis=1)
+
+    def facing(self, lens: Lens, *, far_first: bool = False) -> Array:
+        shown = np.flatnonzero(self._normals @ lens.eye > self._offsets)
+        if far_first:
+            shown = shown[np.argsort(self._centres[shown] @ -lens.axes[2])]
+        return self._shapes[shown]
+
+
+class Stadium:
+    def __init__(self, arena: Arena) -> None:
+        mesh = np.concatenate([part.corners for part in arena.parts])
+        mesh = mesh[np.linalg.norm(across(mesh), axis=1) > 1e-3]
+        if (across(mesh) * (RIM_Z * UP - mesh[:, 0])).sum() < 0:  # the physics takes either winding
+            mesh = mesh[:, ::-1]
+        outline = pitch.footprint(mesh)
+        mesh = clip(mesh, mesh[..., 2] + 0.01)
+        centres = np.abs(mesh.mean(axis=1))
+        in_goal = (centres[:, 1] > GOAL_BEGINS_Y) & (centres[:, 0] < GOAL_HALF_WIDTH + 32)
+        in_goal &= np.abs(outline[:, 1]).max() < GOAL_BEGINS_Y + 64  # a longer arena has no net there
+        walls, goals = np.concatenate([mesh[~in_goal], _side_walls(outline)]), mesh[in_goal]
+
+        self._floor = np.concatenate([pitch.floor(outline), pitch.goal_floors()])
+        self._stands, self._solid = _stands(outline), _solid_parts(walls, goals)
+        self._lattice, self._rim, self._goal_frames = _lattice(walls, goals), _rim(walls), _goal_frames(mesh)
+
+    def backdrop(self, lens: Lens, line_width: float) -> Array:
+        """Triangles in pixels, in the order in which to paint them."""
+        surfaces = [self._stands.facing(lens), self._floor, self._solid.facing(lens, far_first=True)]
+        return np.concatenate(
+            [
+                lens.triangles(np.concatenate(surfaces)),
+                lens.lines(self._lattice.facing(lens), line_width),
+                lens.lines(self._rim, 2 * line_width),
+                lens.lines(self._goal_frames, 3.5 * line_width),
+            ]
+        )
+
+
+def _team_tint(y: Array) -> Array:
+    """Each team's colour, meeting in grey at the halfway line."""
+    return mix(GREY, colour_of_half(y), np.minimum(np.abs(y) / 500, 1))
+
+
+def _side_walls(outline: Array) -> Array:
+    """The two planes, as far as the arena runs along them."""
+    walls = [np.zeros((0, 3, 3))]
+    for side in (-1, 1):
+        if len(along := outline[side * outline[:, 0] > SIDE_WALL_X - 1, 1]):
+            stations = np.linspace(along.min(), along.max(), 9)[::-side]
+            grid = [[(side * SIDE_WALL_X, y, z) for y in stations] for z in (FLOOR_RADIUS, CEILING_CURVE_Z)]
+            walls.append(sheet(np.array(grid)))
+    return np.concatenate(walls)
+
+
+def _solid_parts(walls: Array, goals: Array) -> _OneSided:
+    """The ramps, anything higher on which a car could park, and the inside of the goals."""
+    level = unit(across(walls))[:, 2] > 0.3
+    ramps = np.concatenate([walls[level], clip(walls[~level], RIM_Z - walls[~level][..., 2])])
+    height = np.minimum(ramps[..., 2] / RIM_Z, 1)
+    ramp_colours = mix((0.13, 0.17, 0.21), _team_tint(ramps[..., 1]), 0.06 + 0.42 * height**0.8)
+    depth = np.minimum((np.abs(goals[..., 1]) - END_WALL_Y) / 900, 1)
+    goal_colours = mix(NIGHT, colour_of_half(goals[..., 1]), 0.38 - 0.2 * depth)
+    triangles = np.concatenate([painted(ramps, ramp_colours), painted(goals, goal_colours)])
+    return _OneSided(triangles, across(triangles))
+
+
+def _contours(triangles: Array, axis: int, levels: Array) -> Array:
+    """Lines on the triangles, each point followed by the normal there."""
+    normals = np.broadcast_to(unit(across(triangles))[:, None], triangles.shape)
+    both = np.concatenate([triangles, normals], axis=-1)
+    lines = np.concatenate([contour(both, both[..., axis] - level) for level in levels])
+    return lines[np.abs(lines[:, 0, 3 + axis]) < 0.8]  # a surface that nearly lies in the cut would give a stray line
+
+
+def _lattice(walls: Array, goals: Array) -> _OneSided:
+    """The glass's frames, and the nets."""
+    glass = clip(walls, walls[..., 2] - RIM_Z)
+    panes, meshes = PANE_WIDTH * np.arange(-20, 21) + 0.5, NET_MESH * np.arange(-4, 5) + 0.5
+    uprights = [_contours(glass, 0, panes), _contours(glass, 1, panes)]
+    frames = np.concatenate([*uprights, _contours(glass, 2, np.array([900, CEILING_CURVE_Z - 1, CEILING_Z - 8]))])
+    depths = END_WALL_Y + NET_MESH * np.arange(1, 5)
+    nets = [_contours(goals, 0, meshes), _contours(goals, 1, np.r_[depths, -depths]), _contours(goals, 2, meshes[5:])]
+    lines = np.concatenate([frames, *nets])
+    brightness = np.where(np.arange(len(lines))[:, None] < len(frames), 0.62 - 0.36 * lines[..., 2] / CEILING_Z, 0.72)
+    return _OneSided(painted(lines[..., XYZ], mix(NIGHT, _team_tint(lines[..., 1]), brightness)), lines[:, 0, 3:])
+
+
+def _rim(walls: Array) -> Array:
+    lines = contour(walls, walls[..., 2] - RIM_Z)
+    return painted(lines, mix(_team_tint(lines[..., 1]), WHITE, 0.15))
+
+
+def _goal_frames(mesh: Array) -> Array:
+    lines = contour(mesh, np.abs(mesh[..., 1]) - GOAL_BEGINS_Y)
+    reach = np.abs(lines).max(axis=1)
+    lines = lines[(reach[:, 0] < GOAL_HALF_WIDTH + 32) & (reach[:, 2] < GOAL_HEIGHT + 32) & (reach[:, 2] > 1)]
+    return painted(lines, mix(colour_of_half(lines[..., 1]), WHITE, 0.45))
+
+
+def _stands(outline: Array) -> _OneSided:
+    """A bowl in the shape of a rounded rectangle, with a crowd."""
+    round_about = circle(1, 40)
+    squarish = np.sign(round_about) * np.abs(round_about) ** 0.42
+    low, high = outline.min(axis=0), outline.max(axis=0)
+    centre, half = np.append((low + high) / 2, 0), np.append((high - low) / 2 + (0, 700), 0)
+    grid = np.array([centre + squarish * (half + distance) + height * UP for distance, height in STAND_PROFILE])
+    pieces, inward = [], unit(np.cross(UP, np.diff(grid[0], axis=0)))
+    normals = [np.repeat(inward, 2, axis=0)] * (len(grid) - 1)
+    for step in range(len(grid) - 1):
+        points = sheet(grid[step : step + 2])
+        glow = 0.55 if step in BOARDS else 0.07 if step in TERRACES else 0.02
+        pieces.append(painted(points, mix((0.06, 0.075, 0.125), _team_tint(points[..., 1]), glow)))
+
+    draws = np.random.default_rng(0)
+    terrace, bay = draws.choice(TERRACES, SPECTATORS), draws.integers(0, len(inward), SPECTATORS)
+    along, row = draws.random((SPECTATORS, 1)), draws.integers(1, 12, (SPECTATORS, 1)) / 12.5
+    front, back = (grid[level, bay] * (1 - along) + grid[level, bay + 1] * along for level in (terrace, terrace + 1))
+    seats, sideways = front + row * (back - front), 26 * np.cross(inward[bay], UP)
+    shirts = np.array([BLUE, WHITE, ORANGE])[np.digitize(seats[:, 1] + draws.normal(0, 2500, SPECTATORS), (-900, 900))]
+    crowd = painted(np.stack([seats - sideways, seats + sideways, seats + 58 * UP], axis=1), NIGHT)
+    crowd[..., RGB] = mix((0.1, 0.12, 0.18), shirts, draws.uniform(0.1, 0.5, SPECTATORS))[:, None]
+    return _OneSided(np.concatenate([*pieces, crowd]), np.concatenate([*normals, inward[bay]]))
