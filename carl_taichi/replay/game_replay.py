@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from carl_taichi.config import constants
 from carl_taichi.config.bodies import CAR_BODIES
-from carl_taichi.meshes.soccar import soccar
+from carl_taichi.meshes.soccar import CORNER_WALL, GOAL_HALF_WIDTH, GOAL_HEIGHT, soccar
 from carl_taichi.replay.frames import Frames, blank_frames
 from carl_taichi.replay.recording import MAX_PLAYERS_A_TEAM, Recording
 
@@ -23,7 +23,7 @@ SPIN_UNITS_PER_RAD_S = 100
 FULL_BYTE, CENTRED_BYTE = 255, 128  # boost runs from 0 to the first, and the controls rest at the second
 LONGEST_FRAME_SECONDS = 1.0  # a longer gap is where the game left out a goal's own replay
 SUPERSONIC_SPEED = 2200.0  # uu/s
-GROUNDED_BELOW_Z = 25.0  # uu; a replay does not say what the wheels touch
+GROUNDED_WITHIN = 25.0  # uu of the floor or a flat wall; a replay does not say what the wheels touch
 TELEPORT_DISTANCE = 1000.0  # uu between frames
 
 Decoded = dict[str, Any]
@@ -79,6 +79,7 @@ def recording_from_decoded(decoded: Decoded) -> Recording:
         "n_blue": len(teams[0]),
         "n_orange": len(teams[1]),
         "car_bodies": [family if (family := families.get(str(key))) in CAR_BODIES else "octane" for key in keys],
+        "source": "game",
         "max_ticks": constants.REGULATION_TICKS,
         "player_names": [str(samples[max(samples)].get("player_name") or "?") for _, samples in players],
     }
@@ -140,7 +141,15 @@ def _fill_car(frames: Frames, car: int, samples: dict[int, Decoded]) -> None:
     frames["car_controls"][:, car] = each(_controls)
     frames["car_demoed"][:, car] = ~np.isin(np.arange(len(latest)), list(samples))
     frames["car_is_supersonic"][:, car] = np.linalg.norm(frames["car_velocity"][:, car], axis=1) >= SUPERSONIC_SPEED
-    frames["car_on_ground"][:, car] = frames["car_position"][:, car, 2] < GROUNDED_BELOW_Z
+    frames["car_on_ground"][:, car] = _clearance(frames["car_position"][:, car]) < GROUNDED_WITHIN
+
+
+def _clearance(positions: NDArray[Any]) -> NDArray[Any]:
+    x, y, z = np.abs(positions).T
+    end_wall = np.where((x < GOAL_HALF_WIDTH) & (z < GOAL_HEIGHT), np.inf, constants.END_WALL_Y - y)
+    return np.min(
+        [z, constants.CEILING_Z - z, constants.SIDE_WALL_X - x, end_wall, (CORNER_WALL - x - y) / 2**0.5], axis=0
+    )
 
 
 def _controls(sample: Decoded) -> list[float]:

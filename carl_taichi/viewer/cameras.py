@@ -13,6 +13,7 @@ GANTRY_X, GANTRY_Z = -7400.0, 2900.0  # uu; from this side blue's goal is on the
 NARROWEST_VIEW, WIDEST_VIEW = math.radians(19), math.radians(60)
 ORBIT_VIEW, CAR_VIEW = math.radians(42), math.radians(64)
 CAR_DISTANCE, CAR_HEIGHT = 290.0, 115.0  # uu behind and above
+CAR_LAG_SECONDS = 0.45
 LOWEST_EYE_Z = 28.0
 FRAMING_MARGIN = np.array([750.0, 420.0])  # uu beside and above whatever the broadcast keeps in view
 
@@ -27,8 +28,8 @@ class Orbit:
 
     yaw: float = math.radians(28)
     pitch: float = math.radians(33)
-    distance: float = 13_800.0
-    centre: Array = field(default_factory=lambda: np.array([0.0, -350.0, 0.0]))
+    distance: float = 13_000.0
+    centre: Array = field(default_factory=lambda: np.array([-700.0, -700.0, 0.0]))
 
     def turn(self, yaw: float, pitch: float) -> None:
         self.yaw, self.pitch = self.yaw + yaw, min(max(self.pitch + pitch, 0.03), math.pi / 2 - 0.01)
@@ -70,11 +71,11 @@ def broadcast(track: Track, now: Instant, size: tuple[int, int]) -> Lens:
 
 def chase(track: Track, now: Instant, car: int, size: tuple[int, int]) -> Lens:
     """Behind the car. In the air it follows the velocity, as the game does, so that a flip does not spin the view."""
-    forward, up, velocity, grounded = (
-        track.past(f"car_{name}", now.time, 0.45 * _AGES)[:, car] for name in ("forward", "up", "velocity", "on_ground")
+    forward, velocity, grounded = (
+        track.past(f"car_{name}", now.time, CAR_LAG_SECONDS * _AGES)[:, car]
+        for name in ("forward", "velocity", "on_ground")
     )
-    grounded = grounded[:, None]
-    surface = unit(_smoothed(grounded * up + (1 - grounded) * UP))
+    grounded, surface = grounded[:, None], _surface(track, now, car)
     flying = unit((velocity + 150 * forward) * _LEVEL)
     heading = unit(_smoothed(grounded * forward + (1 - grounded) * flying) + 1e-4 * _LEVEL)
     position = now["car_position"][car]
@@ -88,10 +89,21 @@ def ball_cam(track: Track, now: Instant, car: int, size: tuple[int, int]) -> Len
     way = _smoothed(unit(balls - cars[:, car]))
     yaw, climb = math.atan2(way[1], way[0]), math.atan2(way[2], math.hypot(way[0], way[1]))
     position = now["car_position"][car]
-    eye = _above_floor(position - CAR_DISTANCE * _direction(yaw, 0.55 * climb) + CAR_HEIGHT * UP)
+    behind, off_wall = -CAR_DISTANCE * _direction(yaw, 0.55 * climb), _surface(track, now, car) * _LEVEL
+    # From behind a wall, the car's underside would hide the ball.
+    eye = _above_floor(position + behind + CAR_HEIGHT * UP + off_wall * max(CAR_HEIGHT - behind @ off_wall, 0))
+    # It then looks between the two, so as to hold both.
+    between = unit(unit(position - eye) + unit(position + 600 * _direction(yaw, 0) - eye))
+    yaw = math.atan2(between[1], between[0])
     to_ball, to_car = (math.asin(0.999 * unit(point - eye)[2]) for point in (now["ball_position"], position))
-    pitch = min(to_ball - 0.05, to_car + 0.36 * CAR_VIEW)
+    pitch = min(max(to_ball - 0.05, to_car - 0.25 * CAR_VIEW), to_car + 0.3 * CAR_VIEW)
     return Lens(eye, eye + _direction(yaw, pitch), CAR_VIEW, size)
+
+
+def _surface(track: Track, now: Instant, car: int) -> Array:
+    """The normal of what the car has lately driven on, and straight up for a flight."""
+    up, grounded = (track.past(name, now.time, CAR_LAG_SECONDS * _AGES)[:, car] for name in ("car_up", "car_on_ground"))
+    return unit(_smoothed(grounded[:, None] * (up - UP) + UP))
 
 
 def _above_floor(eye: Array) -> Array:

@@ -46,8 +46,9 @@ class DrivingPlayer(Player):
         self._capture, self._steps = Capture(env, chosen_matches("matches", None, env)), 0
         self._controls = torch.zeros((1, env.n_cars, 8))
         self._step(Input())
-        names = ["you", *Track(frames := self._capture.take()[0], settings_of(env)).names[1:]]
-        super().__init__({0: Track(frames, settings_of(env) | {"player_names": names})}, view)
+        track = Track(self._capture.take()[0], settings_of(env))
+        track.names[0] = track.tags[0] = "you"
+        super().__init__({0: track}, view)
 
     def _step(self, user: Input) -> None:
         if self._steps % STEPS_PER_DECISION == 0:

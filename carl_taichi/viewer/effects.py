@@ -25,6 +25,7 @@ from carl_taichi.viewer.shapes import (
 
 TRAIL_AGES = np.linspace(0, 1, 12)  # as shares of a trail's duration
 SHARDS = 90
+TILE_RADIUS, GLOW_RADIUS = 36.0, 250.0  # uu
 _FLOOR = np.array([1.0, 1.0, 0.0])
 _SHADOW = np.concatenate(
     [
@@ -32,7 +33,7 @@ _SHADOW = np.concatenate(
         sheet([painted(circle(0.68, 12), NIGHT), painted(circle(1.15, 12), NIGHT, 0)]),
     ]
 )
-_MARKER = painted(segments(circle(1, 24)), WHITE)
+_MARKER = painted(segments(circle(1, 32)), WHITE)
 
 
 def shadow(centre: Array, axes: Array, strength: float) -> Array:
@@ -52,6 +53,26 @@ def car_shadow(centre: Array, axes: Array, on_ground: bool) -> Array:
     return shadow(centre * _FLOOR, level * radii, 0.55 / (1 + abs(centre[2]) / 600))
 
 
+@functools.cache
+def _tiles() -> tuple[Array, Array, Array]:
+    """A honeycomb's repeat, the centres of enough of it, and one cell's triangles."""
+    repeat = TILE_RADIUS * np.array([3.0, 3**0.5, 1.0])
+    cells = np.array([(x + half, y + half, 0) for x in range(-4, 4) for y in range(-6, 6) for half in (0, 0.5)])
+    corners = circle(0.9 * TILE_RADIUS, 6)
+    return repeat, cells * repeat, fan(corners[0], corners[1:-1])
+
+
+def wall_glow(foot: Array, normal: Array, colour: ArrayLike, strength: float) -> Array:
+    """The glass lights up under a car, in cells that stay where they are as it passes."""
+    level = unit(np.cross(UP, normal) + np.array([1e-3, 0, 0]))
+    axes = np.array([level, np.cross(normal, level), normal])
+    repeat, centres, cell = _tiles()
+    centres = centres - axes @ foot % repeat * _FLOOR
+    opacity = 0.42 * strength * (1 - np.linalg.norm(centres, axis=1) / GLOW_RADIUS)
+    cells = painted(centres[opacity > 0, None, None] + cell, colour, opacity[opacity > 0, None, None])
+    return moved(cells.reshape(-1, 3, 7), foot - 2 * normal, axes)
+
+
 def ball_marker(position: Array) -> Array:
     """Lines: a ring on the floor under the ball, one inside it that closes as the ball rises, and a plumb line."""
     foot, outer = position * _FLOOR, 1.35 * BALL_RADIUS
@@ -63,14 +84,14 @@ def ball_marker(position: Array) -> Array:
 @functools.cache
 def _flame() -> Array:
     """Of length 1 along -x: a bright core, inside a wider plume that fades."""
-    ring, back = circle(1, 8)[:, [2, 0, 1]], np.array([-1.0, 0, 0])
+    ring, back = circle(1, 10)[:, [2, 0, 1]], np.array([-1.0, 0, 0])
     core = [
         painted(4 * ring, WHITE),
         painted(7 * ring + 0.14 * back, FLAME_CORE),
         painted(0 * ring + 0.6 * back, BOOST),
     ]
-    plume = [painted(6 * ring, BOOST, 0.6), painted(14 * ring + 0.25 * back, ORANGE, 0.6)]
-    return np.concatenate([sheet(core), sheet([*plume, painted(2 * ring + back, ORANGE, 0.1)])])
+    plume = [painted(6 * ring, BOOST, 0.5), painted(13 * ring + 0.25 * back, ORANGE, 0.4)]
+    return np.concatenate([sheet(core), sheet([*plume, painted(2 * ring + back, ORANGE, 0)])])
 
 
 def flame(nozzle: Array, axes: Array, time: float) -> Array:
@@ -100,11 +121,14 @@ def explosion(centre: Array, colour: ArrayLike, radius: float, progress: float, 
     """Shards, a flash and a shock wave. `progress` runs from 0 to 1."""
     flights, corners, heat = _shards()
     reach, left = radius * (1 - (1 - progress) ** 3), max(1 - progress, 0)
-    shards = painted(centre + reach * flights + 0.035 * radius * left * corners, mix(colour, FLAME_CORE, heat))
+    places = centre + reach * flights
+    # Near the camera they shrink, or one would fill the view.
+    sizes = left * np.minimum(0.035 * radius, 0.014 * np.linalg.norm(places - lens.eye, axis=-1, keepdims=True))
+    shards = painted(places + sizes * corners, mix(colour, FLAME_CORE, heat))
     shards[..., 2] = np.abs(shards[..., 2])  # off the floor
-    ring = circle(reach, 24) @ lens.axes
+    ring = circle(reach, 36) @ lens.axes
     flash = fan(painted(centre, FLAME_CORE, left**2), painted(centre + 0.6 * ring, colour, 0))
-    wave = sheet([painted(centre + 0.82 * ring, colour, 0), painted(centre + ring, colour, 0.7 * left**2)])
+    wave = sheet([painted(centre + 0.9 * ring, colour, 0), painted(centre + ring, colour, 0.5 * left**2)])
     return np.concatenate([shards, flash, wave])
 
 
@@ -116,7 +140,7 @@ class Pads:
         sizes = np.where(np.arange(NUM_BOOST_PADS) < NUM_BIG_PADS, 135.0, 62.0)
 
         def plates(colour: ArrayLike) -> Array:
-            base, lamp = painted(fan((0, 0, 0), circle(1, 10)), (0.11, 0.17, 0.16)), fan((0, 0, 0), circle(0.56, 10))
+            base, lamp = painted(fan((0, 0, 0), circle(1, 14)), (0.11, 0.17, 0.16)), fan((0, 0, 0), circle(0.56, 14))
             plate = np.concatenate([base, painted(lamp, colour)])
             return np.array([moved(plate, centres[pad] * _FLOOR, size * np.eye(3)) for pad, size in enumerate(sizes)])
 

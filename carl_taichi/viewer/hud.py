@@ -18,7 +18,7 @@ Keys = Sequence[tuple[str, str]]  # each key, and what it does
 
 MARGIN, SMALL = 12, 9
 CARD_WIDTH, CARD_HEIGHT = 236, 52
-NARROWEST_WITH_CARDS = 740
+NARROWEST_WITH_CARDS = 900
 TIMELINE_HEIGHT, KEY_ROW_HEIGHT = 30, 16
 LONGEST_NAME = 14
 AXIS_LETTERS, BUTTON_LETTERS = "TSPYR", "JBH"  # throttle, steer, pitch, yaw, roll; jump, boost, handbrake
@@ -115,14 +115,13 @@ class Hud:
             if car != followed and (pixel := lens.pixel(now["car_position"][car] + 75 * UP)):
                 x, y = round(pixel[0] / self.scale), round(pixel[1] / self.scale)
                 if 0 < x < self.width and 0 < y < self.height:
-                    self._tag(track.names[car][:LONGEST_NAME], x, y - 4, team_colour(track, car))
+                    self._tag(track.tags[car][:LONGEST_NAME], x, y - 4, team_colour(track, car))
 
     def _tag(self, name: str, x: float, y: float, colour: Colour) -> None:
-        half = self._text_width(name, SMALL) / 2 + 4
-        self._box(x - half, y - 20, 2 * half, 15, PANEL)
-        pointer = np.array([[(x - 5, y - 5, 0), (x + 5, y - 5, 0), (x, y + 1, 0)]])
+        half = self._text_width(name, SMALL) / 2 + 5
+        self._box(x - half, y - 20, 2 * half, 15, colour)
+        pointer = np.array([[(x - 4, y - 6, 0), (x + 4, y - 6, 0), (x, y - 1, 0)]])
         self._pieces.append(painted(pointer * self.scale, colour))
-        self._box(x - half, y - 6, 2 * half, 2, colour)
         self._text(name, x, y - 17, SMALL, WHITE, 0.5)
 
     def keys(self, keys: Keys) -> None:

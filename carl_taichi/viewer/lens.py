@@ -7,6 +7,7 @@ import numpy as np
 from carl_taichi.viewer.shapes import UP, XYZ, Array, clip, unit
 
 NEAR, FAR = 12.0, 400_000.0  # uu
+POINTS_AT_A_TIME = 16_384  # for more, BLAS starts threads that spin on the cores that a software driver needs
 
 
 class Lens:
@@ -25,7 +26,9 @@ class Lens:
         """With each point as right, up and depth."""
         result = shape.astype(np.float32)
         flat = result.reshape(-1, shape.shape[-1])
-        flat[:, XYZ] = (flat[:, XYZ] - self.eye) @ self.axes.T
+        for first in range(0, len(flat), POINTS_AT_A_TIME):
+            points = flat[first : first + POINTS_AT_A_TIME, XYZ]
+            points[:] = (points - self.eye) @ self.axes.T
         return flat.reshape(shape.shape)
 
     def pixel(self, point: Array) -> tuple[float, float] | None:

@@ -67,7 +67,7 @@ def lit(model: Array, lens: Lens) -> Array:
     normals = points[:, NORMAL]
     sun, fill = np.maximum(normals @ SUN, 0), np.maximum(normals @ -lens.axes[2], 0)
     shine = 0.22 * np.maximum(normals @ unit(SUN - lens.axes[2]), 0) ** 16
-    light = np.where(np.einsum("ij,ij->i", normals, normals) > 0, 0.36 + 0.46 * sun + 0.28 * fill, 1)
+    light = np.where(np.einsum("ij,ij->i", normals, normals) > 0, 0.46 + 0.36 * sun + 0.32 * fill, 1)
     points[:, RGB] = points[:, RGB] * light[:, None] + shine[:, None]
     return points[:, :7].reshape(-1, 3, 7)
 

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Colour = tuple[float, float, float]
 
-BLUE, ORANGE = (0.10, 0.46, 1.0), (1.0, 0.48, 0.06)
+BLUE, ORANGE = (0.10, 0.46, 1.0), (1.0, 0.50, 0.08)
 WHITE, GREY, DIM = (0.95, 0.97, 1.0), (0.60, 0.66, 0.76), (0.22, 0.26, 0.35)
 NIGHT, PANEL = (0.03, 0.045, 0.09), (0.05, 0.065, 0.11)
 GRASS = (0.13, 0.36, 0.19)

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from carl_taichi.config.constants import BALL_RADIUS, CAR_MAX_SPEED
+from carl_taichi.config.constants import BALL_RADIUS, CAR_MAX_SPEED, KICKOFF_Z
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.viewer import cameras, effects, models
 from carl_taichi.viewer.hud import Hud, team_colour
 from carl_taichi.viewer.lens import Lens
 from carl_taichi.viewer.options import DEFAULT_SIZE
-from carl_taichi.viewer.palette import BLUE, ORANGE, WHITE, Colour, mix
+from carl_taichi.viewer.palette import BLUE, ORANGE, WHITE, Colour, colour_of_half, mix
 from carl_taichi.viewer.shapes import NO_TRIANGLES, Array, rotation_matrices
-from carl_taichi.viewer.stadium import Stadium
+from carl_taichi.viewer.stadium import RIM_Z, Stadium
 from carl_taichi.viewer.track import GOAL_HOLD_SECONDS, Instant, Track
 
 if TYPE_CHECKING:
@@ -118,8 +118,8 @@ def _lights_and_shadows(track: Track, now: Instant, lens: Lens) -> list[Array]:
     )
     for car in np.flatnonzero(~now["car_demoed"]).tolist():
         position, axes, body = now["car_position"][car], now["car_axes"][car], track.bodies[car]
-        shadows.append(
-            effects.car_shadow(position + body.box_centre[0] * axes[0], axes, bool(now["car_on_ground"][car]))
+        shadows += _marks_under_car(
+            position + body.box_centre[0] * axes[0], axes, bool(now["car_on_ground"][car]), lens
         )
         nozzle = models.exhaust(body) @ axes
         if now["car_is_boosting"][car]:
@@ -130,6 +130,16 @@ def _lights_and_shadows(track: Track, now: Instant, lens: Lens) -> list[Array]:
     path = track.past("ball_position", now.time, BALL_TRAIL_SECONDS * effects.TRAIL_AGES)
     pace = np.clip(np.linalg.norm(now["ball_velocity"]) / CAR_MAX_SPEED - 0.3, 0, 0.6)
     return [*shadows, *flames, *trails, effects.trail(path, np.full(len(path), pace), WHITE, 0.8 * BALL_RADIUS, lens)]
+
+
+def _marks_under_car(centre: Array, axes: Array, on_ground: bool, lens: Lens) -> list[Array]:
+    from_above = not on_ground or (lens.eye - centre) @ axes[2] > -KICKOFF_Z  # or else through the glass
+    marks = [effects.car_shadow(centre, axes, on_ground)] if from_above else []
+    if on_ground and centre[2] > RIM_Z and axes[2, 2] < 0.3:
+        strength = min((centre[2] - RIM_Z) / 200, 1) * (1.0 if from_above else 0.6)
+        glass = mix(colour_of_half(centre[1]), WHITE, 0.35)
+        marks.insert(0, effects.wall_glow(centre - KICKOFF_Z * axes[2], axes[2], glass, strength))
+    return marks
 
 
 def _explosions(track: Track, now: Instant, lens: Lens) -> list[Array]:

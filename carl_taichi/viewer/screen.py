@@ -106,10 +106,11 @@ class Screen:
 
     def _vertices(self, triangles: Array, scale: tuple[float, ...], offset: tuple[float, ...]) -> Any:
         """In GGUI's layout: position, normal, texture coordinates, colour."""
-        layout = np.zeros((7, 12), np.float32)
-        layout[:3, :3], layout[3:, 8:] = np.diag(scale), np.eye(4)
-        vertices = triangles.reshape(-1, 7).astype(np.float32, copy=False) @ layout
-        vertices += np.array((*offset, 0, 0, 1, 0, 0, 0, 0, 0, 0), np.float32)
+        points = triangles.reshape(-1, 7)
+        vertices = np.empty((len(points), 12), np.float32)
+        vertices[:, 3:8], vertices[:, 8:] = 1, points[:, 3:]
+        for axis in range(3):
+            vertices[:, axis] = points[:, axis] * scale[axis] + offset[axis]
         self._in_use.append(vertices)
         return _described(vertices)
 

@@ -51,16 +51,18 @@ class Stadium:
         in_goal &= np.abs(outline[:, 1]).max() < GOAL_BEGINS_Y + 64  # a longer arena has no net there
         walls, goals = np.concatenate([mesh[~in_goal], _side_walls(outline)]), mesh[in_goal]
 
-        self._floor = np.concatenate([pitch.floor(outline), pitch.goal_floors()])
+        self._floor = np.concatenate([pitch.floor(outline, mesh), pitch.goal_floors()])
+        self._markings = pitch.markings(outline)
         self._stands, self._solid = _stands(outline), _solid_parts(walls, goals)
         self._lattice, self._rim, self._goal_frames = _lattice(walls, goals), _rim(walls), _goal_frames(mesh)
 
     def backdrop(self, lens: Lens, line_width: float) -> Array:
         """Triangles in pixels, in the order in which to paint them."""
-        surfaces = [self._stands.facing(lens), self._floor, self._solid.facing(lens, far_first=True)]
         return np.concatenate(
             [
-                lens.triangles(np.concatenate(surfaces)),
+                lens.triangles(np.concatenate([self._stands.facing(lens), self._floor])),
+                lens.lines(self._markings, line_width),
+                lens.triangles(self._solid.facing(lens, far_first=True)),
                 lens.lines(self._lattice.facing(lens), line_width),
                 lens.lines(self._rim, 2 * line_width),
                 lens.lines(self._goal_frames, 3.5 * line_width),
@@ -101,7 +103,8 @@ def _contours(triangles: Array, axis: int, levels: Array) -> Array:
     normals = np.broadcast_to(unit(across(triangles))[:, None], triangles.shape)
     both = np.concatenate([triangles, normals], axis=-1)
     lines = np.concatenate([contour(both, both[..., axis] - level) for level in levels])
-    return lines[np.abs(lines[:, 0, 3 + axis]) < 0.8]  # a surface that nearly lies in the cut would give a stray line
+    # A wall that nearly lies in the cut would give a stray line.
+    return lines if axis == 2 else lines[np.abs(lines[:, 0, 3 + axis]) < 0.8]
 
 
 def _lattice(walls: Array, goals: Array) -> _OneSided:

@@ -14,6 +14,7 @@ GOAL_HOLD_SECONDS = 1.6  # the restart after a goal is instant, and would leave 
 CUT_HOLD_SECONDS = 0.1
 LONGEST_CURVED_STEP_SECONDS = 0.3  # across a longer one, the velocities say little about the path
 LARGEST_VALUE = 1e6
+LARGEST_JITTER = 200.0  # uu; more is a car that was put somewhere else
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ class Track:
         self.bodies = [CAR_BODIES[name] for name in settings["car_bodies"]]
         numbered = [f"{'blue' if car < self.n_blue else 'orange'} {car}" for car in range(len(self.bodies))]
         self.names: list[str] = settings.get("player_names", numbered)
+        self.tags: list[str] = settings.get("player_names", [str(car) for car in range(len(self.bodies))])
+        if settings.get("source") == "game":
+            frames = frames | {f"{body}_position": _steadied(frames, body) for body in ("ball", "car")}
         start = _drawable(rows(frames, slice(1)))
         start |= {"shown_at": np.zeros(1), "ball_rotation": np.array([[0.0, 0.0, 0.0, 1.0]]), "cut": np.ones(1, bool)}
         start |= {"car_distance": np.zeros((1, len(self.bodies))), "goals": np.zeros((1, 2), int)}
@@ -114,6 +118,19 @@ def _drawable(frames: Frames) -> Frames:
     result["car_rotation"] = unit(result["car_rotation"])
     axes = rotation_matrices(result["car_rotation"])
     return result | {"car_forward": axes[..., 0, :], "car_up": axes[..., 2, :]}
+
+
+def _steadied(frames: Frames, body: str) -> Array:
+    """In a game's replay each pose is early or late by a different few ticks. This takes out the quick part of
+    how far the path strays from what its velocities say."""
+    positions, velocities = (np.nan_to_num(frames[f"{body}_{name}"]).astype(float) for name in ("position", "velocity"))
+    seconds = np.diff(frames["time"]).reshape(-1, *[1] * (positions.ndim - 1))
+    strays = np.diff(positions, axis=0) - (velocities[1:] + velocities[:-1]) / 2 * seconds
+    strays *= (np.linalg.norm(strays, axis=-1, keepdims=True) < LARGEST_JITTER) & (seconds > 0)
+    drift = np.concatenate([0 * positions[:1], strays.cumsum(axis=0)])
+    window = np.clip(np.arange(len(drift))[:, None] + np.arange(-3, 4), 0, len(drift) - 1)
+    slow = np.average(drift[window], axis=1, weights=(1, 2, 3, 4, 3, 2, 1))
+    return np.asarray(positions - drift + slow, np.float32)
 
 
 def _derived(last: Frames, new: Frames) -> Frames:
