@@ -14,7 +14,7 @@ CAR_REST_Z, BALL_REST_Z = 17.0, 93.15
 
 
 class Stage:
-    """Whatever a situation does not place waits inside the blue goal. Every argument may be one value or one a match."""
+    """Whatever a situation does not place waits at the blue goal. An argument is one value, or one a match."""
 
     def __init__(self, count: int, seconds: float, seed: Any) -> None:
         self.count, self.rng = count, np.random.default_rng(seed)
@@ -75,4 +75,4 @@ class Stage:
         for start in np.arange(0, len(self.controls) * TICKS_PER_STEP / PHYS_TICKS_PER_SECOND, 0.2):
             for name in names:
                 value = self.between(-1, 1)
-                self.hold(index, float(start), **{name: value > 0.2 if CONTROLS.index(name) >= FIRST_BUTTON else value})
+                self.hold(index, float(start), 1e3, **{name: value > 0.2 if CONTROLS.index(name) >= FIRST_BUTTON else value})

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from carl_taichi import __version__
-from carl_taichi.cli import bench, demo, doctor, view
+from carl_taichi.cli import arena, bench, demo, doctor, trust, view
 
 USER_ERROR, INTERRUPTED = 2, 130
 
@@ -20,7 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="carl-taichi", description="A batched Rocket League simulator for reinforcement learning.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (demo, view, doctor, bench):
+    for module in (demo, view, doctor, arena, bench, trust):
         module.add_to(commands)
     options = parser.parse_args(arguments)
     try:

@@ -7,6 +7,7 @@ from typing import Any
 from carl_taichi.cli import bench_viewer
 from carl_taichi.cli.common import (
     add_command,
+    add_group,
     add_simulation_options,
     count,
     hardware,
@@ -18,13 +19,16 @@ from carl_taichi.cli.common import (
 
 
 def add_to(commands: Any) -> None:
-    summary = "measure speed, beside a peer where one is installed"
-    benchmarks = commands.add_parser("bench", help=summary, description=summary).add_subparsers(
-        required=True, metavar="BENCHMARK"
-    )
+    benchmarks = add_group(commands, "bench", "measure speed, beside a peer where one is installed", "BENCHMARK")
     physics = add_command(benchmarks, "physics", "the physics alone, beside one core of RocketSim", run_physics)
     add_simulation_options(physics, matches=4096)
-    physics.add_argument("--rounds", type=count(1, 1000), default=5)
+    gradients = add_command(benchmarks, "gradients", "forward and backward, beside the forward alone", run_gradients)
+    add_simulation_options(gradients, matches=2048)
+    for parser in (physics, gradients):
+        parser.add_argument("--rounds", type=count(1, 1000), default=5)
+    mesh = add_command(benchmarks, "mesh", "fine meshes, beside the standard arena", run_mesh)
+    add_simulation_options(mesh, matches=1024)
+    mesh.add_argument("--triangles", type=count(10_000, 990_000), nargs="+", default=[50_000, 200_000, 800_000])
     bench_viewer.add_to(benchmarks)
 
 
@@ -72,3 +76,34 @@ def run_physics(options: argparse.Namespace) -> None:
         *([] if result["rows"][0]["ratio"] else [f"To run RocketSim beside it: {INSTALL_ROCKETSIM}"]),
     ]
     report(options, result, lines)
+
+
+def run_gradients(options: argparse.Namespace) -> None:
+    from carl_taichi.bench.gradients import measure_gradients
+    from carl_taichi.simulation import Simulation
+
+    result = measure_gradients(Simulation(**simulation_options(options)), options.rounds, progress("measuring"))
+    lines = (
+        f"forward and backward: {result['ticks_per_second']:,.0f} match-ticks a second, "
+        f"{result['cost_ratio']:.1f} times the cost of the forward alone",
+        f"saved state: {result['saved_bytes_per_match_tick']:,} bytes a match a tick",
+        f"first gradient, with any compiling: {result['first_gradient_seconds']:.0f} s",
+    )
+    report(options, result, lines)
+
+
+def run_mesh(options: argparse.Namespace) -> None:
+    from carl_taichi.bench.mesh import measure_meshes
+
+    rows = measure_meshes(options.triangles, progress("measuring"), **simulation_options(options))
+    cells = [
+        (
+            f"{row['triangles']:,}",
+            f"{row['load_seconds']:.1f}",
+            f"{row['scene_megabytes']:.0f}",
+            f"{row['speed_ratio']:.2f}",
+            str(row["dropped_contacts"]),
+        )
+        for row in rows
+    ]
+    report(options, {"rows": rows}, table(("triangles", "load s", "MB", "speed / standard", "dropped contacts"), cells))

@@ -16,6 +16,10 @@ def add_command(commands: Any, name: str, summary: str, run: Callable[[argparse.
     return parser
 
 
+def add_group(commands: Any, name: str, summary: str, member: str) -> Any:
+    return commands.add_parser(name, help=summary, description=summary).add_subparsers(required=True, metavar=member)
+
+
 def count(low: int, high: int) -> Callable[[str], int]:
     def whole_number(text: str) -> int:
         if not text.isdecimal() or not low <= int(text) <= high:
@@ -28,6 +32,10 @@ def count(low: int, high: int) -> Callable[[str], int]:
 def add_simulation_options(parser: argparse.ArgumentParser, matches: int) -> None:
     parser.add_argument("-n", "--matches", type=count(1, 1 << 18), default=matches, help="default: %(default)s")
     parser.add_argument("--team-size", type=count(1, 4), default=1, help="cars a team (default: 1)")
+    add_engine_options(parser)
+
+
+def add_engine_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
     parser.add_argument("--threads", type=count(1, 4096), help="CPU threads (default: all cores)")
     parser.add_argument("--arena", default="soccar", help="soccar (built in), rlgym, or a path")
@@ -35,15 +43,13 @@ def add_simulation_options(parser: argparse.ArgumentParser, matches: int) -> Non
 
 
 def simulation_options(options: argparse.Namespace) -> dict[str, Any]:
-    return {
-        "n_sim": options.matches,
-        "n_blue": options.team_size,
-        "n_orange": options.team_size,
-        "device": options.device,
-        "num_threads": options.threads,
-        "arena": options.arena,
-        "seed": options.seed,
-    }
+    return {"n_sim": options.matches, "n_blue": options.team_size, "n_orange": options.team_size} | engine_options(
+        options
+    )
+
+
+def engine_options(options: argparse.Namespace) -> dict[str, Any]:
+    return {"device": options.device, "num_threads": options.threads, "arena": options.arena, "seed": options.seed}
 
 
 def progress(label: str) -> Callable[[float], None]:

@@ -1,24 +1,46 @@
-"""Writing a file so that it appears whole or not at all."""
+"""Output files that appear whole or not at all."""
 
 import contextlib
 import os
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
+
+AnyPath = str | os.PathLike[str]
+
+
+def as_path(name: str, path: AnyPath) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"{name} must be a file's path, got {type(path).__name__}")
+    return Path(os.path.expanduser(path))
+
+
+def check_writable(path: Path) -> None:
+    """Raises now, and not after the work is done, if `replacing(path)` could not succeed."""
+    if path.is_dir():
+        raise ValueError(f"cannot write {path}: it is a folder")
+    if path.exists() and not path.is_file():
+        raise ValueError(f"cannot write {path}: it is not a plain file")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir():
+        raise ValueError(f"cannot write {path}: {folder} is not a folder")
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise ValueError(f"cannot write {path}: {folder} is read-only")
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Gives a path beside `path`, with the same suffix, which takes its place if the block ends well."""
-    if not path.parent.is_dir():
-        raise ValueError(f"{path} cannot be written: there is no folder {path.parent}")
-    if path.is_dir():
-        raise ValueError(f"{path} cannot be written: it is a folder")
-    temporary = path.with_name(f".{secrets.token_hex(4)}{path.suffix}")
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is complete. Missing folders are made."""
+    check_writable(path)
+    path = path.resolve()  # so that a link is written through
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{secrets.token_hex(6)}.partial")
     try:
-        yield temporary
-        with temporary.open("rb+") as file:
+        with partial.open("xb") as file:
+            yield file
+            file.flush()
             os.fsync(file.fileno())
-        temporary.replace(path)
+        partial.replace(path)
     finally:
-        temporary.unlink(missing_ok=True)
+        partial.unlink(missing_ok=True)

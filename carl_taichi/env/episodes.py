@@ -98,7 +98,7 @@ def conclude(
                     kick_off(match)
                 if faulted:  # the transition shows a kickoff too, so that nothing broken is ever packed
                     match.faults += 1
-                    match.truncated, match.faulted, match.episode_steps, match.episode_ticks = True, True, steps, ticks
+                    match.truncated, match.episode_steps, match.episode_ticks = True, steps, ticks
                 if moment == Moment.TRANSITION and (job != Job.RESET or restarts):
                     if not restarts:
                         _judge(match, marks[Mark.END_REQUESTED, index] != 0, max_ticks, overtime_ticks, no_touch_ticks)

@@ -32,7 +32,6 @@ class Match(View):
     overtime = Flag(MATCH)
     terminated = Flag(MATCH)
     truncated = Flag(MATCH)
-    faulted = Flag(MATCH)
 
     random_key = Integer(LASTING)
     random_draws = Integer(LASTING)

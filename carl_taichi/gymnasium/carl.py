@@ -74,6 +74,4 @@ class CARLTorchVectorEnv(SoccarVectorEnv):
         info: Info = {"reward": returns[done].tolist(), "length": self._steps.flatten()[done].tolist()}
         if info["length"]:
             info.update(final_obs=self._observation(Moment.TRANSITION, self.copy_outputs), _final_obs=done)
-        if self._dropped.any():
-            info["dropped_contacts"] = self._dropped.clone().flatten()
-        return info
+        return info | {key: counts for key, counts in self._trouble().items() if counts.any()}

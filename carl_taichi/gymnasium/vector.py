@@ -114,9 +114,9 @@ class SoccarVectorEnv(VectorEnv[Any, Any, Any]):
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self._returns = torch.zeros(self.num_envs, dtype=torch.float32, device=self.device)
         transition = self._env._flat[Moment.TRANSITION]
-        self._steps, self._dropped = (
+        self._steps, self._dropped, self._faults = (
             hidden(Match, column).stored(transition)[:, None].expand(-1, self.n_cars)
-            for column in ("episode_steps", "dropped_contacts")
+            for column in ("episode_steps", "dropped_contacts", "faults")
         )
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
@@ -192,7 +192,7 @@ class SoccarVectorEnv(VectorEnv[Any, Any, Any]):
         return result.to(self.device, torch.float32, copy=copy).flatten(0, 1)
 
     def _state(self, moment: int) -> State:
-        return State(self._env._state(moment)._flat.clone(), self.simulation.n_blue)
+        return self._env._bridge.named(self._env._state(moment)._flat.clone())
 
     def _for_rewards(self, moment: int) -> tuple[State, torch.Tensor]:
         state = self._state(moment)
@@ -222,8 +222,13 @@ class SoccarVectorEnv(VectorEnv[Any, Any, Any]):
         if self.autoreset_mode is AutoresetMode.SAME_STEP:
             final = self._observation(Moment.TRANSITION, self.copy_outputs)
             ending = {"final_obs": final, "_final_obs": done, "final_info": ending, "_final_info": done}
-        dropped = self._dropped.clone().flatten()
-        return {**ending, "dropped_contacts": dropped, "_dropped_contacts": dropped > 0}
+        for key, counts in self._trouble().items():
+            ending |= {key: counts, f"_{key}": counts > 0}
+        return ending
+
+    def _trouble(self) -> dict[str, torch.Tensor]:
+        """Counts for each row's match, since the environment was made."""
+        return {"dropped_contacts": self._dropped.clone().flatten(), "faults": self._faults.clone().flatten()}
 
     def _match_mask(self, name: str, mask: Any) -> torch.Tensor:
         tensor = as_tensor(name, mask).to(self.device)

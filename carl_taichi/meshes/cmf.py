@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from carl_taichi.core.files import replacing
 from carl_taichi.meshes.mesh import MAX_TRIANGLES, Mesh, checked_mesh
 
 UU_PER_UNIT = 50.0
@@ -55,13 +56,13 @@ def read_cmf_folder(folder: Path) -> list[Mesh]:
 
 
 def write_cmf_folder(parts: Sequence[Mesh], folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
     if _cmf_files(folder):
         raise ValueError(f"{folder} already holds .cmf files, which would become part of the arena")
     for number, part in enumerate(parts):
         counts = np.array([len(part.triangles), len(part.vertices)], "<i4")
         pieces = (counts, part.triangles.astype("<i4"), (part.vertices / UU_PER_UNIT).astype("<f4"))
-        (folder / f"mesh_{number}.cmf").write_bytes(b"".join(piece.tobytes() for piece in pieces))
+        with replacing(folder / f"mesh_{number}.cmf") as file:
+            file.writelines(piece.tobytes() for piece in pieces)
 
 
 def _cmf_files(folder: Path) -> list[Path]:

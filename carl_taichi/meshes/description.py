@@ -43,13 +43,9 @@ def read_description(path: Path) -> dict[str, Any]:
     return options
 
 
-def write_description(path: Path, options: Mapping[str, Any]) -> None:
-    """A JSON number, string or list is valid TOML too."""
-    lines = (
-        f"{key} = {json.dumps(value, ensure_ascii=False)}"
-        for key, value in {"version": FORMAT_VERSION, **options}.items()
-    )
-    path.write_text("\n".join(lines) + "\n", encoding="utf-8")
+def description_text(options: Mapping[str, Any]) -> str:
+    """A JSON number or list of numbers is valid TOML too."""
+    return "".join(f"{key} = {json.dumps(value)}\n" for key, value in {"version": FORMAT_VERSION, **options}.items())
 
 
 def decoded(content: bytes) -> str:

@@ -151,7 +151,8 @@ def _imported(corners: Points, name: str, options: dict[str, Any], layout: Layou
         ((corners - point) @ normal).min() < -OVERHANG for point, normal in layout.planes
     ):
         warnings.warn(
-            f"{name} reaches past soccar's floor, ceiling or side walls, which still bound play. Set planes=[] to remove them",
+            f"{name} reaches past soccar's floor, ceiling or side walls, which still bound play. "
+            "Set planes=[] to remove them",
             stacklevel=5,
         )
     return [mesh]

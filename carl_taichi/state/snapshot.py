@@ -10,7 +10,6 @@ import os
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ import torch
 from carl_taichi.config.constants import MAX_TEAM_SIZE, NUM_BOOST_PADS
 from carl_taichi.config.mutators import RANGES
 from carl_taichi.core.checks import whole_number
-from carl_taichi.core.files import replacing
+from carl_taichi.core.files import as_path, replacing
 from carl_taichi.fields.bodies import NONE
 from carl_taichi.fields.layout import state_tables
 from carl_taichi.fields.rules import Rules
@@ -52,7 +51,7 @@ class Snapshot:
         """The file appears whole or not at all."""
         header = json.dumps({"format": FORMAT, "version": VERSION, **self._description}).encode()
         arrays = {name: self._flat.column(column).cpu().numpy() for name, column in _columns(self._description)}
-        with replacing(Path(path)) as temporary, temporary.open("wb") as file:
+        with replacing(as_path("path", path)) as file:
             np.savez_compressed(file, header=np.frombuffer(header, np.uint8), **arrays)  # type: ignore[arg-type]
 
     @classmethod

@@ -1,0 +1,113 @@
+"""Whether a ball can get out of an arena, and where."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from carl_taichi.config.constants import BALL_RADIUS
+from carl_taichi.meshes.arena import Arena
+from carl_taichi.meshes.clean import IN_PLAY
+from carl_taichi.meshes.flood import Voxels, reachable, rim
+from carl_taichi.meshes.mesh import Indices, Points, connected_labels, spans
+
+FINEST_VOXEL = 40.0  # uu
+MAX_VOXELS = 8_000_000
+SAMPLES_AT_A_TIME = 1 << 20
+WIDEST_HOLE = 2000.0  # uu; a wider one is reported as open, without a place
+
+
+@dataclass(frozen=True)
+class Leaks:
+    is_open: bool
+    holes: list[list[float]]  # roughly the middle of each
+    stranded_spots: list[list[float]]  # spawn spots from which a ball could not reach the centre
+    resolution: float  # uu
+
+
+def find_leaks(arena: Arena) -> Leaks:
+    """Floods the places where a ball's centre fits, from the centre spot and from outside, on a grid of voxels.
+
+    If the floods join, the ball is made larger until they part. The holes are where the two then come closest.
+    """
+    corners = np.concatenate([part.corners for part in arena.parts])
+    points = np.vstack([corners.reshape(-1, 3), IN_PLAY, *(point for point, _ in arena.planes)])
+    size = max(FINEST_VOXEL, float(np.prod(np.ptp(points, axis=0) + 8 * BALL_RADIUS) / MAX_VOXELS) ** (1 / 3))
+    origin = points.min(axis=0) - 5 * size
+    shape = tuple((np.ptp(points, axis=0) // size + 11).astype(int))
+
+    def voxel(place: Points) -> tuple[Indices, ...]:
+        return tuple(np.clip((place - origin) // size, 0, np.subtract(shape, 1)).astype(np.int64).T)
+
+    solid = np.zeros(shape, bool)
+    for samples in _surface_points(corners, size):
+        solid[voxel(samples)] = True
+    x, y, z = (origin[axis] + (steps + 0.5) * size for axis, steps in enumerate(np.ogrid[tuple(map(slice, shape))]))
+    for point, normal in arena.planes:
+        solid |= x * normal[0] + y * normal[1] + z * normal[2] < np.dot(point, normal)
+    free = ~_grown(solid, max(1, int(BALL_RADIUS / size - 0.5)))  # a little under the radius, so as to miss no hole
+
+    above = np.array([[0, 0, size * step] for step in range(3)])  # the lowest free voxel may be above a resting ball
+    centre = np.zeros(shape, bool)
+    centre[voxel(IN_PLAY + above)] = True
+    inside = reachable(free, centre)
+    spots = [
+        (side * sx, side * sy)
+        for sx, sy, _ in arena.layout.kickoff_spots + arena.layout.respawn_spots
+        for side in (1, -1)
+    ]
+    stranded = [[*spot] for spot in spots if not inside[voxel(np.array([*spot, IN_PLAY[2]]) + above)].any()]
+    is_open = bool((inside & rim(shape)).any())
+    holes = _narrows(inside, centre, int(WIDEST_HOLE / 2 / size)) if is_open else []
+    return Leaks(is_open, [(origin + (hole + 0.5) * size).round().tolist() for hole in holes], stranded, size)
+
+
+def _surface_points(corners: Points, spacing: float) -> list[Points]:
+    """Points on the triangles, in rows along each one's longest side, none further apart than half `spacing`."""
+    longest = np.linalg.norm(np.roll(corners, -1, axis=1) - corners, axis=2).argmax(axis=1)
+    a, b, c = (corners[np.arange(len(corners)), (longest + turn) % 3] for turn in range(3))
+    length = np.linalg.norm(b - a, axis=1)
+    height = np.linalg.norm(np.cross(b - a, c - a), axis=1) / np.maximum(length, 1e-9)
+    columns, rows = ((2 * extent // spacing).astype(np.int64) + 2 for extent in (length, height))
+    counts, pieces = columns * rows, []
+    for chosen in np.array_split(np.arange(len(corners)), min(len(corners), counts.sum() // SAMPLES_AT_A_TIME + 1)):
+        owner = np.repeat(chosen, counts[chosen])
+        row, column = np.divmod(spans(0 * chosen, counts[chosen]), columns[owner])
+        on_side = a[owner] + (b - a)[owner] * (column / (columns[owner] - 1))[:, None]
+        pieces.append(on_side + (c[owner] - on_side) * (row / (rows[owner] - 1))[:, None])
+    return pieces
+
+
+def _grown(voxels: Voxels, steps: int) -> Voxels:
+    for _ in range(steps):
+        grown = voxels.copy()
+        for axis in range(3):
+            here, there = np.moveaxis(grown, axis, 0), np.moveaxis(voxels, axis, 0)
+            here[1:] |= there[:-1]
+            here[:-1] |= there[1:]
+        voxels = grown
+    return voxels
+
+
+def _narrows(space: Voxels, centre: Voxels, most_steps: int) -> list[Points]:
+    """The middle of each passage, in voxels, between the centre's room and the rim."""
+    border, core = rim(space.shape), space
+    for step in range(1, most_steps):
+        core = core & ~_grown(~core, 1) | border & space
+        centre = _grown(centre, 2) & space
+        inner = reachable(core & ~border, centre)
+        if not inner.any():
+            return []
+        if not (_grown(inner, 1) & border).any():
+            # Both sides grow back at the same pace, and meet in the holes.
+            outer = space & (border | reachable(core, border))
+            for _ in range(4 * step + 8):
+                inner, outer = _grown(inner, 1) & space & ~outer, _grown(outer, 1) & space & ~inner
+            return _cluster_centres(np.argwhere(_grown(inner, 1) & outer))
+    return []
+
+
+def _cluster_centres(places: Indices, apart: int = 4) -> list[Points]:
+    coarse, owner = np.unique(places // apart, axis=0, return_inverse=True)
+    first, second = np.nonzero((np.abs(coarse[:, None] - coarse) <= 1).all(axis=2))
+    labels = connected_labels(len(coarse), first, second)[owner.ravel()]
+    return [places[labels == label].mean(axis=0) for label in np.unique(labels)]
