@@ -75,4 +75,6 @@ class Stage:
         for start in np.arange(0, len(self.controls) * TICKS_PER_STEP / PHYS_TICKS_PER_SECOND, 0.2):
             for name in names:
                 value = self.between(-1, 1)
-                self.hold(index, float(start), 1e3, **{name: value > 0.2 if CONTROLS.index(name) >= FIRST_BUTTON else value})
+                self.hold(
+                    index, float(start), 1e3, **{name: value > 0.2 if CONTROLS.index(name) >= FIRST_BUTTON else value}
+                )

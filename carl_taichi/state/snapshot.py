@@ -4,11 +4,8 @@ The file is a NumPy `.npz`, without pickle. `header` is UTF-8 JSON: the format's
 options of the simulation. Each other member is one stored column, named `table.column`, with a row a match.
 """
 
-import io
 import json
 import os
-import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -17,6 +14,7 @@ import torch
 
 from carl_taichi.config.constants import MAX_TEAM_SIZE, NUM_BOOST_PADS
 from carl_taichi.config.mutators import RANGES
+from carl_taichi.core.archive import read_arrays
 from carl_taichi.core.checks import whole_number
 from carl_taichi.core.files import as_path, replacing
 from carl_taichi.fields.bodies import NONE
@@ -56,11 +54,12 @@ class Snapshot:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Snapshot":
+        file = as_path("path", path)
+        file.stat()  # a missing file is the usual FileNotFoundError
         try:
-            with zipfile.ZipFile(path) as archive:
-                return _read(archive)
-        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, NotImplementedError, RuntimeError):
-            raise ValueError(f"{path} is not a carl_taichi snapshot, or is damaged or cut short") from None
+            return _read(read_arrays(file, MAX_UNPACKED_BYTES))
+        except (KeyError, TypeError, RecursionError) as error:
+            raise ValueError(f"{path} is not a carl_taichi snapshot: it lacks {error}") from None
         except ValueError as error:
             raise ValueError(f"{path} cannot be used as a snapshot: {error}") from None
 
@@ -85,10 +84,8 @@ def _columns(description: Mapping[str, Any]) -> Iterator[tuple[str, Column[Any]]
             yield f"{table.name}.{column.name}", column
 
 
-def _read(archive: zipfile.ZipFile) -> Snapshot:
-    if (size := sum(member.file_size for member in archive.infolist())) > MAX_UNPACKED_BYTES:
-        raise ValueError(f"it would unpack to {size:,} bytes, and the limit is {MAX_UNPACKED_BYTES:,}")
-    header = json.loads(_member(archive, "header").tobytes())
+def _read(arrays: Mapping[str, Any]) -> Snapshot:
+    header = json.loads(arrays["header"].tobytes())
     if header["format"] != FORMAT:
         raise ValueError(f"it is a {header['format']!r}")
     if header["version"] != VERSION:
@@ -96,7 +93,7 @@ def _read(archive: zipfile.ZipFile) -> Snapshot:
     description = {option: header[option] for option in ("n_blue", "n_orange", "car_body", "game_mode", "contacts")}
     n_cars = sum(whole_number(team, header[team], 0, MAX_TEAM_SIZE) for team in ("n_blue", "n_orange"))
 
-    positions = _member(archive, "body.position")
+    positions = arrays["body.position"]
     if positions.shape[1:] != (n_cars + 1, 3):
         raise ValueError(f"body.position has shape {positions.shape}")
     dtype = torch.float64 if positions.dtype == np.float64 else torch.float32
@@ -108,19 +105,10 @@ def _read(archive: zipfile.ZipFile) -> Snapshot:
         "rules.ball_radius": RANGES["ball_radius"],
     }
     for name, column in _columns(description):
-        values, (low, high) = _member(archive, name), bounds.get(name, (-np.inf, np.inf))
+        values, (low, high) = arrays[name], bounds.get(name, (-np.inf, np.inf))
         if values.shape != flat.column(column).shape or values.dtype.kind != ("f" if column.real else "i"):
             raise ValueError(f"{name} is {values.dtype} of shape {values.shape}")
         if name in bounds and not ((low <= values) & (values <= high)).all():
             raise ValueError(f"{name} is out of range")
         flat.column(column).copy_(torch.from_numpy(values.astype(values.dtype.newbyteorder("="))))
     return Snapshot(flat, description)
-
-
-def _member(archive: zipfile.ZipFile, name: str) -> Any:
-    """`np.load` would allocate whatever size a member's own header claims."""
-    content = archive.read(f"{name}.npy")
-    stream = io.BytesIO(content)
-    np.lib.format.read_magic(stream)
-    shape, column_major, dtype = np.lib.format.read_array_header_1_0(stream)
-    return np.frombuffer(content, dtype, offset=stream.tell()).reshape(shape, order="F" if column_major else "C")

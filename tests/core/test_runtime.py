@@ -1,0 +1,122 @@
+import os
+import sys
+
+import pytest
+import torch
+
+import carl_taichi
+from carl_taichi.core.backend import ti
+from carl_taichi.core.kernel import kernel
+from carl_taichi.core.linalg import is_finite, vec
+from carl_taichi.core.tracing import Floats
+from carl_taichi.state.tensors import cuda_obstacle
+from tests.support import json_from, run_python
+
+
+def test_aliased_indices_in_a_loop_read_fresh_values(device):
+    """Taichi's default flags give 3, 6, 12."""
+
+    @kernel
+    def accumulate(x: Floats, count: int) -> None:
+        for match in range(1):
+            for a in range(count):
+                for b in range(count):
+                    x[match, a] = x[match, a] + x[match, b] + 1
+
+    x = torch.zeros(1, 3, device=device)
+    accumulate(x, 3)
+    assert x.tolist() == [[3, 10, 31]]
+
+
+def test_a_vector_reassigned_after_a_branch_has_its_new_components(device):
+    @kernel
+    def reassign(x: Floats) -> None:
+        for row in range(x.shape[0]):
+            v = vec(x[row, 0], x[row, 1], x[row, 2])
+            if v.x > 0.0:
+                v.y = 5.0
+            v = v * 2.0 + v.y
+            x[row, 0], x[row, 1], x[row, 2] = v.x, v.y, v.z
+
+    x = torch.tensor([[1.0, 2, 3], [-1, 2, 3]], device=device)
+    reassign(x)
+    assert x.tolist() == [[7, 15, 11], [0, 6, 8]]
+
+
+def test_is_finite_survives_fast_maths(device):
+    @kernel
+    def mark(x: Floats) -> None:
+        for index in range(x.shape[0]):
+            x[index] = ti.cast(is_finite(x[index]), ti.f32)
+
+    x = torch.tensor([0, -3e38, float("nan"), float("inf"), -float("inf")], device=device)
+    mark(x)
+    assert x.tolist() == [1, 1, 0, 0, 0]
+
+
+def test_importing_is_silent_and_starts_nothing():
+    result = run_python(
+        "import sys, carl_taichi; carl_taichi.CAR_MAX_SPEED; assert not {'taichi', 'torch'} & set(sys.modules)"
+    )
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+
+
+def test_a_run_prints_one_line_and_opens_no_connection():
+    code = """
+import os, sys
+attempts = []
+sys.addaudithook(lambda event, args: attempts.append(event) if event in ("socket.connect", "socket.getaddrinfo") else None)
+import carl_taichi, torch
+for _ in range(2):
+    carl_taichi.Simulation(2, device="cpu").step(torch.zeros(2, 2, 8))
+assert os.environ["TI_SKIP_VERSION_CHECK"] == "ON" and not attempts
+"""
+    result = run_python(
+        code, env={name: value for name, value in os.environ.items() if "TI_" not in name and "HEADER" not in name}
+    )
+    assert (result.returncode, result.stdout) == (0, "")
+    assert result.stderr.startswith("carl_taichi: compiling kernels")
+    assert result.stderr.count("\n") == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_forks_and_restarts_of_taichi_raise_instead_of_crashing():
+    code = """
+import json, os, carl_taichi, torch
+from carl_taichi.core.backend import ti
+
+def refusal(job):
+    try:
+        job()
+    except RuntimeError as error:
+        return str(error)
+
+sim, found = carl_taichi.Simulation(2, device="cpu"), {}
+if (child := os.fork()) == 0:
+    os._exit(0 if all("fork" in refusal(job) for job in (sim.get_state, lambda: carl_taichi.Simulation(2))) else 1)
+found["child"] = os.waitpid(child, 0)[1]
+ti.init(arch=ti.cpu, offline_cache=False)
+found["stale"] = refusal(lambda: sim.step(torch.zeros(2, 2, 8)))
+sim.close()
+found["adopted"] = carl_taichi.Simulation(2).get_state().ball_position[0, 2].item()
+found["flags kept"] = ti.lang.impl.current_cfg().advanced_optimization
+print(json.dumps(found))
+"""
+    found = json_from(code)
+    assert found["child"] == 0
+    assert "ti.init" in found["stale"]
+    assert found["adopted"] == pytest.approx(93.15)
+    assert found["flags kept"]
+
+
+@pytest.mark.skipif(cuda_obstacle() is None, reason="needs a machine without CUDA")
+def test_cuda_by_name_never_falls_back():
+    with pytest.raises(ValueError, match=r"device must be.*'cuda'"):
+        carl_taichi.Simulation(1, device="cuda")
+
+
+def test_precision_cannot_change_once_running():
+    with pytest.raises(RuntimeError, match="precision=32"):
+        carl_taichi.init(precision=64)
+    with pytest.raises(ValueError, match="32 or 64"):
+        carl_taichi.init(precision=48)

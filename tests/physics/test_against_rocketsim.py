@@ -1,0 +1,151 @@
+"""RocketSim, stepped beside us on our own exported arena."""
+
+import functools
+
+import numpy as np
+import pytest
+import torch
+
+from carl_taichi import Mutators, Simulation
+from carl_taichi.bench.accuracy import compare, play_ours, play_theirs
+from carl_taichi.bench.reference import Reference
+from carl_taichi.bench.situations import MECHANICS
+from carl_taichi.config.bodies import CAR_BODIES
+from carl_taichi.config.mutators import DEMO_MODES
+from tests.support import controls, json_from, play
+
+COUNT = 40
+# (median, 90th percentile) in uu. Looser where RocketSim's wheel rays on a body are noisy, where its solver's
+# order is shuffled, or where Heatseeker rounds its angles.
+USUAL = (0.05, 1.0)
+LOOSER = {
+    "wheels_on_ball": (2, 6),
+    "wheels_on_car": (2.5, 10),
+    "two_cars_on_ball": (3, 15),
+    "cars_meet_in_air": (2, 30),
+    "demolitions": (0.05, 10),
+    "heatseeker": (0.5, 3),
+}
+
+
+@functools.cache
+def engines(device, game_mode):
+    sim = Simulation(COUNT, device=device, game_mode=game_mode)
+    return sim, Reference.like(sim, COUNT)
+
+
+def assert_agrees(name, sim, reference):
+    stage = MECHANICS[name].staged(sim.n_sim, seed=1)
+    ours = play_ours(sim, stage)
+    result, (median, p90) = compare(ours, play_theirs(reference, stage)), LOOSER.get(name, USUAL)
+    assert np.median(result.errors) <= median, f"{name}: the worst is situation {result.errors.argmax()}"
+    assert np.quantile(result.errors, 0.9) <= p90, f"{name}: the worst is situation {result.errors.argmax()}"
+    assert result.flag_agreement > 0.97
+    return ours
+
+
+@pytest.mark.parametrize("name", MECHANICS)
+def test_mechanic(name, device):
+    assert_agrees(name, *engines(device, MECHANICS[name].game_mode))
+
+
+@pytest.mark.parametrize("bodies", list(zip(CAR_BODIES, reversed(CAR_BODIES), strict=True)), ids="-".join)
+def test_mixed_bodies(bodies, device):
+    with Simulation(COUNT, car_body=bodies, device=device) as sim:
+        reference = Reference.like(sim, COUNT)
+        for name in ("powersliding", "wall_rides", "crashes_on_floor", "kickoff_touches", "bumps"):
+            assert_agrees(name, sim, reference)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("ball_bounces", {"ball_drag": 0.2}),
+        ("ball_bounces", {"ball_world_friction": 0.9, "ball_world_restitution": 0.1}),
+        ("ball_off_walls", {"ball_max_speed": 1500, "ball_world_restitution": 0.9}),
+        ("ball_off_ceiling", {"ball_radius": 150}),
+        ("aerial_hits", {"ball_mass": 90}),
+        ("kickoff_touches", {"ball_hit_extra_force_scale": 0.5}),
+        ("kickoff_touches", {"enable_car_ball_collision": False}),
+        ("crashes_on_floor", {"car_world_friction": 0.8, "car_world_restitution": 0.6}),
+        ("jumps", {"jump_immediate_force": 400, "jump_accel": 900}),
+        ("air_control", {"gravity_x": 100, "gravity_y": -50, "gravity_z": -300}),
+        ("air_control", {"boost_accel_air": 700}),
+        ("powersliding", {"boost_accel_ground": 600, "boost_used_per_second": 70}),
+        ("boost_pads", {"boost_pad_cooldown_small": 0.2, "boost_pad_cooldown_big": 0.1}),
+        ("bumps", {"bump_force_scale": 3}),
+        ("bumps", {"demo_mode": "on_contact"}),
+        ("demolitions", {"demo_mode": "disabled"}),
+        ("bumps", {"enable_car_car_collision": False}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else next(iter(value)),
+)
+def test_mutators(name, values, device):
+    theirs = {key: value for key, value in values.items() if not key.startswith("gravity")}
+    if "gravity_z" in values:
+        theirs["gravity"] = [values[f"gravity_{axis}"] for axis in "xyz"]
+    if "demo_mode" in values:
+        theirs["demo_mode"] = DEMO_MODES.index(values["demo_mode"])
+    with Simulation(COUNT, mutators=Mutators(**values), device=device) as sim:
+        reference = Reference.like(sim, COUNT)
+        reference.mutate(**theirs)
+        stage = MECHANICS[name].staged(COUNT, seed=1)
+        ours, usual = play_ours(sim, stage), play_ours(engines(device, "soccar")[0], stage)
+        result, effect = compare(ours, play_theirs(reference, stage)), compare(ours, usual)
+    rays_on_a_body = any(key.startswith("enable") for key in values)
+    assert np.median(result.errors) < (3 if rays_on_a_body else 0.05)
+    assert result.flag_agreement > 0.97
+    assert effect.errors.max() > 10 or effect.flag_agreement < 0.95, "the mutator made no difference"
+
+
+def test_whole_3v3_matches_stay_together_for_a_second_and_a_half(device):
+    with Simulation(COUNT, 3, 3, device=device) as sim:
+        reference, start = Reference.like(sim, COUNT), sim.get_state()
+        names = [name for name in dir(start) if name.startswith(("ball_", "car_"))]
+        reference.start({name: getattr(start, name).cpu() for name in names})
+        for used in play(sim, 22, "random"):
+            reference.step(used, 8)
+        error = (sim.get_state().car_position.cpu() - reference.get_state().car_position).norm(dim=-1)
+    assert error.quantile(0.9) < 0.1
+
+
+def test_unlimited_double_jumps_and_flips(device):
+    for option, stick in (("unlimited_double_jumps", 0), ("unlimited_flips", -1)):
+        with Simulation(1, 1, 0, mutators=Mutators(**{option: True}), device=device) as sim:
+            reference = Reference.like(sim, 1)
+            reference.mutate(**{option: True})
+            sim.set_state(car_position=[[[0, -2000, 500]]])
+            start = sim.get_state()
+            reference.start(
+                {name: getattr(start, name).cpu() for name in dir(start) if name.startswith(("ball_", "car_"))}
+            )
+            for press in (1, 0, 1, 0, 1, 0):
+                for engine in (sim, reference):
+                    engine.step(controls(sim, jump=press, pitch=stick), 4)
+            velocity = sim.get_state().car_velocity.cpu()
+        torch.testing.assert_close(velocity, reference.get_state().car_velocity, atol=0.05, rtol=0)
+        assert velocity.norm() > 700
+
+
+def test_a_custom_arena_exported_to_cmf(tmp_path):
+    """In a process of its own, since RocketSim takes one arena."""
+    code = """
+import json, sys, pathlib, numpy as np, RocketSim, carl_taichi
+from carl_taichi.bench import accuracy, reference, staging
+from carl_taichi.meshes.export import export_arena
+
+court = carl_taichi.Arena("meshes/court.obj")
+export_arena(court, pathlib.Path(sys.argv[1]))
+RocketSim.init(sys.argv[1])
+reference._loaded.append(court)
+stage = staging.Stage(60, 1.5, seed=0)
+stage.ball(stage.between((-1000, -2500, 300), (1000, 2500, 1000)), 3000 * stage.heading() + stage.ball_of(900), stage.ball_of(6))
+stage.drive_at(0, np.array([1600, 0, 0]), stage.heading(-1, 1), 1000, stage.between(300, 900))
+stage.tumble(1, (-2000, 2500, 600), 1200 * stage.heading(1.5, 3.2))
+sim = carl_taichi.Simulation(60, arena=court, device="cpu")
+ours = accuracy.play_ours(sim, stage)
+print(json.dumps(accuracy.compare(ours, accuracy.play_theirs(reference.Reference.like(sim, 60), stage)).errors.tolist()))
+"""
+    errors = json_from(code, tmp_path / "court")
+    assert np.median(errors) < 0.1
+    assert np.quantile(errors, 0.8) < 2

@@ -1,0 +1,55 @@
+"""What several test modules share."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+
+from carl_taichi.drivers import DRIVERS
+from carl_taichi.game.controls import CONTROLS
+
+ROOT = Path(__file__).parent.parent
+SAMPLES = ROOT / "tests" / "samples"
+
+
+def controls(sim, **held):
+    """The same controls for every car."""
+    values = torch.zeros(sim.n_sim, sim.n_cars, len(CONTROLS), device=sim.device)
+    for name, value in held.items():
+        values[..., CONTROLS.index(name)] = value
+    return values
+
+
+def play(sim, steps, driver="chase", seed=0):
+    """Gives the controls that were used."""
+    generator, used = torch.Generator(sim.device).manual_seed(seed), []
+    for _ in range(steps):
+        used.append(DRIVERS[driver](sim.get_state(), generator))
+        sim.step(used[-1], 8)
+    return used
+
+
+def everything(sim, indices=None):
+    """Every stored bit, hidden state included."""
+    flat = sim.snapshot(indices)._flat
+    return torch.cat([flat.ints, flat.reals.view(torch.int32)], dim=1).cpu()
+
+
+def run_python(code, *arguments, env=None):
+    return subprocess.run(
+        [sys.executable, "-c", code, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        cwd=ROOT,
+        env=env,
+        timeout=900,
+        check=False,
+    )
+
+
+def json_from(code, *arguments):
+    result = run_python(code, *arguments)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout.splitlines()[-1])
