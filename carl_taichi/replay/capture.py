@@ -11,12 +11,13 @@ from carl_taichi.env.episodes import Moment
 from carl_taichi.env.native import Env
 from carl_taichi.fields.bodies import Car, Event
 from carl_taichi.fields.match import Match
+from carl_taichi.fields.rules import Rules
+from carl_taichi.fields.schema import column_of
 from carl_taichi.replay.frames import EVENTS, Frames, blank_frames, joined, rows, state_layout
 from carl_taichi.replay.recording import MAX_MATCHES
 from carl_taichi.state.flat import FlatState
-from carl_taichi.state.names import hidden
+from carl_taichi.state.names import Name, Rows, hidden
 from carl_taichi.state.tensors import as_tensor, match_indices
-from carl_taichi.state.view import State
 
 DEFAULT_MATCH_COUNT = 4
 
@@ -37,6 +38,8 @@ def settings_of(env: Env) -> dict[str, Any]:
         "n_blue": simulation.n_blue,
         "n_orange": simulation.n_orange,
         "car_bodies": list(simulation.car_bodies),
+        "game_mode": simulation.game_mode,
+        "contacts": simulation.contacts,
         "frameskip": env.frameskip,
         "max_ticks": env.max_ticks,
     }
@@ -96,12 +99,13 @@ class Capture:
         self._states, self._rewards = [], {}
         ints, reals = torch.stack([each.ints for each in states]), torch.stack([each.reals for each in states])
         flat = dataclasses.replace(states[0], ints=ints.cpu(), reals=reals.cpu())
-        state, events = State(flat, self._env.simulation.n_blue), hidden(Car, "events").stored(flat).numpy()
+        state, events = self._env._bridge.named(flat), hidden(Car, "events").stored(flat).numpy()
         frames = {
             name: np.array(getattr(state, name).numpy(), dtype, order="C")
             for name, (dtype, _) in state_layout(n_cars).items()
         }
         frames |= {f"event_{name}": events & getattr(Event, name.upper()) != 0 for name in EVENTS}
+        frames["ball_radius"] = Name(column_of(Rules, "ball_radius"), Rows.LAST).read(flat).float().numpy()
         frames["overtime"] = hidden(Match, "overtime").read(flat).numpy()
         frames["goal"] = hidden(Match, "goal").read(flat).numpy().astype(np.int8)
         frames["reward"] = np.zeros(events.shape, np.float32)

@@ -35,6 +35,7 @@ def frame_layout(n_cars: int) -> Layout:
         "time": (np.float64, ()),  # s of play since the recording began
         "cut": (np.bool_, ()),  # the frame does not follow from the one before, as after a restart
         **state_layout(n_cars),
+        "ball_radius": (np.float32, ()),  # a mutator, and the only one that shows
         "overtime": (np.bool_, ()),
         # The rest is about the step that led to the frame.
         "goal": (np.int8, ()),  # 1 if blue scored, -1 if orange did

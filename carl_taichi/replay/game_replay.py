@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from carl_taichi.config import constants
 from carl_taichi.config.bodies import CAR_BODIES
-from carl_taichi.meshes.soccar import CORNER_WALL, GOAL_HALF_WIDTH, GOAL_HEIGHT, soccar
+from carl_taichi.meshes.arena import soccar
+from carl_taichi.meshes.soccar import CORNER_WALL, GOAL_HALF_WIDTH, GOAL_HEIGHT
 from carl_taichi.replay.frames import Frames, blank_frames
 from carl_taichi.replay.recording import MAX_PLAYERS_A_TEAM, Recording
 
@@ -63,6 +64,7 @@ def recording_from_decoded(decoded: Decoded) -> Recording:
         raise ValueError(f"the replay has {most} players in one team, and the limit is {MAX_PLAYERS_A_TEAM}")
 
     frames, keys = blank_frames(len(data["metadata_frames"]), len(players)), [key for key, _ in players]
+    frames["ball_radius"][:] = constants.BALL_RADIUS
     _fill_clock(frames, data["metadata_frames"])
     _fill_motion(frames, "ball", slice(None), _present(data["ball_data"]["frames"]))
     for car, (_, samples) in enumerate(players):

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from carl_taichi.config.bodies import CAR_BODIES
 from carl_taichi.core.checks import one_of, whole_number
-from carl_taichi.meshes.arena import Arena
+from carl_taichi.meshes.arena import MAX_PARTS, Arena
+from carl_taichi.meshes.layout import LAYOUT_OPTIONS
 from carl_taichi.replay.files import AnyPath, as_path, replacing
 from carl_taichi.replay.frames import Frames, frame_layout, joined, rows
 
@@ -36,7 +37,7 @@ class Recording:
 
     def save(self, path: AnyPath) -> None:
         """Writes the file whole or not at all."""
-        header = {"format": FORMAT, "version": VERSION, "settings": self.settings}
+        header = {"format": FORMAT, "version": VERSION, "settings": self.settings, "arena": asdict(self.arena.layout)}
         parts = self.arena.parts
         arrays: dict[str, Any] = {
             "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
@@ -53,10 +54,11 @@ class Recording:
 
 def recording_from(arrays: Mapping[str, NDArray[Any]]) -> Recording:
     """Checks all that the viewer relies on. Poses that are not finite pass, since a fault is worth watching."""
-    settings = _header(arrays).get("settings")
+    header = _header(arrays)
+    settings = header.get("settings")
     try:
         n_cars = _check_settings(settings)
-        return Recording(settings, _arena(arrays), _matches(arrays, n_cars))
+        return Recording(settings, _arena(arrays, header.get("arena")), _matches(arrays, n_cars))
     except (TypeError, ValueError) as error:
         raise ValueError(f"the recording is damaged: {error}") from error
 
@@ -108,14 +110,18 @@ def _array(arrays: Mapping[str, NDArray[Any]], name: str, dtype: type, *shape: i
     return array.astype(dtype, copy=False)
 
 
-def _arena(arrays: Mapping[str, NDArray[Any]]) -> Arena:
+def _arena(arrays: Mapping[str, NDArray[Any]], layout: Any) -> Arena:
+    if not isinstance(layout, dict):
+        raise ValueError("it has no arena")
     sizes = _array(arrays, "arena_part_sizes", np.int32, None, 2)
-    if sizes.size == 0 or sizes.min() < 1:
+    whole_number("the number of the arena's parts", len(sizes), 1, MAX_PARTS)
+    if sizes.min() < 1:
         raise ValueError("arena_part_sizes must be positive")
     vertex_ends, triangle_ends = sizes.cumsum(axis=0, dtype=np.int64).T
     vertices = _array(arrays, "arena_vertices", np.float64, int(vertex_ends[-1]), 3)
     triangles = _array(arrays, "arena_triangles", np.int32, int(triangle_ends[-1]), 3)
-    return Arena(zip(np.split(vertices, vertex_ends[:-1]), np.split(triangles, triangle_ends[:-1]), strict=True))
+    parts = zip(np.split(vertices, vertex_ends[:-1]), np.split(triangles, triangle_ends[:-1]), strict=True)
+    return Arena(parts, **{name: layout[name] for name in LAYOUT_OPTIONS if name in layout})
 
 
 def _matches(arrays: Mapping[str, NDArray[Any]], n_cars: int) -> dict[int, Frames]:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from carl_taichi.meshes.mesh import unit
 from carl_taichi.viewer.lens import Lens
-from carl_taichi.viewer.shapes import UP, Array, unit
+from carl_taichi.viewer.shapes import UP, Array
 from carl_taichi.viewer.track import Instant, Track
 
 GANTRY_X, GANTRY_Z = -7400.0, 2900.0  # uu; from this side blue's goal is on the left

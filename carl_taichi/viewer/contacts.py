@@ -5,7 +5,8 @@ import torch
 
 from carl_taichi.collide.place import place_contact, place_wheel
 from carl_taichi.config.bodies import CAR_BODIES
-from carl_taichi.config.constants import MAX_CARS
+from carl_taichi.config.constants import BALL_RADIUS, MAX_CARS
+from carl_taichi.config.mutators import Mutators
 from carl_taichi.core import runtime
 from carl_taichi.core.backend import ti
 from carl_taichi.core.kernel import kernel
@@ -63,11 +64,15 @@ class Probe:
         bodies = [names[body] for body in track.bodies[:MAX_CARS]]  # a game's replay may have more
         teams, device = (len(bodies) // 2, (len(bodies) + 1) // 2), runtime.running_device() or "cpu"
         self._simulation = Simulation(1, *teams, device=device, arena=arena, car_body=bodies)
+        self._ball_radius = BALL_RADIUS
 
     def find(self, now: Instant) -> tuple[Array, Array, Array]:
         """Lines of shape (n, 2, 3): the rays that hit nothing, those that hit, and each contact along its normal."""
         simulation, n_cars, bridge = self._simulation, self._simulation.n_cars, self._simulation._bridge
         rotations = np.where(now["car_rotation"].any(axis=1, keepdims=True), now["car_rotation"], (0, 0, 0, 1))
+        if (radius := float(now["ball_radius"])) != self._ball_radius:
+            simulation.set_mutators(Mutators(ball_radius=radius))
+            self._ball_radius = radius
         simulation.set_state(
             ball_position=now["ball_position"][None],
             ball_velocity=now["ball_velocity"][None] + 1,  # a ball at rest sleeps, and has no contacts

@@ -5,7 +5,9 @@ import functools
 import numpy as np
 from numpy.typing import ArrayLike
 
-from carl_taichi.config.constants import BALL_RADIUS, BOOST_PAD_POSITIONS, KICKOFF_Z, NUM_BIG_PADS, NUM_BOOST_PADS
+from carl_taichi.config.constants import KICKOFF_Z
+from carl_taichi.meshes.layout import Layout
+from carl_taichi.meshes.mesh import unit
 from carl_taichi.viewer.lens import Lens
 from carl_taichi.viewer.palette import BOOST, FLAME_CORE, GRASS, NIGHT, ORANGE, WHITE, mix
 from carl_taichi.viewer.shapes import (
@@ -20,11 +22,12 @@ from carl_taichi.viewer.shapes import (
     painted,
     segments,
     sheet,
-    unit,
 )
 
 TRAIL_AGES = np.linspace(0, 1, 12)  # as shares of a trail's duration
 SHARDS = 90
+BIG_PLATE_RADIUS, SMALL_PLATE_RADIUS = 135.0, 62.0  # uu
+PAD_HOVER = 70.0  # uu; a pad's position is this far above what it lies on
 TILE_RADIUS, GLOW_RADIUS = 36.0, 250.0  # uu
 _FLOOR = np.array([1.0, 1.0, 0.0])
 _SHADOW = np.concatenate(
@@ -73,10 +76,10 @@ def wall_glow(foot: Array, normal: Array, colour: ArrayLike, strength: float) ->
     return moved(cells.reshape(-1, 3, 7), foot - 2 * normal, axes)
 
 
-def ball_marker(position: Array) -> Array:
+def ball_marker(position: Array, ball_radius: float) -> Array:
     """Lines: a ring on the floor under the ball, one inside it that closes as the ball rises, and a plumb line."""
-    foot, outer = position * _FLOOR, 1.35 * BALL_RADIUS
-    inner = outer / (1 + max(position[2] - BALL_RADIUS, 0) / 400)
+    foot, outer = position * _FLOOR, 1.35 * ball_radius
+    inner = outer / (1 + max(position[2] - ball_radius, 0) / 400)
     plumb = painted([[foot, position]], mix(GRASS, WHITE, 0.45))
     return np.concatenate([plumb, *(moved(_MARKER, foot, radius * np.eye(3)) for radius in (outer, inner))])
 
@@ -135,25 +138,28 @@ def explosion(centre: Array, colour: ArrayLike, radius: float, progress: float, 
 class Pads:
     """Each is a plate on the floor. A full one is lit, and a big one then has an orb above it."""
 
-    def __init__(self) -> None:
-        centres = np.array(BOOST_PAD_POSITIONS)
-        sizes = np.where(np.arange(NUM_BOOST_PADS) < NUM_BIG_PADS, 135.0, 62.0)
+    def __init__(self, layout: Layout) -> None:
+        centres, self._big_centres = np.reshape(layout.pads, (-1, 3)), np.reshape(layout.big_pads, (-1, 3))
+        sizes = np.where(np.arange(len(centres)) < len(layout.big_pads), BIG_PLATE_RADIUS, SMALL_PLATE_RADIUS)
 
         def plates(colour: ArrayLike) -> Array:
-            base, lamp = painted(fan((0, 0, 0), circle(1, 14)), (0.11, 0.17, 0.16)), fan((0, 0, 0), circle(0.56, 14))
-            plate = np.concatenate([base, painted(lamp, colour)])
-            return np.array([moved(plate, centres[pad] * _FLOOR, size * np.eye(3)) for pad, size in enumerate(sizes)])
+            disc = fan((0, 0, 0), circle(1, 14))
+            plate = np.concatenate([painted(disc, (0.11, 0.17, 0.16)), painted(0.56 * disc, colour)])
+            placed = np.repeat(plate[None], len(centres), axis=0)
+            placed[..., XYZ] = plate[..., XYZ] * sizes[:, None, None, None] + (centres - PAD_HOVER * UP)[:, None, None]
+            return placed
 
-        self._full, self._empty, self._big_centres = plates(BOOST), plates((0.20, 0.25, 0.21)), centres[:NUM_BIG_PADS]
+        self._full, self._empty = plates(BOOST), plates((0.20, 0.25, 0.21))
         ring = circle(1, 12)
         core = fan(painted((0, 0, 0), FLAME_CORE), painted(46 * ring, mix(BOOST, ORANGE, 0.3)))
         halo = sheet([painted(46 * ring, BOOST, 0.45), painted(95 * ring, ORANGE, 0)])
         self._orb = np.concatenate([core, halo])
 
     def plates(self, active: Array) -> Array:
-        return np.where(active[:, None, None, None], self._full, self._empty).reshape(-1, 3, 7)
+        return np.where(active[: len(self._full), None, None, None], self._full, self._empty).reshape(-1, 3, 7)
 
     def orbs(self, active: Array, lens: Lens) -> Array:
-        orbs = np.repeat(moved(self._orb, (0, 0, 15), lens.axes)[None], active[:NUM_BIG_PADS].sum(), axis=0)
-        orbs[..., XYZ] += self._big_centres[active[:NUM_BIG_PADS], None, None]
+        centres = self._big_centres[active[: len(self._big_centres)]]
+        orbs = np.repeat(moved(self._orb, 15 * UP, lens.axes)[None], len(centres), axis=0)
+        orbs[..., XYZ] += centres[:, None, None]
         return orbs.reshape(-1, 3, 7)

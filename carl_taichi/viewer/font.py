@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from carl_taichi.viewer.shapes import NO_TRIANGLES, Array, painted, unit
+from carl_taichi.meshes.mesh import unit
+from carl_taichi.viewer.shapes import NO_TRIANGLES, Array, painted
 
 # Strokes on a grid 4 wide and 6 high, from the top left. Each pair of digits is a point's x and y.
 _GLYPHS = {

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from carl_taichi.viewer.shapes import UP, XYZ, Array, clip, unit
+from carl_taichi.meshes.mesh import unit
+from carl_taichi.viewer.shapes import UP, XYZ, Array, clip, clip_lines
 
 NEAR, FAR = 12.0, 400_000.0  # uu
 POINTS_AT_A_TIME = 16_384  # for more, BLAS starts threads that spin on the cores that a software driver needs
@@ -44,11 +45,7 @@ class Lens:
     def lines(self, lines: Array, width: float) -> Array:
         """As triangles in pixels, `width` pixels wide at any distance."""
         seen = self.seen(lines)
-        seen = seen[np.maximum(seen[:, 0, 2], seen[:, 1, 2]) > NEAR]
-        line, end = np.nonzero(seen[..., 2] < NEAR)
-        behind, ahead = seen[line, end], seen[line, 1 - end]
-        seen[line, end] += (ahead - behind) * ((NEAR - behind[:, 2]) / (ahead[:, 2] - behind[:, 2]))[:, None]
-        ends = self._on_screen(self._project(seen))
+        ends = self._on_screen(self._project(clip_lines(seen, seen[..., 2] - NEAR)))
         sideways = unit(ends[:, 1, :2] - ends[:, 0, :2])[:, None, ::-1] * np.array((width / 2, -width / 2), np.float32)
         corners = ends[:, [0, 0, 1, 0, 1, 1]]
         corners[..., :2] += sideways * np.array((1, -1, -1, 1, -1, 1), np.float32)[:, None]

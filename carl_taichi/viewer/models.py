@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from carl_taichi.config.bodies import CarBody
-from carl_taichi.config.constants import BALL_RADIUS, KICKOFF_Z
+from carl_taichi.config.constants import KICKOFF_Z
+from carl_taichi.meshes.mesh import area_vectors, unit
 from carl_taichi.viewer.lens import Lens
 from carl_taichi.viewer.palette import FLAME_CORE, RED, WHITE, Colour, mix
-from carl_taichi.viewer.shapes import RGB, XYZ, Array, across, circle, fan, painted, sheet, unit
+from carl_taichi.viewer.shapes import RGB, XYZ, Array, circle, fan, painted, sheet
 
 NORMAL = slice(7, 10)
-SUN = unit(np.array([-0.45, -0.25, 0.86], np.float32))
+SUN = unit(np.array([-0.45, -0.25, 0.86])).astype(np.float32)
 TRIM, GLASS, TYRE, STEEL = (0.11, 0.12, 0.15), (0.05, 0.10, 0.17), (0.09, 0.09, 0.10), (0.80, 0.83, 0.88)
 SILL_Z = -8.0  # uu; the hitbox ends higher, but a car drawn so would stand on stilts
 WHEEL_WIDTH = 15.0
@@ -46,7 +47,7 @@ def glowing(triangles: Array) -> Array:
 
 def _convex(corners: Array, colour: ArrayLike) -> Array:
     """A solid's flat faces, whichever way they wind. `colour` is one, or one for each face."""
-    normals = unit(across(corners))
+    normals = unit(area_vectors(corners))
     outward = np.sign((normals * (corners.mean(axis=1) - corners.mean(axis=(0, 1)))).sum(axis=1, keepdims=True))
     result = glowing(painted(corners, np.reshape(colour, (-1, 1, 3))))
     result[..., NORMAL] = (normals * outward)[:, None]
@@ -72,8 +73,8 @@ def lit(model: Array, lens: Lens) -> Array:
     return points[:, :7].reshape(-1, 3, 7)
 
 
-@functools.cache
-def ball_model() -> Array:
+@functools.lru_cache(maxsize=16)
+def ball_model(radius: float) -> Array:
     """A football: an icosahedron whose corners are cut off as the twelve dark panels."""
     golden = (1 + 5**0.5) / 2
     corners = [np.roll((0, a, b), turn) for a in (-1, 1) for b in (-golden, golden) for turn in range(3)]
@@ -86,7 +87,7 @@ def ball_model() -> Array:
     coarse = unit(np.array(panels))
     points = np.concatenate([coarse, unit(coarse + np.roll(coarse, -1, axis=1))], axis=1)
     fine = points[:, [(0, 3, 5), (3, 1, 4), (5, 4, 2), (3, 4, 5)]].reshape(-1, 3, 3)
-    model = glowing(painted(BALL_RADIUS * fine, np.repeat(colours, 4, axis=0)[:, None]))
+    model = glowing(painted(radius * fine, np.repeat(colours, 4, axis=0)[:, None]))
     model[..., NORMAL] = fine
     return model
 

@@ -4,7 +4,6 @@ import itertools
 
 import numpy as np
 
-from carl_taichi.config.constants import BALL_RADIUS
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.viewer.contacts import Probe
 from carl_taichi.viewer.palette import CONTACT, GREY, HITBOX, WHEEL_RAY
@@ -13,7 +12,7 @@ from carl_taichi.viewer.track import Instant, Track
 
 _CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
 _BOX_EDGES = np.array([pair for pair in itertools.combinations(_CORNERS, 2) if (pair[0] != pair[1]).sum() == 1])
-_BALL_RINGS = np.concatenate([segments(np.roll(circle(BALL_RADIUS, 24), turn, axis=1)) for turn in range(3)])
+_BALL_RINGS = np.concatenate([segments(np.roll(circle(1, 24), turn, axis=1)) for turn in range(3)])
 _CROSS = 7.0 * np.stack([-np.eye(3), np.eye(3)], axis=1)
 
 
@@ -26,7 +25,7 @@ class Overlay:
         self._bodies, self._probe = track.bodies, Probe(track, arena)
 
     def lines(self, now: Instant) -> Array:
-        hitboxes = [now["ball_position"] + _BALL_RINGS @ rotation_matrices(now["ball_rotation"])]
+        hitboxes = [now["ball_position"] + now["ball_radius"] * _BALL_RINGS @ rotation_matrices(now["ball_rotation"])]
         for car in np.flatnonzero(~now["car_demoed"]):
             edges = _BOX_EDGES * self._bodies[car].half_size + self._bodies[car].box_centre
             hitboxes.append(now["car_position"][car] + edges @ now["car_axes"][car])

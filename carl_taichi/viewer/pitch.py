@@ -4,83 +4,91 @@ import math
 
 import numpy as np
 
-from carl_taichi.config.constants import END_WALL_Y, SIDE_WALL_X
-from carl_taichi.meshes.soccar import GOAL_FLOOR_ENDS_Y, GOAL_HALF_WIDTH, GOAL_HEIGHT
+from carl_taichi.config.constants import END_WALL_Y, GOAL_LINE_Y, SIDE_WALL_X
+from carl_taichi.meshes.layout import Layout
+from carl_taichi.meshes.mesh import unit
 from carl_taichi.viewer.palette import GRASS, NIGHT, WHITE, colour_of_half, mix
-from carl_taichi.viewer.shapes import UP, XYZ, Array, circle, clip, fan, painted, segments, sheet, unit
+from carl_taichi.viewer.shapes import NO_TRIANGLES, UP, Array, circle, clip, clip_lines, fan, painted, segments, sheet
 
-STRIPE_WIDTH = 640.0  # uu
+STRIPE_WIDTH, LINE_WIDTH = 640.0, 26.0  # uu
 MOST_STRIPES = 64
-LINE_WIDTH = 26.0
 PAINT = mix(GRASS, WHITE, 0.72)
+WIDEST_RAMP, ROOM_ROUND_A_SPOT = 300.0, 400.0  # uu
+# The markings of the standard pitch, which shrink with a smaller one
 PENALTY_BOX, GOAL_BOX = (2000.0, 1750.0), (1250.0, 800.0)  # half width, depth
-WIDEST_RAMP = 300.0
 CENTRE_CIRCLE_RADIUS = 1024.0
 
 
-def footprint(arena: Array) -> Array:
-    """Points round which the floor is drawn: the walls above the goals, or the standard field if there are few."""
-    points = arena[..., XYZ].reshape(-1, 3)
-    high = points[points[:, 2] > GOAL_HEIGHT + 64, :2]
-    if len(high) == 0 or np.ptp(high, axis=0).min() < SIDE_WALL_X / 2:
-        high = np.array([(x, y) for x in (-SIDE_WALL_X, SIDE_WALL_X) for y in (-END_WALL_Y, END_WALL_Y)])
-    return high.clip((-SIDE_WALL_X, -np.inf), (SIDE_WALL_X, np.inf))
+def goal_mouth_y(layout: Layout) -> float:
+    return layout.goal_line - (GOAL_LINE_Y - END_WALL_Y)
 
 
-def floor(outline: Array, arena: Array) -> Array:
-    """Triangles, of which later ones cover earlier ones. They end where the ramps begin."""
-    width = max(STRIPE_WIDTH, 2 * np.abs(outline[:, 1]).max() / MOST_STRIPES)
-    first, last = math.floor(outline[:, 1].min() / width), math.ceil(outline[:, 1].max() / width)
-    pieces = [
-        _rectangle(SIDE_WALL_X, stripe * width, (stripe + 1) * width, np.multiply(GRASS, 1.0 + 0.13 * (stripe % 2)))
-        for stripe in range(first, last)
-    ]
-    for side, half_circle in zip((1, -1), np.split(fan((0, 0, 0), circle(CENTRE_CIRCLE_RADIUS, 48)), 2), strict=True):
-        team = mix(mix(GRASS, NIGHT, 0.75), colour_of_half(side), 0.52)
-        pieces.append(painted(half_circle, team))
-        pieces.append(_rectangle(GOAL_BOX[0], side * (END_WALL_Y - GOAL_BOX[1]), side * END_WALL_Y, team))
-    lines = _marking_lines()
+class Pitch:
+    """`triangles` are to be painted in order, and `lines` over them: thin triangles break up in the distance."""
+
+    def __init__(self, layout: Layout, walls: Array, goals: Array) -> None:
+        spots = np.array([*layout.pads, *layout.kickoff_spots])[:, None] + circle(ROOM_ROUND_A_SPOT, 16)
+        self.outline = np.concatenate([walls.reshape(-1, 3), spots.reshape(-1, 3)])[:, :2]
+        self._half_width, half_length = np.abs(self.outline).max(axis=0)
+        self._end = min(goal_mouth_y(layout), half_length)
+        self._scale = min(1.0, self._half_width / SIDE_WALL_X, self._end / END_WALL_Y)
+
+        markings = np.concatenate([self._markings(), self._goal_lines(goals)])
+        field = np.concatenate([self._grass(half_length), self._team_areas(), _bands(markings)])
+        feet = walls[walls[..., 2] < 0.5][:, :2]
+        for direction in circle(1, 16)[:-1, :2]:
+            wall = (self.outline @ direction).max()
+            edge = min(wall, (feet @ direction).max(initial=wall - WIDEST_RAMP) + 12) + 1  # where the ramps begin
+            field = clip(field, edge - field[..., :2] @ direction)
+            markings = clip_lines(markings, edge - markings[..., :2] @ direction)
+        self.triangles = np.concatenate([field, self._goal_floors(goals)])
+        self.lines = painted(markings, PAINT)
+
+    def _grass(self, half_length: float) -> Array:
+        width = max(STRIPE_WIDTH, 2 * half_length / MOST_STRIPES)
+        count = math.ceil(half_length / width)
+        shades = {stripe: np.multiply(GRASS, 1.0 + 0.13 * (stripe % 2)) for stripe in range(-count, count)}
+        return np.concatenate([_rectangle(self._half_width, n * width, (n + 1) * width, shades[n]) for n in shades])
+
+    def _team_areas(self) -> Array:
+        halves = np.split(fan((0, 0, 0), circle(self._scale * CENTRE_CIRCLE_RADIUS, 48)), 2)
+        (half_width, depth), pieces = self._scale * np.array(GOAL_BOX), []
+        for side, half_circle in zip((1, -1), halves, strict=True):
+            team = mix(mix(GRASS, NIGHT, 0.75), colour_of_half(side), 0.52)
+            pieces += [
+                painted(half_circle, team),
+                _rectangle(half_width, side * (self._end - depth), side * self._end, team),
+            ]
+        return np.concatenate([*pieces, painted(fan((0, 0, 0), circle(60, 12)), PAINT)])
+
+    def _markings(self) -> Array:
+        boxes = [np.array([(-x, 0, 0), (-x, -y, 0), (x, -y, 0), (x, 0, 0)]) for x, y in (PENALTY_BOX, GOAL_BOX)]
+        # An arc of 120 degrees, whose ends lie half a radius from its centre, on the box
+        arc = circle(1000, 48)[28:45] + np.array([0, 500 - PENALTY_BOX[1], 0])
+        one_end = [self._scale * path + np.array([0, self._end, 0]) for path in (*boxes, arc)]
+        halfway = np.array([(-self._half_width, 0, 0), (self._half_width, 0, 0)])
+        paths = [halfway, circle(self._scale * CENTRE_CIRCLE_RADIUS, 48), *one_end, *(-path for path in one_end)]
+        return np.concatenate([segments(path) for path in paths])
+
+    def _goal_lines(self, goals: Array) -> Array:
+        half_width, y = np.abs(goals[..., 0]).max(initial=0), self._end - LINE_WIDTH / 2
+        return np.array([[(-half_width, side * y, 0), (half_width, side * y, 0)] for side in (-1, 1)])
+
+    def _goal_floors(self, goals: Array) -> Array:
+        pieces = [NO_TRIANGLES]
+        for side in (-1, 1):
+            if len(points := goals[side * goals[..., 1] > 0]):
+                half_width, line = np.abs(points[:, 0]).max(), side * self._end
+                back = side * np.abs(points[points[:, 2] < 0.5, 1]).max(initial=self._end)
+                pieces.append(_rectangle(half_width, line, back, mix(NIGHT, colour_of_half(side), 0.36)))
+        return np.concatenate(pieces)
+
+
+def _bands(lines: Array) -> Array:
     along = unit(lines[:, 1] - lines[:, 0])[:, None] * LINE_WIDTH / 2
     ends, sideways = lines + along * np.array([[-1], [1]]), np.cross(UP, along)
-    bands = np.concatenate([ends - sideways, ends + sideways], axis=1)[:, [(0, 1, 3), (0, 3, 2)]].reshape(-1, 3, 3)
-    triangles = np.concatenate([*pieces, painted(bands, PAINT), painted(fan((0, 0, 0), circle(60, 12)), PAINT)])
-
-    feet = arena[arena[..., 2] < 0.5][:, :2]
-    feet = feet[np.abs(feet[:, 1]) < np.abs(outline[:, 1]).max() + 1]
-    for direction in circle(1, 16)[:-1, :2]:
-        wall = (outline @ direction).max()
-        edge = min(wall, (feet @ direction).max(initial=wall - WIDEST_RAMP) + 12)
-        triangles = clip(triangles, edge + 1 - triangles[..., :2] @ direction)
-    return triangles
-
-
-def markings(outline: Array) -> Array:
-    """The markings again as lines, which do not break up in the distance as thin triangles do."""
-    lines = _marking_lines()
-    lines[..., 0] = lines[..., 0].clip(WIDEST_RAMP - SIDE_WALL_X, SIDE_WALL_X - WIDEST_RAMP)
-    inside = (outline.min(axis=0) - 1 < lines[..., :2]) & (lines[..., :2] < outline.max(axis=0) + 1)
-    return painted(lines[inside.all(axis=(1, 2))], PAINT)
-
-
-def goal_floors() -> Array:
-    pieces = []
-    for side in (-1, 1):
-        line, back = side * END_WALL_Y, side * GOAL_FLOOR_ENDS_Y
-        pieces.append(_rectangle(GOAL_HALF_WIDTH, line, back, mix(NIGHT, colour_of_half(side), 0.36)))
-        pieces.append(_rectangle(GOAL_HALF_WIDTH, line - side * LINE_WIDTH, line, np.array(WHITE)))
-    return np.concatenate(pieces)
-
-
-def _marking_lines() -> Array:
-    one_end = [
-        np.array([(-x, END_WALL_Y, 0), (-x, END_WALL_Y - depth, 0), (x, END_WALL_Y - depth, 0), (x, END_WALL_Y, 0)])
-        for x, depth in (PENALTY_BOX, GOAL_BOX)
-    ]
-    # An arc of 120 degrees, whose ends lie half a radius from its centre, on the box
-    one_end.append(circle(1000, 48)[28:45] + np.array([0, END_WALL_Y - PENALTY_BOX[1] + 500, 0]))
-    halfway = np.array([(-SIDE_WALL_X, 0, 0), (SIDE_WALL_X, 0, 0)])
-    paths = [halfway, circle(CENTRE_CIRCLE_RADIUS, 48), *one_end, *(-path for path in one_end)]
-    return np.concatenate([segments(path) for path in paths])
+    corners = np.concatenate([ends - sideways, ends + sideways], axis=1)
+    return painted(corners[:, [(0, 1, 3), (0, 3, 2)]].reshape(-1, 3, 3), PAINT)
 
 
 def _rectangle(half_width: float, near: float, far: float, colour: Array) -> Array:

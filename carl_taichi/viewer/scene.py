@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from carl_taichi.config.constants import BALL_RADIUS, CAR_MAX_SPEED, KICKOFF_Z
+from carl_taichi.config.constants import CAR_MAX_SPEED, KICKOFF_Z
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.viewer import cameras, effects, models
 from carl_taichi.viewer.hud import Hud, team_colour
@@ -55,7 +55,7 @@ class Picture:
 
 class Scene:
     def __init__(self, arena: Arena) -> None:
-        self._arena, self._stadium, self._pads = arena, Stadium(arena), effects.Pads()
+        self._arena, self._stadium, self._pads = arena, Stadium(arena), effects.Pads(arena.layout)
         self._overlay: Overlay | None = None
 
     def picture(self, track: Track, time: float, view: View, size: tuple[int, int], oversampling: int = 1) -> Picture:
@@ -64,12 +64,15 @@ class Scene:
         lens = view.lens(track, now, size)
         scale = max(min(size[0] / DEFAULT_SIZE[0], size[1] / DEFAULT_SIZE[1]), SMALLEST_HUD_SCALE * oversampling)
         line_width = max(1.0, scale)
+        radius = float(now["ball_radius"])
         backdrop = [
             self._stadium.backdrop(lens, line_width),
             lens.triangles(self._pads.plates(now["boost_pad_active"])),
-            lens.lines(effects.ball_marker(now["ball_position"]), 1.5 * line_width),
+            lens.lines(effects.ball_marker(now["ball_position"], radius), 1.5 * line_width),
         ]
-        solids = [models.placed(models.ball_model(), now["ball_position"], rotation_matrices(now["ball_rotation"]))]
+        solids = [
+            models.placed(models.ball_model(radius), now["ball_position"], rotation_matrices(now["ball_rotation"]))
+        ]
         solids += [_car(track, now, car) for car in np.flatnonzero(~now["car_demoed"]).tolist()]
         bodies = [
             models.lit(np.concatenate(solids), lens),
@@ -110,8 +113,8 @@ def _car(track: Track, now: Instant, car: int) -> Array:
 
 def _lights_and_shadows(track: Track, now: Instant, lens: Lens) -> list[Array]:
     """In the order in which they must be drawn, since even a faint triangle hides what is later drawn behind it."""
-    ball = now["ball_position"]
-    shadows = [effects.shadow(ball * (1, 1, 0), BALL_RADIUS * np.eye(3), 0.55 / (1 + abs(ball[2]) / 1200))]
+    ball, radius = now["ball_position"], float(now["ball_radius"])
+    shadows = [effects.shadow(ball * (1, 1, 0), radius * np.eye(3), 0.55 / (1 + abs(ball[2]) / 1200))]
     flames, trails, ages = [], [], CAR_TRAIL_SECONDS * effects.TRAIL_AGES
     paths, boosting, demoed = (
         track.past(f"car_{name}", now.time, ages) for name in ("position", "is_boosting", "demoed")
@@ -129,7 +132,7 @@ def _lights_and_shadows(track: Track, now: Instant, lens: Lens) -> list[Array]:
             trails.append(effects.trail(paths[:, car] + nozzle, 0.9 * boosting[:, car], colour, 26, lens))
     path = track.past("ball_position", now.time, BALL_TRAIL_SECONDS * effects.TRAIL_AGES)
     pace = np.clip(np.linalg.norm(now["ball_velocity"]) / CAR_MAX_SPEED - 0.3, 0, 0.6)
-    return [*shadows, *flames, *trails, effects.trail(path, np.full(len(path), pace), WHITE, 0.8 * BALL_RADIUS, lens)]
+    return [*shadows, *flames, *trails, effects.trail(path, np.full(len(path), pace), WHITE, 0.8 * radius, lens)]
 
 
 def _marks_under_car(centre: Array, axes: Array, on_ground: bool, lens: Lens) -> list[Array]:

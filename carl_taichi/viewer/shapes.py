@@ -12,12 +12,6 @@ UP = np.array([0.0, 0.0, 1.0])
 NO_TRIANGLES = np.zeros((0, 3, 7), np.float32)
 
 
-def unit(vectors: ArrayLike) -> Array:
-    """A zero vector stays so."""
-    array = np.asarray(vectors)
-    return array / np.maximum(np.sqrt((array * array).sum(axis=-1, keepdims=True)), 1e-9)
-
-
 def painted(points: ArrayLike, colour: ArrayLike, opacity: ArrayLike = 1.0) -> Array:
     """Gives points their colour, which is broadcast over them."""
     shape = np.empty((*np.shape(points)[:-1], 7), np.float32)
@@ -46,12 +40,6 @@ def segments(path: Array) -> Array:
     return np.stack([path[:-1], path[1:]], axis=1)
 
 
-def across(triangles: Array) -> Array:
-    """Each triangle's normal, at the length of twice its area."""
-    corners = triangles[..., XYZ]
-    return np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-
-
 def _split(triangles: Array, heights: Array) -> tuple[Array, Array, Array]:
     """Of the triangles that cross height 0: their corners, the one alone on its side first; where its two edges
     cross; and whether it is the one above."""
@@ -78,6 +66,15 @@ def clip(triangles: Array, heights: Array) -> Array:
     result[first[~alone_above]] = points[~alone_above][:, [3, 1, 2]]
     result[first[~alone_above] + 1] = points[~alone_above][:, [3, 2, 4]]
     return result
+
+
+def clip_lines(lines: Array, heights: Array) -> Array:
+    kept = np.maximum(heights[:, 0], heights[:, 1]) > 0
+    lines, heights = lines[kept], heights[kept]
+    line, end = np.nonzero(heights < 0)
+    share = heights[line, end] / (heights[line, end] - heights[line, 1 - end])
+    lines[line, end] += (lines[line, 1 - end] - lines[line, end]) * share[:, None]
+    return lines
 
 
 def contour(triangles: Array, heights: Array) -> Array:

@@ -5,18 +5,22 @@ All of it is painted behind the bodies, so no wall ever hides the play, and what
 
 import numpy as np
 
-from carl_taichi.config.constants import CEILING_Z, END_WALL_Y, SIDE_WALL_X
+from carl_taichi.config.constants import CEILING_Z
 from carl_taichi.meshes.arena import Arena
-from carl_taichi.meshes.soccar import FLOOR_RADIUS, GOAL_HALF_WIDTH, GOAL_HEIGHT
-from carl_taichi.viewer import pitch
+from carl_taichi.meshes.layout import SOCCAR_PLANES
+from carl_taichi.meshes.mesh import area_vectors, has_area, unit
+from carl_taichi.meshes.soccar import FLOOR_RADIUS
 from carl_taichi.viewer.lens import Lens
 from carl_taichi.viewer.palette import BLUE, GREY, NIGHT, ORANGE, WHITE, colour_of_half, mix
-from carl_taichi.viewer.shapes import RGB, UP, XYZ, Array, across, circle, clip, contour, painted, sheet, unit
+from carl_taichi.viewer.pitch import Pitch, goal_mouth_y
+from carl_taichi.viewer.shapes import RGB, UP, XYZ, Array, circle, clip, contour, painted, sheet
 
 RIM_Z = FLOOR_RADIUS + 14  # uu; the walls are solid below, and glass above
 CEILING_CURVE_Z = CEILING_Z - 512
 PANE_WIDTH, NET_MESH = 1024.0, 179.0
-GOAL_BEGINS_Y = END_WALL_Y + 10
+POST_DEPTH = 10.0
+WIDEST_GOAL_SHARE = 0.7  # of the arena's width
+FLOOR_PLANE = SOCCAR_PLANES[0]
 SPECTATORS = 2600
 # The stands' profile, as (distance from the walls, height), and which of its steps are lit boards
 STAND_PROFILE = ((450, 0), (450, 300), (450, 345), (2300, 1350), (2300, 1620), (2300, 1680), (4300, 3200), (4300, 3290))
@@ -40,28 +44,23 @@ class _OneSided:
 
 class Stadium:
     def __init__(self, arena: Arena) -> None:
-        mesh = np.concatenate([part.corners for part in arena.parts])
-        mesh = mesh[np.linalg.norm(across(mesh), axis=1) > 1e-3]
-        if (across(mesh) * (RIM_Z * UP - mesh[:, 0])).sum() < 0:  # the physics takes either winding
-            mesh = mesh[:, ::-1]
-        outline = pitch.footprint(mesh)
-        mesh = clip(mesh, mesh[..., 2] + 0.01)
-        centres = np.abs(mesh.mean(axis=1))
-        in_goal = (centres[:, 1] > GOAL_BEGINS_Y) & (centres[:, 0] < GOAL_HALF_WIDTH + 32)
-        in_goal &= np.abs(outline[:, 1]).max() < GOAL_BEGINS_Y + 64  # a longer arena has no net there
-        walls, goals = np.concatenate([mesh[~in_goal], _side_walls(outline)]), mesh[in_goal]
-
-        self._floor = np.concatenate([pitch.floor(outline, mesh), pitch.goal_floors()])
-        self._markings = pitch.markings(outline)
-        self._stands, self._solid = _stands(outline), _solid_parts(walls, goals)
-        self._lattice, self._rim, self._goal_frames = _lattice(walls, goals), _rim(walls), _goal_frames(mesh)
+        mesh, mouth = _surfaces(arena), goal_mouth_y(arena.layout)
+        behind = np.abs(mesh[..., 1]).mean(axis=1) > mouth + POST_DEPTH
+        if np.abs(mesh[behind, :, 0]).max(initial=0) > WIDEST_GOAL_SHARE * np.abs(mesh[..., 0]).max(initial=0):
+            behind[:] = False  # the arena only runs on past the line, with no goal there
+        walls, goals = np.concatenate([mesh[~behind], _side_walls(arena, mesh[~behind])]), mesh[behind]
+        self._pitch = Pitch(arena.layout, walls, goals)
+        self._stands, self._solid = _stands(self._pitch.outline), _solid_parts(walls, goals, mouth)
+        self._lattice, self._rim = _lattice(walls, goals, mouth), _rim(walls)
+        posts = contour(goals, np.abs(goals[..., 1]) - mouth - POST_DEPTH)
+        self._goal_frames = painted(posts, mix(colour_of_half(posts[..., 1]), WHITE, 0.45))
 
     def backdrop(self, lens: Lens, line_width: float) -> Array:
         """Triangles in pixels, in the order in which to paint them."""
         return np.concatenate(
             [
-                lens.triangles(np.concatenate([self._stands.facing(lens), self._floor])),
-                lens.lines(self._markings, line_width),
+                lens.triangles(np.concatenate([self._stands.facing(lens), self._pitch.triangles])),
+                lens.lines(self._pitch.lines, line_width),
                 lens.triangles(self._solid.facing(lens, far_first=True)),
                 lens.lines(self._lattice.facing(lens), line_width),
                 lens.lines(self._rim, 2 * line_width),
@@ -75,61 +74,68 @@ def _team_tint(y: Array) -> Array:
     return mix(GREY, colour_of_half(y), np.minimum(np.abs(y) / 500, 1))
 
 
-def _side_walls(outline: Array) -> Array:
-    """The two planes, as far as the arena runs along them."""
-    walls = [np.zeros((0, 3, 3))]
-    for side in (-1, 1):
-        if len(along := outline[side * outline[:, 0] > SIDE_WALL_X - 1, 1]):
-            stations = np.linspace(along.min(), along.max(), 9)[::-side]
-            grid = [[(side * SIDE_WALL_X, y, z) for y in stations] for z in (FLOOR_RADIUS, CEILING_CURVE_Z)]
-            walls.append(sheet(np.array(grid)))
-    return np.concatenate(walls)
+def _surfaces(arena: Arena) -> Array:
+    """The arena's triangles, facing play, without those that lie in the floor or under it."""
+    mesh = np.concatenate([part.corners for part in arena.parts])
+    if (area_vectors(mesh) * (RIM_Z * UP - mesh[:, 0])).sum() < 0:  # the physics takes either winding
+        mesh = mesh[:, ::-1]
+    if FLOOR_PLANE in arena.planes:
+        mesh = clip(mesh, mesh[..., 2] + 0.01)
+    return mesh[has_area(mesh) & (np.abs(mesh[..., 2]).max(axis=1) > 0.5)]
 
 
-def _solid_parts(walls: Array, goals: Array) -> _OneSided:
+def _side_walls(arena: Arena, mesh: Array) -> Array:
+    """The upright planes, as far as the mesh runs along them."""
+    walls, points = [np.zeros((0, 3, 3))], mesh.reshape(-1, 3)
+    for point, normal in np.reshape(arena.planes, (-1, 2, 3)):
+        touching, level = points[(points - point) @ normal < 1] - point, np.cross(UP, normal)
+        if abs(normal[2]) < 1e-6 and len(touching):
+            stations = np.linspace((touching @ level).min(), (touching @ level).max(), 9)[:, None] * level
+            heights = np.array([touching[:, 2].min(), touching[:, 2].max()])
+            walls.append(sheet(point + stations + heights[:, None, None] * UP))
+    triangles = np.concatenate(walls)
+    return triangles[has_area(triangles)]
+
+
+def _solid_parts(walls: Array, goals: Array, mouth: float) -> _OneSided:
     """The ramps, anything higher on which a car could park, and the inside of the goals."""
-    level = unit(across(walls))[:, 2] > 0.3
+    level = unit(area_vectors(walls))[:, 2] > 0.3
     ramps = np.concatenate([walls[level], clip(walls[~level], RIM_Z - walls[~level][..., 2])])
-    height = np.minimum(ramps[..., 2] / RIM_Z, 1)
+    height = np.clip(ramps[..., 2] / RIM_Z, 0, 1)
     ramp_colours = mix((0.13, 0.17, 0.21), _team_tint(ramps[..., 1]), 0.06 + 0.42 * height**0.8)
-    depth = np.minimum((np.abs(goals[..., 1]) - END_WALL_Y) / 900, 1)
+    depth = np.minimum((np.abs(goals[..., 1]) - mouth) / 900, 1)
     goal_colours = mix(NIGHT, colour_of_half(goals[..., 1]), 0.38 - 0.2 * depth)
     triangles = np.concatenate([painted(ramps, ramp_colours), painted(goals, goal_colours)])
-    return _OneSided(triangles, across(triangles))
+    return _OneSided(triangles, area_vectors(triangles[..., XYZ]))
 
 
 def _contours(triangles: Array, axis: int, levels: Array) -> Array:
     """Lines on the triangles, each point followed by the normal there."""
-    normals = np.broadcast_to(unit(across(triangles))[:, None], triangles.shape)
+    normals = np.broadcast_to(unit(area_vectors(triangles))[:, None], triangles.shape)
     both = np.concatenate([triangles, normals], axis=-1)
     lines = np.concatenate([contour(both, both[..., axis] - level) for level in levels])
     # A wall that nearly lies in the cut would give a stray line.
     return lines if axis == 2 else lines[np.abs(lines[:, 0, 3 + axis]) < 0.8]
 
 
-def _lattice(walls: Array, goals: Array) -> _OneSided:
+def _lattice(walls: Array, goals: Array, mouth: float) -> _OneSided:
     """The glass's frames, and the nets."""
     glass = clip(walls, walls[..., 2] - RIM_Z)
-    panes, meshes = PANE_WIDTH * np.arange(-20, 21) + 0.5, NET_MESH * np.arange(-4, 5) + 0.5
+    panes, meshes = PANE_WIDTH * np.arange(-20, 21) + 0.5, NET_MESH * np.arange(-12, 13) + 0.5
     uprights = [_contours(glass, 0, panes), _contours(glass, 1, panes)]
     frames = np.concatenate([*uprights, _contours(glass, 2, np.array([900, CEILING_CURVE_Z - 1, CEILING_Z - 8]))])
-    depths = END_WALL_Y + NET_MESH * np.arange(1, 5)
-    nets = [_contours(goals, 0, meshes), _contours(goals, 1, np.r_[depths, -depths]), _contours(goals, 2, meshes[5:])]
+    depths = mouth + NET_MESH * np.arange(1, 9)
+    nets = [_contours(goals, 0, meshes), _contours(goals, 1, np.r_[depths, -depths]), _contours(goals, 2, meshes[13:])]
     lines = np.concatenate([frames, *nets])
-    brightness = np.where(np.arange(len(lines))[:, None] < len(frames), 0.62 - 0.36 * lines[..., 2] / CEILING_Z, 0.72)
+    brightness = np.where(
+        np.arange(len(lines))[:, None] < len(frames), 0.62 - 0.36 * np.minimum(lines[..., 2] / CEILING_Z, 1), 0.72
+    )
     return _OneSided(painted(lines[..., XYZ], mix(NIGHT, _team_tint(lines[..., 1]), brightness)), lines[:, 0, 3:])
 
 
 def _rim(walls: Array) -> Array:
     lines = contour(walls, walls[..., 2] - RIM_Z)
     return painted(lines, mix(_team_tint(lines[..., 1]), WHITE, 0.15))
-
-
-def _goal_frames(mesh: Array) -> Array:
-    lines = contour(mesh, np.abs(mesh[..., 1]) - GOAL_BEGINS_Y)
-    reach = np.abs(lines).max(axis=1)
-    lines = lines[(reach[:, 0] < GOAL_HALF_WIDTH + 32) & (reach[:, 2] < GOAL_HEIGHT + 32) & (reach[:, 2] > 1)]
-    return painted(lines, mix(colour_of_half(lines[..., 1]), WHITE, 0.45))
 
 
 def _stands(outline: Array) -> _OneSided:

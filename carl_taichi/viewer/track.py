@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from carl_taichi.config.bodies import CAR_BODIES
+from carl_taichi.config.mutators import RANGES
+from carl_taichi.meshes.mesh import unit
 from carl_taichi.replay.frames import Frames, joined, rows
-from carl_taichi.viewer.shapes import Array, rotation_matrices, unit
+from carl_taichi.viewer.shapes import Array, rotation_matrices
 
 GOAL_HOLD_SECONDS = 1.6  # the restart after a goal is instant, and would leave nothing to see
 CUT_HOLD_SECONDS = 0.1
@@ -75,7 +77,8 @@ class Track:
 
     def recent(self, name: str, time: float, seconds: float) -> list[int]:
         """The frames with that event, in the last seconds of this episode."""
-        first, last = max(self.index(time - seconds) + 1, self._episode(time)[0]), self.index(time)
+        first = max(int(np.searchsorted(self.frames["shown_at"], time - seconds, "right")), self._episode(time)[0])
+        last = self.index(time)
         happened = self.frames[name][first : last + 1]
         return (first + np.flatnonzero(happened if happened.ndim == 1 else happened.any(axis=1))).tolist()
 
@@ -115,6 +118,7 @@ def _drawable(frames: Frames) -> Frames:
         name: np.nan_to_num(array).clip(-LARGEST_VALUE, LARGEST_VALUE) if array.dtype == np.float32 else array.copy()
         for name, array in frames.items()
     }
+    result["ball_radius"] = result["ball_radius"].clip(*RANGES["ball_radius"])
     result["car_rotation"] = unit(result["car_rotation"])
     axes = rotation_matrices(result["car_rotation"])
     return result | {"car_forward": axes[..., 0, :], "car_up": axes[..., 2, :]}
