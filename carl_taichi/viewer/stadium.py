@@ -30,10 +30,11 @@ BOARDS, TERRACES = (1, 4, 6), (2, 5)
 class _OneSided:
     """Triangles or lines, each of which shows only from the side to which its normal points."""
 
-    def __init__(self, shapes: Array, normals: Array) -> None:
+    def __init__(self, shapes: Array, normals: Array, anchors: Array | None = None) -> None:
+        """The side is judged at each one's anchor, which by default is its centre."""
         self._shapes, self._normals = shapes.astype(np.float32), normals.astype(np.float32)
         self._centres = self._shapes[..., XYZ].mean(axis=1)
-        self._offsets = (self._centres * self._normals).sum(axis=1)
+        self._offsets = ((self._centres if anchors is None else anchors) * self._normals).sum(axis=1)
 
     def facing(self, lens: Lens, *, far_first: bool = False) -> Array:
         shown = np.flatnonzero(self._normals @ lens.eye > self._offsets)
@@ -146,7 +147,6 @@ def _stands(outline: Array) -> _OneSided:
     centre, half = np.append((low + high) / 2, 0), np.append((high - low) / 2 + (0, 700), 0)
     grid = np.array([centre + squarish * (half + distance) + height * UP for distance, height in STAND_PROFILE])
     pieces, inward = [], unit(np.cross(UP, np.diff(grid[0], axis=0)))
-    normals = [np.repeat(inward, 2, axis=0)] * (len(grid) - 1)
     for step in range(len(grid) - 1):
         points = sheet(grid[step : step + 2])
         glow = 0.55 if step in BOARDS else 0.07 if step in TERRACES else 0.02
@@ -160,4 +160,5 @@ def _stands(outline: Array) -> _OneSided:
     shirts = np.array([BLUE, WHITE, ORANGE])[np.digitize(seats[:, 1] + draws.normal(0, 2500, SPECTATORS), (-900, 900))]
     crowd = painted(np.stack([seats - sideways, seats + sideways, seats + 58 * UP], axis=1), NIGHT)
     crowd[..., RGB] = mix((0.1, 0.12, 0.18), shirts, draws.uniform(0.1, 0.5, SPECTATORS))[:, None]
-    return _OneSided(np.concatenate([*pieces, crowd]), np.concatenate([*normals, inward[bay]]))
+    bays = np.concatenate([np.tile(np.arange(len(inward)).repeat(2), len(pieces)), bay])  # each shows whole or not at all
+    return _OneSided(np.concatenate([*pieces, crowd]), inward[bays], grid[0, bays])

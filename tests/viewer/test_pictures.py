@@ -137,7 +137,7 @@ def test_a_faulty_match_with_odd_names_can_still_be_watched(draw, camera):
     frames = staged_frames(2, car_velocity=np.inf, car_is_boosting=True, **faults)
     settings = SETTINGS | {"player_names": ["%s%n 车 é" * 50, ""], "max_ticks": None}
     image, _ = draw(frames, View(camera), 0.05, settings=settings)
-    assert share(image, "blue", (418, 14), 2) == share(image, "orange", (544, 14), 2) == 1  # the scoreboard
+    assert share(image, "blue", (404, 24), 2) == share(image, "orange", (556, 24), 2) == 1  # the scoreboard
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0)])
