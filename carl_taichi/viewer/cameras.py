@@ -12,7 +12,7 @@ from carl_taichi.viewer.track import Instant, Track
 
 GANTRY_X, GANTRY_Z = -7400.0, 2900.0  # uu; from this side blue's goal is on the left
 NARROWEST_VIEW, WIDEST_VIEW = math.radians(19), math.radians(60)
-ORBIT_VIEW, CAR_VIEW = math.radians(42), math.radians(64)
+ORBIT_VIEW, CAR_VIEW, WIDEST_CAR_VIEW = math.radians(42), math.radians(64), math.radians(105)
 CAR_DISTANCE, CAR_HEIGHT = 290.0, 115.0  # uu behind and above
 CAR_LAG_SECONDS = 0.45
 LOWEST_EYE_Z = 28.0
@@ -29,8 +29,8 @@ class Orbit:
 
     yaw: float = math.radians(28)
     pitch: float = math.radians(33)
-    distance: float = 13_000.0
-    centre: Array = field(default_factory=lambda: np.array([-700.0, -700.0, 0.0]))
+    distance: float = 12_600.0
+    centre: Array = field(default_factory=lambda: np.array([-450.0, -450.0, 0.0]))
 
     def turn(self, yaw: float, pitch: float) -> None:
         self.yaw, self.pitch = self.yaw + yaw, min(max(self.pitch + pitch, 0.03), math.pi / 2 - 0.01)
@@ -85,20 +85,22 @@ def chase(track: Track, now: Instant, car: int, size: tuple[int, int]) -> Lens:
 
 
 def ball_cam(track: Track, now: Instant, car: int, size: tuple[int, int]) -> Lens:
-    """Behind the car as seen from the ball. It looks up at the ball for as long as the car stays in view."""
+    """Behind the car as seen from the ball. It widens to hold both when the ball is overhead."""
     cars, balls = (track.past(f"{body}_position", now.time, 0.3 * _AGES) for body in ("car", "ball"))
     way = _smoothed(unit(balls - cars[:, car]))
     yaw, climb = math.atan2(way[1], way[0]), math.atan2(way[2], math.hypot(way[0], way[1]))
     position = now["car_position"][car]
-    behind, off_wall = -CAR_DISTANCE * _direction(yaw, 0.55 * climb), _surface(track, now, car) * _LEVEL
-    # From behind a wall, the car's underside would hide the ball.
-    eye = _above_floor(position + behind + CAR_HEIGHT * UP + off_wall * max(CAR_HEIGHT - behind @ off_wall, 0))
-    # It then looks between the two, so as to hold both.
-    between = unit(unit(position - eye) + unit(position + 600 * _direction(yaw, 0) - eye))
-    yaw = math.atan2(between[1], between[0])
-    to_ball, to_car = (math.asin(0.999 * unit(point - eye)[2]) for point in (now["ball_position"], position))
-    pitch = min(max(to_ball - 0.05, to_car - 0.25 * CAR_VIEW), to_car + 0.3 * CAR_VIEW)
-    return Lens(eye, eye + _direction(yaw, pitch), CAR_VIEW, size)
+    tilt = min(climb, 0.55 * climb)  # looking up, it sinks less, or it would soon be on the floor
+    # It stands off the line from car to ball, and off a wall, so that the one does not hide the other.
+    aside = _direction(yaw, min(tilt, 0) + math.pi / 2) + 0.8 * _surface(track, now, car) * _LEVEL
+    eye = _above_floor(position - CAR_DISTANCE * _direction(yaw, tilt) + CAR_HEIGHT * aside)
+    to_ball, to_car = unit(now["ball_position"] - eye), unit(position - eye)
+    apart = math.acos(min(float(to_ball @ to_car), 1))
+    view = min(max(1.55 * apart, CAR_VIEW), WIDEST_CAR_VIEW)
+    # From the car towards the ball, as far as leaves the car in view
+    turn = min(0.85 * apart, 0.3 * view)
+    ahead = math.cos(turn) * to_car + math.sin(turn) * unit(to_ball - (to_ball @ to_car) * to_car)
+    return Lens(eye, eye + ahead, view, size, _direction(yaw, min(tilt, 0) + math.pi / 2))
 
 
 def _surface(track: Track, now: Instant, car: int) -> Array:

@@ -122,7 +122,7 @@ def body_model(body: CarBody, paint: Colour) -> Array:
     def part(corners: Array, colour: ArrayLike) -> Array:
         return _convex(origin + scale * corners, colour)
 
-    hull_panels = [dark, paint, paint, WHITE, paint, paint, dark, TRIM] * (len(HULL) - 1)
+    hull_panels = [dark, paint, paint, WHITE, paint, paint, dark, dark] * (len(HULL) - 1)
     windows = [GLASS, paint, GLASS, GLASS, GLASS, paint, GLASS, TRIM]
     roof = [GLASS, paint, paint, WHITE, paint, paint, GLASS, TRIM]
     parts = [

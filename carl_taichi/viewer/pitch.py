@@ -54,7 +54,7 @@ class Pitch:
         halves = np.split(fan((0, 0, 0), circle(self._scale * CENTRE_CIRCLE_RADIUS, 48)), 2)
         (half_width, depth), pieces = self._scale * np.array(GOAL_BOX), []
         for side, half_circle in zip((1, -1), halves, strict=True):
-            team = mix(mix(GRASS, NIGHT, 0.75), colour_of_half(side), 0.52)
+            team = mix(mix(GRASS, NIGHT, 0.9), colour_of_half(side), 0.47)
             pieces += [
                 painted(half_circle, team),
                 _rectangle(half_width, side * (self._end - depth), side * self._end, team),

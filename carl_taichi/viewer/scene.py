@@ -12,7 +12,7 @@ from carl_taichi.viewer.hud import Hud, team_colour
 from carl_taichi.viewer.lens import Lens
 from carl_taichi.viewer.options import DEFAULT_SIZE
 from carl_taichi.viewer.palette import BLUE, ORANGE, WHITE, Colour, colour_of_half, mix
-from carl_taichi.viewer.shapes import NO_TRIANGLES, Array, rotation_matrices
+from carl_taichi.viewer.shapes import NO_TRIANGLES, XYZ, Array, rotation_matrices
 from carl_taichi.viewer.stadium import RIM_Z, Stadium
 from carl_taichi.viewer.track import GOAL_HOLD_SECONDS, Instant, Track
 
@@ -74,11 +74,11 @@ class Scene:
             models.placed(models.ball_model(radius), now["ball_position"], rotation_matrices(now["ball_rotation"]))
         ]
         solids += [_car(track, now, car) for car in np.flatnonzero(~now["car_demoed"]).tolist()]
+        faint = [*_lights_and_shadows(track, now, lens), *_explosions(track, now, lens)]
         bodies = [
             models.lit(np.concatenate(solids), lens),
-            *_lights_and_shadows(track, now, lens),
-            self._pads.orbs(now["boost_pad_active"], lens),
-            *_explosions(track, now, lens),
+            *(_wall_glow(now, car, lens) for car in np.flatnonzero(now["car_on_ground"] & ~now["car_demoed"]).tolist()),
+            _far_first(np.concatenate([*faint, self._pads.orbs(now["boost_pad_active"], lens)]), lens),
         ]
         hud = Hud(
             size, scale, lens.lines(self._overlay_lines(track, now), line_width) if view.overlay else NO_TRIANGLES
@@ -111,38 +111,49 @@ def _car(track: Track, now: Instant, car: int) -> Array:
     return models.placed(np.concatenate(parts), now["car_position"][car], now["car_axes"][car])
 
 
+def _far_first(triangles: Array, lens: Lens) -> Array:
+    """Even a faint triangle hides what is later drawn behind it."""
+    return triangles[np.argsort(triangles[..., XYZ].sum(axis=1) @ -lens.axes[2], kind="stable")]
+
+
+def _is_seen_through_wall(now: Instant, car: int, lens: Lens) -> bool:
+    height = (lens.eye - now["car_position"][car]) @ now["car_axes"][car, 2] + KICKOFF_Z
+    return bool(now["car_on_ground"][car] and height < 0)
+
+
+def _wall_glow(now: Instant, car: int, lens: Lens) -> Array:
+    position, normal = now["car_position"][car], now["car_axes"][car, 2]
+    if position[2] < RIM_Z or normal[2] > 0.3:
+        return NO_TRIANGLES
+    strength = min((position[2] - RIM_Z) / 200, 1)
+    if _is_seen_through_wall(now, car, lens):  # from close by, it would veil the whole view
+        strength *= min(0.6, np.linalg.norm(position - lens.eye) / 1500 - 0.3)
+    glass = mix(colour_of_half(position[1]), WHITE, 0.35)
+    return effects.wall_glow(position - KICKOFF_Z * normal, normal, glass, max(strength, 0))
+
+
 def _lights_and_shadows(track: Track, now: Instant, lens: Lens) -> list[Array]:
-    """In the order in which they must be drawn, since even a faint triangle hides what is later drawn behind it."""
     ball, radius = now["ball_position"], float(now["ball_radius"])
-    shadows = [effects.shadow(ball * (1, 1, 0), radius * np.eye(3), 0.55 / (1 + abs(ball[2]) / 1200))]
-    flames, trails, ages = [], [], CAR_TRAIL_SECONDS * effects.TRAIL_AGES
+    pieces = [effects.shadow(ball * (1, 1, 0), radius * np.eye(3), 0.55 / (1 + abs(ball[2]) / 1200))]
+    ages = CAR_TRAIL_SECONDS * effects.TRAIL_AGES
     paths, boosting, demoed = (
         track.past(f"car_{name}", now.time, ages) for name in ("position", "is_boosting", "demoed")
     )
     for car in np.flatnonzero(~now["car_demoed"]).tolist():
         position, axes, body = now["car_position"][car], now["car_axes"][car], track.bodies[car]
-        shadows += _marks_under_car(
-            position + body.box_centre[0] * axes[0], axes, bool(now["car_on_ground"][car]), lens
-        )
+        if not _is_seen_through_wall(now, car, lens):
+            pieces.append(
+                effects.car_shadow(position + body.box_centre[0] * axes[0], axes, bool(now["car_on_ground"][car]))
+            )
         nozzle = models.exhaust(body) @ axes
         if now["car_is_boosting"][car]:
-            flames.append(effects.flame(position + nozzle, axes, now.time + car))
+            pieces.append(effects.flame(position + nozzle, axes, now.time + car))
         if not demoed[:, car].any():
             colour = mix(team_colour(track, car), WHITE, 0.3)
-            trails.append(effects.trail(paths[:, car] + nozzle, 0.9 * boosting[:, car], colour, 26, lens))
+            pieces.append(effects.trail(paths[:, car] + nozzle, 0.9 * boosting[:, car], colour, 26, lens))
     path = track.past("ball_position", now.time, BALL_TRAIL_SECONDS * effects.TRAIL_AGES)
     pace = np.clip(np.linalg.norm(now["ball_velocity"]) / CAR_MAX_SPEED - 0.3, 0, 0.6)
-    return [*shadows, *flames, *trails, effects.trail(path, np.full(len(path), pace), WHITE, 0.8 * radius, lens)]
-
-
-def _marks_under_car(centre: Array, axes: Array, on_ground: bool, lens: Lens) -> list[Array]:
-    from_above = not on_ground or (lens.eye - centre) @ axes[2] > -KICKOFF_Z  # or else through the glass
-    marks = [effects.car_shadow(centre, axes, on_ground)] if from_above else []
-    if on_ground and centre[2] > RIM_Z and axes[2, 2] < 0.3:
-        strength = min((centre[2] - RIM_Z) / 200, 1) * (1.0 if from_above else 0.6)
-        glass = mix(colour_of_half(centre[1]), WHITE, 0.35)
-        marks.insert(0, effects.wall_glow(centre - KICKOFF_Z * axes[2], axes[2], glass, strength))
-    return marks
+    return [*pieces, effects.trail(path, np.full(len(path), pace), WHITE, 0.8 * radius, lens)]
 
 
 def _explosions(track: Track, now: Instant, lens: Lens) -> list[Array]:

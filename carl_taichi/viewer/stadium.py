@@ -4,6 +4,7 @@ All of it is painted behind the bodies, so no wall ever hides the play, and what
 """
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from carl_taichi.config.constants import CEILING_Z
 from carl_taichi.meshes.arena import Arena
@@ -51,8 +52,12 @@ class Stadium:
             behind[:] = False  # the arena only runs on past the line, with no goal there
         walls, goals = np.concatenate([mesh[~behind], _side_walls(arena, mesh[~behind])]), mesh[behind]
         self._pitch = Pitch(arena.layout, walls, goals)
-        self._stands, self._solid = _stands(self._pitch.outline), _solid_parts(walls, goals, mouth)
-        self._lattice, self._rim = _lattice(walls, goals, mouth), _rim(walls)
+        self._stands, self._goals, self._nets = (
+            _stands(self._pitch.outline),
+            _goal_insides(goals, mouth),
+            _nets(goals, mouth),
+        )
+        self._ramps, self._glass_frames, self._rim = _ramps(walls), _glass_frames(walls), _rim(walls)
         posts = contour(goals, np.abs(goals[..., 1]) - mouth - POST_DEPTH)
         self._goal_frames = painted(posts, mix(colour_of_half(posts[..., 1]), WHITE, 0.45))
 
@@ -62,8 +67,10 @@ class Stadium:
             [
                 lens.triangles(np.concatenate([self._stands.facing(lens), self._pitch.triangles])),
                 lens.lines(self._pitch.lines, line_width),
-                lens.triangles(self._solid.facing(lens, far_first=True)),
-                lens.lines(self._lattice.facing(lens), line_width),
+                lens.triangles(self._goals.facing(lens)),
+                lens.lines(self._nets.facing(lens), line_width),
+                lens.triangles(self._ramps.facing(lens, far_first=True)),
+                lens.lines(self._glass_frames.facing(lens), line_width),
                 lens.lines(self._rim, 2 * line_width),
                 lens.lines(self._goal_frames, 3.5 * line_width),
             ]
@@ -98,16 +105,21 @@ def _side_walls(arena: Arena, mesh: Array) -> Array:
     return triangles[has_area(triangles)]
 
 
-def _solid_parts(walls: Array, goals: Array, mouth: float) -> _OneSided:
-    """The ramps, anything higher on which a car could park, and the inside of the goals."""
+def _one_sided(triangles: Array, colours: Array) -> _OneSided:
+    return _OneSided(painted(triangles, colours), area_vectors(triangles))
+
+
+def _ramps(walls: Array) -> _OneSided:
+    """With anything higher on which a car could park."""
     level = unit(area_vectors(walls))[:, 2] > 0.3
     ramps = np.concatenate([walls[level], clip(walls[~level], RIM_Z - walls[~level][..., 2])])
     height = np.clip(ramps[..., 2] / RIM_Z, 0, 1)
-    ramp_colours = mix((0.13, 0.17, 0.21), _team_tint(ramps[..., 1]), 0.06 + 0.42 * height**0.8)
+    return _one_sided(ramps, mix((0.13, 0.17, 0.21), _team_tint(ramps[..., 1]), 0.06 + 0.42 * height**0.8))
+
+
+def _goal_insides(goals: Array, mouth: float) -> _OneSided:
     depth = np.minimum((np.abs(goals[..., 1]) - mouth) / 900, 1)
-    goal_colours = mix(NIGHT, colour_of_half(goals[..., 1]), 0.38 - 0.2 * depth)
-    triangles = np.concatenate([painted(ramps, ramp_colours), painted(goals, goal_colours)])
-    return _OneSided(triangles, area_vectors(triangles[..., XYZ]))
+    return _one_sided(goals, mix(NIGHT, colour_of_half(goals[..., 1]), 0.38 - 0.2 * depth))
 
 
 def _contours(triangles: Array, axis: int, levels: Array) -> Array:
@@ -119,19 +131,21 @@ def _contours(triangles: Array, axis: int, levels: Array) -> Array:
     return lines if axis == 2 else lines[np.abs(lines[:, 0, 3 + axis]) < 0.8]
 
 
-def _lattice(walls: Array, goals: Array, mouth: float) -> _OneSided:
-    """The glass's frames, and the nets."""
-    glass = clip(walls, walls[..., 2] - RIM_Z)
-    panes, meshes = PANE_WIDTH * np.arange(-20, 21) + 0.5, NET_MESH * np.arange(-12, 13) + 0.5
-    uprights = [_contours(glass, 0, panes), _contours(glass, 1, panes)]
-    frames = np.concatenate([*uprights, _contours(glass, 2, np.array([900, CEILING_CURVE_Z - 1, CEILING_Z - 8]))])
-    depths = mouth + NET_MESH * np.arange(1, 9)
-    nets = [_contours(goals, 0, meshes), _contours(goals, 1, np.r_[depths, -depths]), _contours(goals, 2, meshes[13:])]
-    lines = np.concatenate([frames, *nets])
-    brightness = np.where(
-        np.arange(len(lines))[:, None] < len(frames), 0.62 - 0.36 * np.minimum(lines[..., 2] / CEILING_Z, 1), 0.72
-    )
+def _tinted(lines: Array, brightness: ArrayLike) -> _OneSided:
     return _OneSided(painted(lines[..., XYZ], mix(NIGHT, _team_tint(lines[..., 1]), brightness)), lines[:, 0, 3:])
+
+
+def _glass_frames(walls: Array) -> _OneSided:
+    glass, panes = clip(walls, walls[..., 2] - RIM_Z), PANE_WIDTH * np.arange(-20, 21) + 0.5
+    heights = np.array([900, CEILING_CURVE_Z - 1, CEILING_Z - 8])
+    lines = np.concatenate([_contours(glass, axis, levels) for axis, levels in enumerate((panes, panes, heights))])
+    return _tinted(lines, 0.62 - 0.36 * np.minimum(lines[..., 2] / CEILING_Z, 1))
+
+
+def _nets(goals: Array, mouth: float) -> _OneSided:
+    steps = NET_MESH * np.arange(1, 13) + 0.5
+    levels = (np.r_[-steps, 0.5, steps], np.r_[-mouth - steps, mouth + steps], steps)
+    return _tinted(np.concatenate([_contours(goals, axis, each) for axis, each in enumerate(levels)]), 0.72)
 
 
 def _rim(walls: Array) -> Array:
@@ -160,5 +174,7 @@ def _stands(outline: Array) -> _OneSided:
     shirts = np.array([BLUE, WHITE, ORANGE])[np.digitize(seats[:, 1] + draws.normal(0, 2500, SPECTATORS), (-900, 900))]
     crowd = painted(np.stack([seats - sideways, seats + sideways, seats + 58 * UP], axis=1), NIGHT)
     crowd[..., RGB] = mix((0.1, 0.12, 0.18), shirts, draws.uniform(0.1, 0.5, SPECTATORS))[:, None]
-    bays = np.concatenate([np.tile(np.arange(len(inward)).repeat(2), len(pieces)), bay])  # each shows whole or not at all
+    bays = np.concatenate(
+        [np.tile(np.arange(len(inward)).repeat(2), len(pieces)), bay]
+    )  # each shows whole or not at all
     return _OneSided(np.concatenate([*pieces, crowd]), inward[bays], grid[0, bays])

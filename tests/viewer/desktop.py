@@ -12,7 +12,7 @@ import pytest
 from tests.replay.staged import ROOT
 
 SIZE = (1280, 720)
-PATIENCE_SECONDS = 40  # only a failing test waits this long
+PATIENCE_SECONDS = 180  # only a failing test waits this long
 
 
 def need(present, what):

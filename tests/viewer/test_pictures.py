@@ -124,10 +124,10 @@ def test_cameras_keep_their_subjects_in_view(camera):
     track, seen = Track(recording.matches[50], recording.settings), []
     for time in np.arange(0, track.end, 0.1):
         now = track.at(time)
-        subject = now["ball_position"] if camera == "broadcast" else now["car_position"][0]
-        x, y = View(camera).lens(track, now, SIZE).pixel(subject)
-        seen.append(0 < x < SIZE[0] and 0 < y < SIZE[1])
-    assert all(seen)
+        pixels = map(View(camera).lens(track, now, SIZE).pixel, (now["car_position"][0], now["ball_position"]))
+        seen.append([pixel is not None and 0 < pixel[0] < SIZE[0] and 0 < pixel[1] < SIZE[1] for pixel in pixels])
+    car, ball = np.mean(seen, axis=0)
+    assert (ball == 1 and car > 0.9) if camera == "broadcast" else (car == 1 and ball > 0.95)
 
 
 @pytest.mark.filterwarnings("error")
