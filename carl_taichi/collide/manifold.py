@@ -30,7 +30,7 @@ def add_contact(body: Body, kind: int, other: int, face: int, feature: int) -> i
 
 
 @func
-def least_useful(a: Vec, b: Vec, c: Vec, d: Vec, gaps: Vec, point: Vec, gap: float) -> int:
+def _least_useful(a: Vec, b: Vec, c: Vec, d: Vec, gaps: Vec, point: Vec, gap: float) -> int:
     """Which of four points a fifth replaces: the one without which the rest span most, but never the deepest."""
     spans = vec(
         squared(cross(point - b, d - c)),
@@ -56,7 +56,7 @@ def keep_mesh_point(body: Body, manifold: int, kind: int, face: int, feature: in
         index = add_contact(body, kind, NONE, face, feature)
     else:
         held = [Contact(body, manifold + slot) for slot in ti.static(range(MANIFOLD_SIZE))]
-        index += least_useful(
+        index += _least_useful(
             held[0].arm, held[1].arm, held[2].arm, held[3].arm, vec(*[contact.gap for contact in held]), arm, gap
         )
     if index != NONE:

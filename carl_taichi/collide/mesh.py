@@ -37,11 +37,6 @@ def _keep(body: Body, manifold: Manifold, kind: int, face: Face, feature: int, p
     return keep_mesh_point(body, manifold.first, kind, face.index, feature, point, gap)
 
 
-@traced
-def _last_of(face: Face) -> int:
-    return face.index + ti.cast(face.members, ti.i32)
-
-
 class CarBounds(Static):
     """World-aligned boxes round a car's chassis, round each wheel's ray, and round them all."""
 
@@ -97,10 +92,10 @@ def find_car_on_mesh(car: Car) -> None:
         bounds, manifold, on_plane = CarBounds(car), Manifold(), car.world_contact != NONE
         for entry in range(first, end):
             index = header.grid(entry)
-            last = _last_of(Face(car, index))
+            last = Face(car, index).last_member()
             while index <= last:
                 face = Face(car, index)
-                index = _last_of(face) + 1
+                index = face.last_member() + 1
                 if overlaps(face, bounds.hull_centre, bounds.hull):
                     rays = bounds.rays_near(face)
                     height = abs(dot(face.normal, bounds.centre - face.a)) - face.thickness
@@ -120,10 +115,10 @@ def find_ball_on_mesh(ball: Ball, radius: float, reach: float) -> None:
     cell = cell_at(header, centre)
     for entry in range(header.grid(cell), header.grid(cell + 1)):
         index = header.grid(entry)
-        last = _last_of(Face(ball, index))
+        last = Face(ball, index).last_member()
         while index <= last:
             face = Face(ball, index)
-            index = _last_of(face) + 1
+            index = face.last_member() + 1
             if abs(dot(face.normal, centre - face.a)) < reach + face.thickness:
                 if bounds_within(face, centre, reach):
                     index = face.index + 1

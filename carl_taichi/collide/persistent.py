@@ -6,7 +6,7 @@ clipped to that face, and the whole polygon is offered to the manifold. The ball
 
 from carl_taichi.collide.box_box import facing_side
 from carl_taichi.collide.clip import SQUARE_SIDES, clip, square
-from carl_taichi.collide.manifold import add_contact, least_useful
+from carl_taichi.collide.manifold import add_contact
 from carl_taichi.collide.sat import one_of_three
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import cross, dot, squared, unit, vec, zero
@@ -18,6 +18,8 @@ from carl_taichi.fields.match import Match
 from carl_taichi.fields.schema import copy_row
 
 FLAT_COSINE = 0.999  # between a contact's normal and its face's
+CLEARLY_DEEPER = 0.1  # uu
+CLEARLY_WIDER = 1.05
 
 
 @traced
@@ -47,8 +49,34 @@ def _refresh(car: Car) -> None:
 
 
 @func
+def _span(a: Vec, b: Vec, c: Vec, d: Vec) -> float:
+    """Grows with the area of four points, in whatever order they come."""
+    return ti.max(squared(cross(a - b, c - d)), squared(cross(a - c, b - d)), squared(cross(a - d, b - c)))
+
+
+@func
+def _slot_to_give_up(car: Car, first: int, on_car: Vec, gap: float) -> int:
+    """In a full manifold a point must earn its place, by depth or by area, or a car at rest would never settle."""
+    deepest, chosen = first, NONE
+    for slot in range(first, first + MANIFOLD_SIZE):
+        if _slot(car, slot).gap < _slot(car, deepest).gap:
+            deepest = slot
+    is_deepest = gap < _slot(car, deepest).gap - CLEARLY_DEEPER
+    kept = [_slot(car, first + slot).on_car for slot in ti.static(range(MANIFOLD_SIZE))]
+    best = -1.0 if is_deepest else CLEARLY_WIDER * _span(kept[0], kept[1], kept[2], kept[3])
+    for slot in range(MANIFOLD_SIZE):
+        others = [
+            _slot(car, first + (slot + turn) % MANIFOLD_SIZE).on_car for turn in ti.static(range(1, MANIFOLD_SIZE))
+        ]
+        span = _span(on_car, others[0], others[1], others[2])
+        if span > best and (gap < _slot(car, deepest).gap + CLEARLY_DEEPER or first + slot != deepest):
+            chosen, best = first + slot, span
+    return chosen
+
+
+@func
 def _offer(car: Car, other: int, arm: Vec, normal: Vec, gap: float) -> None:
-    """A point beside a kept one takes its place, and its impulse. Another takes a free slot, or the least useful."""
+    """A point beside a kept one takes its place, and its impulse. Another takes a free slot, if there is one."""
     first, on_car = 0 if other == NONE else MANIFOLD_SIZE, car.axes().to_local(arm)
     twin, free = NONE, NONE
     for slot in range(first, first + MANIFOLD_SIZE):
@@ -59,19 +87,15 @@ def _offer(car: Car, other: int, arm: Vec, normal: Vec, gap: float) -> None:
             twin = slot
     chosen = free if twin == NONE else twin
     if chosen == NONE:
-        points = [_slot(car, first + slot) for slot in ti.static(range(MANIFOLD_SIZE))]
-        gaps = vec(*[point.gap for point in points])
-        chosen = first + least_useful(
-            points[0].on_car, points[1].on_car, points[2].on_car, points[3].on_car, gaps, on_car, gap
-        )
-    point = _slot(car, chosen)
-    if twin == NONE:
-        point.impulse = zero()
-    on_other = car.position + arm - gap * normal
-    if other != NONE:
-        on_other = Car(car, other).axes().to_local(on_other - Car(car, other).position)
-    point.in_use, point.other, point.on_car, point.on_other = True, other, on_car, on_other
-    point.normal, point.gap = normal, gap
+        chosen = _slot_to_give_up(car, first, on_car, gap)
+    if chosen != NONE:
+        point, on_other = _slot(car, chosen), car.position + arm - gap * normal
+        if other != NONE:
+            on_other = Car(car, other).axes().to_local(on_other - Car(car, other).position)
+        if twin == NONE:
+            point.impulse = zero()
+        point.in_use, point.other, point.on_car, point.on_other = True, other, on_car, on_other
+        point.normal, point.gap = normal, gap
 
 
 @func

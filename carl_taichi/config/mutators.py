@@ -18,8 +18,8 @@ def _number(default: float | None, low: float, high: float) -> Any:
     return field(default=default, metadata={"range": (low, high)})
 
 
-def _seconds(ticks: int) -> Any:
-    return _number(ticks / constants.PHYS_TICKS_PER_SECOND, 0, 3600)
+def _seconds(default: float) -> Any:
+    return _number(default, 0, 3600)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,10 +45,10 @@ class Mutators:
     boost_accel_air: Number = _number(handling.BOOST_ACCELERATION_AIR, 0, 1e5)
     boost_used_per_second: Number | None = _number(None, 0, 1e5)
     car_spawn_boost_amount: Number | None = _number(None, 0, constants.BOOST_MAX)
-    boost_pad_cooldown_big: Number = _seconds(constants.PAD_COOLDOWN_TICKS[0])
-    boost_pad_cooldown_small: Number = _seconds(constants.PAD_COOLDOWN_TICKS[1])
-    respawn_delay: Number = _seconds(constants.RESPAWN_TICKS)
-    bump_cooldown_time: Number = _seconds(constants.BUMP_COOLDOWN_TICKS)
+    boost_pad_cooldown_big: Number = _seconds(constants.PAD_COOLDOWN_SECONDS[0])
+    boost_pad_cooldown_small: Number = _seconds(constants.PAD_COOLDOWN_SECONDS[1])
+    respawn_delay: Number = _seconds(constants.RESPAWN_SECONDS)
+    bump_cooldown_time: Number = _seconds(constants.BUMP_COOLDOWN_SECONDS)
     bump_force_scale: Number = _number(1.0, 0, 100)
     goal_base_threshold_y: Number | None = _number(None, 0, 1e6)
     demo_mode: str = "normal"

@@ -1,6 +1,7 @@
 """What a batch's matches share: the arena's faces and grid, the spawn spots, and the batch's own layout."""
 
 from carl_taichi.config.constants import MAX_SPOTS
+from carl_taichi.core.backend import ti
 from carl_taichi.core.tracing import traced
 from carl_taichi.fields.schema import Integer, Lifetime, Quaternion, Real, Table, Vector, Vector2, View
 
@@ -28,7 +29,7 @@ class Header(View):
     cells_x = Integer(HEADER)
     cells_y = Integer(HEADER)
     cells_z = Integer(HEADER)
-    outside_map = Integer(HEADER)  # where, in the grid's table, each cell has a flag for being outside the arena
+    inside_map = Integer(HEADER)  # where, in the grid's table, each cell has a flag: its centre is inside the arena
     pad_count = Integer(HEADER)
     pad_map_origin = Vector2(HEADER)
     pad_squares_per_uu = Vector2(HEADER)
@@ -66,6 +67,11 @@ class Face(View):
     bend_cosines = Vector(FACE)
     bend_sines = Vector(FACE)
     part = Real(FACE)  # the mesh that it belongs to
+
+    @traced
+    def last_member(self) -> int:
+        """A group's last row, or a triangle's own."""
+        return self.index + ti.cast(self.members, ti.i32)
 
 
 class GridEntry(View):

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from carl_taichi.collide.grid import Faces, Grid, build_grid
+from carl_taichi.collide.containment import inside_centres
+from carl_taichi.collide.grid import Grid, build_grid
 from carl_taichi.config import handling
 from carl_taichi.config.bodies import CAR_BODIES, CarBody
 from carl_taichi.config.modes import GameMode
@@ -23,7 +24,6 @@ from carl_taichi.game.pads import pad_tables
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.meshes.clean import IN_PLAY
 from carl_taichi.meshes.faces import Columns, face_columns, outermost
-from carl_taichi.meshes.flood import Voxels, reachable, rim
 
 Row = dict[str, Any]
 
@@ -53,7 +53,7 @@ class Setup:
 class PreparedArena:
     faces: Columns
     grid: Grid  # its entries are rows of `faces`
-    outside: Voxels  # the cells where no body should ever be
+    inside: NDArray[np.bool_]  # by cell
 
 
 def build_scene(setup: Setup, ball_radius: float, batch: Mapping[str, int]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -72,7 +72,7 @@ def build_scene(setup: Setup, ball_radius: float, batch: Mapping[str, int]) -> t
         "respawn_spots": len(layout.respawn_spots),
         "plane_count": len(layout.planes),
         **dict(zip(("cells_x", "cells_y", "cells_z"), cells.shape, strict=True)),
-        "outside_map": len(grid.starts) + len(grid.faces),
+        "inside_map": len(grid.starts) + len(grid.faces),
         "grid_origin": cells.origin,
         "cells_per_uu": 1 / cells.size,
     }
@@ -87,7 +87,7 @@ def build_scene(setup: Setup, ball_radius: float, batch: Mapping[str, int]) -> t
         CAR_SHAPE: _by_column(CAR_SHAPE, [_car_shape(body) for body in setup.bodies]),
         WHEEL_SHAPE: _by_column(WHEEL_SHAPE, [wheel for body in setup.bodies for wheel in _wheel_shapes(body)]),
         FACE: prepared.faces,
-        GRID: {"value": np.concatenate([grid.starts + len(grid.starts), grid.faces, prepared.outside.ravel()])},
+        GRID: {"value": np.concatenate([grid.starts + len(grid.starts), grid.faces, prepared.inside.ravel()])},
     }
     return flatten_scene(values, real=False), flatten_scene(values, real=True)
 
@@ -101,27 +101,9 @@ def prepare_arena(arena: Arena, ball_radius: float) -> PreparedArena:
         ball_radius + ball_contact_range(ball_radius), *(_car_shape(body)["reach"] for body in CAR_BODIES.values())
     )
     grid = build_grid(tops, reach, np.array([IN_PLAY, *(point for point, _ in arena.planes)]))
-    return PreparedArena(faces, Grid(grid.cells, grid.starts, listed[grid.faces]), _outside(arena, grid, tops))
-
-
-def _outside(arena: Arena, grid: Grid, faces: Faces) -> Voxels:
-    """Cells wholly behind a plane; and, if the arena is sealed, those that can be reached from the grid's rim."""
-    cells = grid.cells
-    x, y, z = (
-        cells.origin[axis] + (steps + 0.5) * cells.size
-        for axis, steps in enumerate(np.ogrid[tuple(map(slice, cells.shape))])
-    )
-    solid, behind = np.zeros(cells.shape, bool), np.zeros(cells.shape, bool)
-    solid.flat[cells.near(faces, reach=1.0)[0]] = True
-    for point, normal in arena.planes:
-        height = (x * normal[0] + y * normal[1] + z * normal[2] - np.dot(point, normal)) / cells.size
-        solid |= np.abs(height) <= np.abs(normal).sum()  # thick enough that a body sunk into the plane is not lost
-        behind |= height < -np.abs(normal).sum()
-    exposed = reachable(~solid, rim(cells.shape))
-    in_play = np.zeros(cells.shape, bool)
-    in_play[tuple(((IN_PLAY - cells.origin) // cells.size).astype(int)[:2])] = True
-    is_sealed = (in_play & ~solid & ~exposed).any()
-    return behind | exposed if is_sealed else behind
+    is_triangle = (faces["members"] == 0) & (np.arange(len(faces["members"])) >= len(arena.planes))
+    inside = inside_centres(grid.cells, {name: column[is_triangle] for name, column in faces.items()}, arena.planes)
+    return PreparedArena(faces, Grid(grid.cells, grid.starts, listed[grid.faces]), inside)
 
 
 def _by_column(table: Table, rows: Sequence[Row]) -> Row:

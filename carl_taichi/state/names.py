@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from carl_taichi.config.constants import PHYS_DT, PHYS_TICKS_PER_SECOND
+from carl_taichi.config.constants import PHYS_TICKS_PER_SECOND
 from carl_taichi.fields.bodies import Body, Car
 from carl_taichi.fields.match import Match, Pad
 from carl_taichi.fields.schema import Column, Flag, View, column_of
@@ -37,7 +37,7 @@ class Name:
     def read(self, flat: FlatState) -> torch.Tensor:
         value = self.stored(flat)
         if self.in_seconds:
-            return value.to(flat.reals.dtype) * PHYS_DT
+            return value.to(flat.reals.dtype) / PHYS_TICKS_PER_SECOND
         return value != 0 if isinstance(self.column, Flag) else value.contiguous()
 
     def write(self, flat: FlatState, value: torch.Tensor) -> None:

@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from carl_taichi.config.constants import ARENA_SURFACE, PHYS_DT
 from carl_taichi.config.modes import GameMode
 from carl_taichi.config.mutators import DEMO_MODES, RANGES, Mutators, checked_number
 from carl_taichi.fields.rules import Rules
-from carl_taichi.fields.schema import Integer, column_of
+from carl_taichi.fields.schema import column_of
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import Name, Rows
 
@@ -49,5 +51,21 @@ def write_rules(flat: FlatState, values: Mapping[str, Any]) -> None:
             value = value.clamp(max=ARENA_SURFACE[0])
         elif name == "ball_world_restitution":
             value = value.clamp(min=ARENA_SURFACE[1])
-        column = column_of(Rules, name)
-        Name(column, Rows.LAST, in_seconds=isinstance(column, Integer) and name in RANGES).write(flat, value)
+        elif name in RANGES and not column_of(Rules, name).real:
+            value = torch.from_numpy(countdown_ticks(value.detach().cpu().numpy()))
+        Name(column_of(Rules, name), Rows.LAST).write(flat, value)
+
+
+def countdown_ticks(seconds: NDArray[np.float64]) -> NDArray[np.int64]:
+    """How long RocketSim takes to count down in float32: 10 s lasts 1,201 ticks.
+
+    Between two powers of two every subtraction rounds alike, so most of them can be taken at once.
+    """
+    left, tick = seconds.astype(np.float32), np.float32(PHYS_DT)
+    ticks = np.zeros(left.shape, np.int64)
+    while (left > 0).any():
+        step = left.astype(np.float64) - (left - tick)
+        many = np.maximum(0, (left - np.ldexp(0.5, np.frexp(left)[1])) // step - 1)
+        ticks += (many.astype(np.int64) + 1) * (left > 0)
+        left = (left - many * step).astype(np.float32) - tick
+    return ticks

@@ -46,7 +46,7 @@ def put(array: Floats, case: int, row: int, value: Vec) -> None:
 
 def run(job, inputs, rows, device):
     out = torch.zeros(len(inputs), rows, 3, device=device)
-    job(torch.tensor(inputs, dtype=torch.float32, device=device), out)
+    job(torch.tensor(inputs, dtype=torch.float32, device=device).contiguous(), out)
     return out.cpu().double().numpy()
 
 

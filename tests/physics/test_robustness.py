@@ -5,6 +5,8 @@ import torch
 from carl_taichi import Arena, Simulation
 from carl_taichi.bench.soak import soak
 from carl_taichi.bench.staging import UP, Stage
+from carl_taichi.fields.contacts import KeptPoint
+from carl_taichi.fields.schema import column_of
 from carl_taichi.gymnasium import SoccarVectorEnv
 from carl_taichi.meshes.mesh import unit
 from tests.support import controls, everything, play
@@ -79,7 +81,7 @@ def test_hostile_states_recover_or_are_restarted_and_counted(arrange, always_rec
     assert restarts.any() != always_recovers
     state = env.simulation.get_state()
     bodies = torch.cat([state.ball_position[:, None], state.car_position], dim=1).abs().cpu()
-    assert (bodies < torch.tensor([4110, 6010 + 256, 2060])).all()
+    assert (bodies < torch.tensor([4110, 6010, 2060])).all()
 
 
 def test_a_match_that_turns_nan_is_truncated_and_touches_no_neighbour(device):
@@ -116,16 +118,13 @@ def test_a_full_contact_list_is_counted_and_reported(device):
 
 
 def test_short_soak(device):
-    rows = soak(5_000_000, 32, lambda share: None, device=device)
+    rows = soak(4_000_000, 64, lambda share: None, device=device)
     assert len(rows) == 24
     assert all(row["observations_finite"] and row["faults"] == row["dropped_contacts"] == 0 for row in rows), rows
 
 
 @pytest.mark.parametrize("height", [0, 400], ids=["plane", "mesh"])
 def test_persistent_car_on_its_roof_rests_on_four_points(height, device):
-    from carl_taichi.fields.contacts import KeptPoint
-    from carl_taichi.fields.schema import column_of
-
     shelf = ([(-900, -900, 400), (900, -900, 400), (900, 900, 400), (-900, 900, 400)], [(0, 1, 2), (0, 2, 3)])
     sim, stage = Simulation(40, contacts="persistent", arena=Arena([shelf]), device=device), Stage(40, 1, seed=0)
     stage.car(0, (height + 90) * UP + stage.ball_of(20), stage.heading(), 0, stage.ball_of(0.3) - UP)
@@ -147,3 +146,17 @@ def test_persistent_matches_play_like_the_default(device):
         play(sim, 120, "random")
         heights.append(sim.get_state().car_position[..., 2].mean().item())
     assert heights[1] == pytest.approx(heights[0], rel=0.15)
+
+
+def test_a_body_just_behind_a_wall_has_left_and_one_just_before_it_has_not(device):
+    places = {
+        (2000, 5120, 900): (0, 1, 0),  # a point of the surface: the way out
+        (3520, 4544, 900): (0.7, 0.7, 0),
+        (4021, 1000, 75): (0.7, 0, -0.7),
+        (896, 5500, 300): (1, 0, 0),
+        (0, -5250, 640): (0, 0, 1),
+    }
+    points = [np.add(place, side * np.array(way)) for place, way in places.items() for side in (-15, 15)]
+    env = SoccarVectorEnv(len(points), 1, 0, frameskip=1, device=device)
+    env.simulation.set_state(ball_position=points)  # it sleeps there
+    assert env.step(torch.zeros(len(points), 7, device=device))[3].tolist() == [False, True] * len(places)

@@ -1,9 +1,11 @@
+import numpy as np
 import pytest
 import torch
 
 import carl_taichi
 from carl_taichi import Mutators, Simulation
 from carl_taichi.config.constants import KICKOFF_SPOTS
+from carl_taichi.state.rules import countdown_ticks
 from tests.support import controls, everything, play
 
 
@@ -122,3 +124,11 @@ def test_prediction_is_the_future_without_cars_and_changes_nothing(device):
     assert state.ball_velocity.any()
     for name, path in vars(prediction).items():
         assert torch.equal(path[-1], getattr(alone.get_state(), name))
+
+
+def test_countdowns_last_as_long_as_in_float32():
+    seconds = np.array([0, 0.004, 0.1, 0.25, 3, 4, 10, *np.random.default_rng(0).uniform(0, 70, 40)])
+    left, ticks = seconds.astype(np.float32), np.zeros(len(seconds), int)
+    while (left > 0).any():
+        ticks, left = ticks + (left > 0), left - np.float32(1 / 120)
+    assert countdown_ticks(seconds).tolist() == ticks.tolist()

@@ -192,7 +192,11 @@ def test_bad_mutators(values, error):
         (lambda sim: sim.set_state(ball_postion=0), TypeError, "did you mean 'ball_position'"),
         (lambda sim: sim.set_state(car_right=0), TypeError, "cannot be set"),
         (lambda sim: sim.set_state(car_rotation=torch.zeros(2, 2, 4)), ValueError, "zero length"),
-        (lambda sim: sim.set_state(car_forward=[[[0, 0, 1]] * 2] * 2), ValueError, "neither zero nor parallel"),
+        (
+            lambda sim: sim.set_state(car_forward=torch.ones(2, 2, 3), car_up=torch.ones(2, 2, 3)),
+            ValueError,
+            "neither zero nor parallel",
+        ),
         (
             lambda sim: sim.set_state(car_rotation=torch.ones(2, 2, 4), car_up=torch.ones(2, 2, 3)),
             ValueError,

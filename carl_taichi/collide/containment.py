@@ -1,0 +1,79 @@
+"""Whether a point is inside the arena, whichever way its triangles are wound.
+
+Each cell's centre is marked once, by whether it connects to the rim of the grid without crossing a triangle.
+A point is then inside if it has a clear line to one of the eight centres around it that is.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from carl_taichi.collide.grid import Cells, Faces, cell_at, index_within, overlaps
+from carl_taichi.collide.sphere import is_over_triangle
+from carl_taichi.core.backend import ti
+from carl_taichi.core.linalg import dot
+from carl_taichi.core.tracing import Vec, func
+from carl_taichi.fields.arena import Face, Header
+from carl_taichi.meshes.clean import IN_PLAY
+from carl_taichi.meshes.flood import rim
+from carl_taichi.meshes.layout import Triple
+from carl_taichi.meshes.mesh import connected_labels
+
+
+def inside_centres(cells: Cells, triangles: Faces, planes: Sequence[tuple[Triple, Triple]]) -> NDArray[np.bool_]:
+    """In an arena that is not sealed, that is every centre in front of the planes."""
+    centres = cells.origin + (np.moveaxis(np.indices(cells.shape), 0, -1) + 0.5) * cells.size
+    in_front = np.ones(cells.shape, bool)
+    for point, normal in planes:
+        in_front &= centres @ normal > np.dot(point, normal)
+    cell, triangle = cells.near(triangles, reach=1.0)
+    corners = np.stack([triangles[name][triangle] for name in "abc"], axis=1) - centres.reshape(-1, 1, 3)[cell]
+    weights = np.cross(np.roll(corners, -1, axis=1), np.roll(corners, -2, axis=1))  # barycentric, seen along each axis
+    numbers, joined = np.arange(in_front.size).reshape(cells.shape), []
+    for axis, stride in enumerate(np.array(numbers.strides) // numbers.itemsize):
+        total = weights[..., axis].sum(axis=1)
+        pierced = (np.abs(total) > 1e-9) & (weights[..., axis] * total[:, None] >= -1e-6 * total[:, None] ** 2).all(
+            axis=1
+        )
+        offset = (weights[pierced, :, axis] * corners[pierced, :, axis]).sum(axis=1) / total[pierced]
+        is_link = in_front & np.roll(in_front, -1, axis) & (np.indices(cells.shape)[axis] < cells.shape[axis] - 1)
+        is_link.flat[cell[pierced] + stride * (offset // cells.size).astype(int)] = False
+        joined.append((numbers[is_link], numbers[is_link] + stride))
+    labels = connected_labels(in_front.size, *np.concatenate(joined, axis=1)).reshape(cells.shape)
+    inside = in_front & ~np.isin(labels, labels[rim(cells.shape)])
+    x, y, _ = ((IN_PLAY - cells.origin) // cells.size).astype(int)
+    return inside if inside[x, y].any() else in_front
+
+
+@func
+def _is_blocked(header: Header, start: Vec, end: Vec) -> bool:
+    cell, blocked = cell_at(header, start), False
+    for entry in range(header.grid(cell), header.grid(cell + 1)):
+        index = header.grid(entry)
+        last = Face(header, index).last_member()
+        while index <= last and not blocked:
+            face = Face(header, index)
+            index = face.last_member() + 1
+            before, after = dot(face.normal, start - face.a), dot(face.normal, end - face.a)
+            if face.members > 0.0:
+                if overlaps(face, 0.5 * (start + end), 0.5 * abs(end - start)):
+                    index = face.index + 1
+            elif before * after < 0.0:
+                crossing = start + (end - start) * (before / (before - after))
+                blocked = is_over_triangle(face.a - crossing, face.b - crossing, face.c - crossing, face.normal)
+    return blocked
+
+
+@func
+def is_inside(header: Header, point: Vec) -> bool:
+    counts = ti.Vector([header.cells_x, header.cells_y, header.cells_z])
+    lowest = index_within((point - header.grid_origin) * header.cells_per_uu - 0.5, counts - 1)
+    inside = False
+    for corner in range(8):
+        place = lowest + ti.Vector([corner & 1, corner >> 1 & 1, 1 - (corner >> 2)])  # the upper four are likelier
+        if header.grid(header.inside_map + (place.x * counts.y + place.y) * counts.z + place.z):
+            inside = not _is_blocked(header, point, header.grid_origin + (place + 0.5) / header.cells_per_uu)
+        if inside:
+            break
+    return inside

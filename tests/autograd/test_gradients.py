@@ -1,0 +1,166 @@
+import importlib.util
+
+import numpy as np
+import pytest
+import torch
+
+from carl_taichi import Simulation
+from carl_taichi.autograd import backward, rollout
+from carl_taichi.bench.reference import Reference
+from tests.support import ROOT, controls, everything, json_from, play
+
+NAMES = (
+    "ball_position",
+    "ball_velocity",
+    "ball_angular_velocity",
+    "car_position",
+    "car_velocity",
+    "car_angular_velocity",
+    "car_forward",
+    "car_up",
+)
+
+
+def test_float64_gradients_equal_central_differences(device):
+    result = json_from((ROOT / "tests/autograd/float64_check.py").read_text(), device)
+    assert result["missing_kinds"] == []
+    for ticks, bound, share in (("8", 1e-6, 0.99), ("120", 1e-4, 0.95)):
+        misses = {name: int((np.array(errors) >= bound).sum()) for name, errors in result[ticks].items()}
+        assert 1 - sum(misses.values()) / sum(map(len, result[ticks].values())) >= share, misses
+
+
+def drop(sim, height, gravity, **options):
+    """The ball's height after one bounce."""
+    sim.reset()
+    state = {
+        "ball_position": torch.nn.functional.pad(height[:, None], (2, 0)),
+        "ball_velocity": [[300, 0, 0]] * sim.n_sim,
+    }
+    held = torch.zeros(25, sim.n_sim, 0, 8, device=sim.device)
+    return rollout(sim, held, state=state, mutators={"gravity_z": gravity}, **options).ball_position[-1, :, 2]
+
+
+def test_time_of_impact_follows_the_trend_and_changes_no_value(device):
+    sim = Simulation(64, 0, 0, device=device)
+    height, gravity = (
+        torch.linspace(500, 560, 64, device=device).requires_grad_(),
+        torch.full((64,), -650.0, device=device, requires_grad=True),
+    )
+    trends = [
+        (drop(sim, height + dh, gravity + dg) - drop(sim, height - dh, gravity - dg)).mean().item() / 60
+        for dh, dg in ((30, 0), (0, 30))
+    ]
+    plain, timed = drop(sim, height, gravity), drop(sim, height, gravity, time_of_impact=True)
+    assert torch.equal(plain, timed)
+    plain_slopes, timed_slopes = (
+        [slope.mean().item() for slope in torch.autograd.grad(end.sum(), (height, gravity))] for end in (plain, timed)
+    )
+    assert timed_slopes == pytest.approx(trends, rel=0.1)
+    assert plain_slopes != pytest.approx(trends, rel=0.5)
+
+
+def test_values_equal_the_simulations_and_it_is_left_at_the_end(device):
+    sim, twin = Simulation(40, 2, 2, device=device), Simulation(40, 2, 2, device=device)
+    held = torch.stack(play(twin, 60))
+    for given in (held, held.clone().requires_grad_()):
+        sim.reset(seed=0)
+        trajectory = rollout(sim, given, mutators={"gravity_z": -650})
+        assert trajectory.car_up.shape == (60, 40, 4, 3)
+        assert trajectory.car_ball_touches.any()
+        assert torch.equal(trajectory.ball_position[-1], twin.get_state().ball_position)
+        assert torch.equal(everything(sim), everything(twin))
+
+
+def test_a_rollouts_mutators_do_not_outlast_it(device):
+    sim = Simulation(1, 0, 0, device=device)
+    assert drop(sim, torch.tensor([900.0], device=device), 0.0).item() == 900
+    sim.step(ticks=12)
+    assert sim.get_state().ball_velocity[0, 2].item() == pytest.approx(-65, rel=0.01)
+
+
+@pytest.mark.parametrize("time_of_impact", [False, True])
+@pytest.mark.parametrize("stick", [0, 1, -1])
+def test_finite_at_rest_and_saturated(stick, time_of_impact, device):
+    sim = Simulation(4, device=device)
+    sim.set_state(
+        [1], car_position=[[[0, 0, 900], [500, 0, 900]]], car_forward=[[[0, 0, 1]] * 2], car_up=[[[1, 0, 0]] * 2]
+    )
+    sim.set_state([2], car_position=[[[0, 0, 93.15], [0, 0, 93.15]]])
+    sim.set_state([3], car_position=[[[900, 0, 40], [0, 900, 40]]], car_up=[[[0, 0, -1]] * 2])
+    state = {name: getattr(sim.get_state(), name).requires_grad_() for name in NAMES}
+    held = torch.full((6, 4, 2, 8), float(stick), device=device)
+    held[::2, ..., 5] = 0
+    trajectory = rollout(sim, held.requires_grad_(), state=state, time_of_impact=time_of_impact)
+    sum(getattr(trajectory, name).sum() for name in NAMES).backward()
+    assert all(value.grad.isfinite().all() for value in (held, *state.values()))
+    assert held.grad[:, 0, :, 0].any() or stick == 0, "a saturated throttle lost its gradient"
+    assert not held.grad[..., 5:].any()
+
+
+def test_a_batch_in_parts_gives_the_same_gradient_after_the_simulation_closes(monkeypatch, device):
+    gradients = []
+    for size in (1 << 30, 1 << 20):
+        monkeypatch.setitem(backward.TAPE_BYTES, device, size)
+        with Simulation(23, device=device) as sim:
+            held = torch.stack(play(sim, 40)[-4:]).requires_grad_()
+            loss = rollout(sim, held).car_position.sum()
+        gradients.append(torch.autograd.grad(loss, held)[0])
+    assert gradients[0].any()
+    torch.testing.assert_close(*gradients)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "says"),
+    [
+        ({"controls": torch.zeros(2, 2, 8)}, ValueError, "controls must"),
+        ({"ticks": 0}, ValueError, "ticks"),
+        ({"ticks": 10**6}, ValueError, "ticks"),
+        ({"state": {"ball_speed": 1}}, TypeError, "ball_speed"),
+        ({"state": [1]}, TypeError, "state must be a dict"),
+        ({"mutators": {"gravity": 1}}, TypeError, "gravity_z"),
+        ({"mutators": {"ball_drag": torch.tensor(2.0)}}, ValueError, "ball_drag"),
+        ({"time_of_impact": "on"}, TypeError, "time_of_impact"),
+    ],
+)
+def test_bad_input_changes_nothing(options, error, says):
+    sim = Simulation(2)
+    before = everything(sim)
+    with pytest.raises(error, match=says):
+        rollout(sim, **{"controls": controls(sim)[None], **options})
+    assert torch.equal(everything(sim), before)
+
+
+def test_the_persistent_model_is_refused():
+    sim = Simulation(1, contacts="persistent")
+    with pytest.raises(ValueError, match="contacts='rocketsim'"):
+        rollout(sim, controls(sim)[None])
+
+
+def example(name):
+    spec = importlib.util.spec_from_file_location(name, ROOT / "examples" / f"{name}.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def test_shot_example_scores_here_and_in_rocketsim(tmp_path):
+    start, held, scored = example("shot").main(["--starts", "48", "--out", str(tmp_path / "shot.png")])
+    reference = Reference.like(Simulation(1, 1, 0), 48)
+    reference.start({name: value.cpu() for name, value in start.items()})
+    for step in held:
+        reference.step(step, 8)
+    assert scored.float().mean() >= 0.8
+    assert np.mean([match.blue_score for match in reference.arenas]) >= 0.75
+    assert (tmp_path / "shot.png").stat().st_size
+
+
+def test_aerial_example_meets_the_ball(tmp_path):
+    before, after = example("aerial").main(["--starts", "16", "--out", str(tmp_path / "aerial.png")])
+    assert before < 0.3
+    assert after >= 0.9
+    assert (tmp_path / "aerial.png").stat().st_size
+
+
+def test_parameter_example_recovers_each_value(tmp_path):
+    module = example("fit_parameters")
+    assert module.main(["--out", str(tmp_path / "fit.png")]) == pytest.approx(module.TRUTH, rel=0.01)

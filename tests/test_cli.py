@@ -1,0 +1,73 @@
+import json
+
+import pytest
+from PIL import Image
+
+from carl_taichi.cli import main
+from tests.support import ROOT
+
+
+def result_of(capsys, *arguments, status=0):
+    assert main([*map(str, arguments), "--json"]) == status
+    return json.loads(capsys.readouterr().out)
+
+
+def test_demo(capsys):
+    result = result_of(capsys, "demo", "--no-view", "-n", 32, "--seconds", 20, "--orange", "idle")
+    assert result["blue_goals"] > 3 * result["orange_goals"]
+    assert result["touches_per_minute"] > 5
+
+
+def test_doctor(capsys):
+    result = result_of(capsys, "doctor")
+    assert result["device"] == "cpu"
+    assert result["rocketsim"]["ok"]
+    assert "kernels" in result["kernel_cache"]["detail"]
+
+
+def test_arena_export_and_check(capsys, tmp_path):
+    written = result_of(capsys, "arena", "export", tmp_path / "court.glb", "--arena", ROOT / "meshes/court.obj")[
+        "written"
+    ]
+    result = result_of(capsys, "arena", "check", written[0], "--picture", tmp_path / "court.png")
+    assert (result["closed"], result["holes"], result["stranded_spots"]) == (True, [], [])
+    assert result["bounds"] == [[-2600, -4200, 0], [2600, 4200, 1400]]
+    assert len(Image.open(tmp_path / "court.png").getcolors()) == 5
+    (tmp_path / "open.obj").write_text("v 0 900 0\nv 900 900 0\nv 0 900 500\nf 1 2 3\n")
+    assert not result_of(capsys, "arena", "check", tmp_path / "open.obj", status=1)["closed"]
+
+
+def test_benchmarks_report_beside_their_peers(capsys):
+    physics = result_of(capsys, "bench", "physics", "-n", 16, "--rounds", 1)
+    assert [(row["driver"], row["ratio"] > 0, row["non_finite_matches"]) for row in physics["rows"]] == [
+        ("random", True, 0),
+        ("chase", True, 0),
+    ]
+    assert result_of(capsys, "bench", "gradients", "-n", 8, "--rounds", 1)["cost_ratio"] > 0
+    assert result_of(capsys, "bench", "mesh", "-n", 8, "--triangles", 10_000)["rows"][0]["triangles"] == 10_000
+
+
+def test_accuracy_and_soak(capsys):
+    assert result_of(capsys, "accuracy", "driving", "-n", 4)["rows"][0]["p90"] < 0.1
+    assert result_of(capsys, "soak", "--ticks", 1000, "-n", 2)["sound"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        ([], "COMMAND"),
+        (["demo", "-n", "many"], "whole number"),
+        (["demo", "--arena", "nowhere"], "nowhere"),
+        (["demo", "--device", "tpu"], "tpu"),
+        (["accuracy", "juggling"], "juggling"),
+        (["arena", "export", "out.fbx"], ".obj"),
+    ],
+)
+def test_a_mistake_is_one_line_and_status_2(arguments, says, capsys):
+    try:
+        status = main(arguments)
+    except SystemExit as stop:
+        status = stop.code
+    printed = capsys.readouterr()
+    assert (status, printed.out, printed.err.count("\n")) == (2, "", 1)
+    assert says in printed.err
