@@ -6,7 +6,7 @@ import torch
 
 from carl_taichi.autograd import kernels
 from carl_taichi.autograd.impact import add_impact_time
-from carl_taichi.autograd.tape import TABLES, Plan, cursors_start, latest_slots_start
+from carl_taichi.autograd.tape import CURSORS, TABLES, Plan, cursors_start, latest_slots_start
 from carl_taichi.fields.layout import flat_size
 from carl_taichi.state.bridge import Bridge
 from carl_taichi.state.flat import FlatState
@@ -34,7 +34,9 @@ class Tape:
         ints, reals = empty(1, 1, real=False), empty(1, 1, real=True)
         kernels.record.trace(_PLAN, *self._scene, ints, reals, ints[0], ints, reals, reals, reals)
         calls, frames = _PLAN.most_calls(self._n_cars), _PLAN.frames.values()
-        self._directories = list(accumulate((1 + most for most in calls), initial=cursors_start(self._n_cars) + 2))
+        self._directories = list(
+            accumulate((1 + most for most in calls), initial=cursors_start(self._n_cars) + CURSORS)
+        )
         self._directory_tensor = torch.tensor(self._directories, dtype=torch.int32, device=self._device)
         entries = self._directories[-1] + sum(most * frame.log_size for most, frame in zip(calls, frames, strict=True))
         slots = flat_size(TABLES, self._n_cars, real=True)
@@ -44,7 +46,7 @@ class Tape:
         parts = -(-self._n_sim * row_bytes // TAPE_BYTES[self._device.type])
         self._rows = -(-self._n_sim // parts)
         self._journal = empty(self._rows, entries, real=False)
-        self._journal[:, latest_slots_start(self._n_cars) : cursors_start(self._n_cars)] = 0
+        self._journal[:, latest_slots_start(self._n_cars) : self._directories[0]] = 0
         self._values, self._gradients = empty(self._rows, slots, real=True), empty(self._rows, slots, real=True)
         self._differentiable = self._values.detach().requires_grad_()
         self._differentiable.grad = self._gradients

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from carl_taichi.autograd.tape import TABLES, Plan, Recording, Replay
+from carl_taichi.autograd.tape import CLEARED_TO, NEXT_PLACE, NEXT_SLOT, TABLES, Plan, Recording, Replay
 from carl_taichi.core.backend import ti
 from carl_taichi.core.kernel import gradient_kernel, kernel
 from carl_taichi.core.tracing import Differentiable, Ints, Reals, func, traced
@@ -33,8 +33,12 @@ def _row_count(table: Table, n_cars: int) -> int:
 @func
 def _seed(tape: Recording, journal: Ints, gradients: Reals, pull: Reals, match: int) -> None:
     """Hands each state variable's gradient to the slot that holds its value at the end of the tick."""
-    for slot in range(journal[match, tape.cursors + 1]):
+    # Reversing a store clears its slot's gradient, so only the state's slots and those never used need clearing.
+    for slot in range(pull.shape[1]):
         gradients[match, slot] = 0.0
+    for slot in range(journal[match, tape.cursors + CLEARED_TO], journal[match, tape.cursors + NEXT_SLOT]):
+        gradients[match, slot] = 0.0
+        journal[match, tape.cursors + CLEARED_TO] = slot + 1
     for table in ti.static(list(STATE_TABLES)):
         for row in range(_row_count(table, tape.n_cars)):
             for home, size in ti.static(_real_places(table, tape.n_cars, row)):
@@ -66,8 +70,8 @@ def record(
         stage_count = directories.shape[0] - 1
         for number in range(stage_count):
             journal[index, directories[number]] = 0
-        journal[index, tape.cursors] = directories[stage_count]
-        journal[index, tape.cursors + 1] = _home_slot_count(tape.n_cars)
+        journal[index, tape.cursors + NEXT_PLACE] = directories[stage_count]
+        journal[index, tape.cursors + NEXT_SLOT] = _home_slot_count(tape.n_cars)
 
         match = Match(tape)
         match.step_ticks = 0

@@ -8,7 +8,7 @@ its frame, and Taichi can reverse it.
 A match has one row of `values` and one of `journal`:
 
     values:   the state and work reals in flat form, as the tick began | fresh slots
-    journal:  the state and work integers | each real's latest slot | next free | frames of each stage | log
+    journal:  the state and work integers | each real's latest slot | cursors | frames of each stage | log
 """
 
 from dataclasses import dataclass, field
@@ -23,6 +23,7 @@ from carl_taichi.fields.store import Scene
 
 TABLES = STATE_TABLES + WORK_TABLES
 SUBJECT, FIRST_SLOT, FRAME_HEADER = 0, 1, 2  # a frame starts with its view's index and its first fresh slot
+NEXT_PLACE, NEXT_SLOT, CLEARED_TO, CURSORS = range(4)  # in the log; among the values; among their gradients
 
 
 @dataclass
@@ -58,7 +59,6 @@ def latest_slots_start(n_cars: Any) -> Any:
 
 
 def cursors_start(n_cars: Any) -> Any:
-    """Two entries: the log's next free place, and the next fresh slot."""
     return latest_slots_start(n_cars) + flat_size(TABLES, n_cars, real=True)
 
 
@@ -130,7 +130,7 @@ class Recording(Versioned):
             self._at(column.real, slot + part)._assign(value)
 
     def run_stage(self, stage: Stage[Any], view: View) -> None:
-        next_place, next_slot = self._at(False, self.cursors), self._at(False, self.cursors + 1)
+        next_place, next_slot = (self._at(False, self.cursors + cursor) for cursor in (NEXT_PLACE, NEXT_SLOT))
         self._frame = frame = self._plan.frames[stage] = Frame(bind(next_place), bind(next_slot))
         directory = bind(impl.subscript(None, self._directories, list(self._plan.frames).index(stage)))
         count = self._at(False, directory)

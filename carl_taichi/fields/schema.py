@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
 from carl_taichi.core.backend import Expr
@@ -72,8 +73,16 @@ class Variable(Expr):  # type: ignore[misc]
 
     def __init__(self, storage: Storage, column: "Column[Any]", row: Any) -> None:
         self._storage, self._column, self._row = storage, column, row
-        self._parts = storage.locate(column, row)
-        super().__init__(self._parts[0] if column.size == 1 else vec(*self._parts))
+        self.dbg_info, self.ptr_type_checked = None, True
+
+    # Both wait until they are used, so that the target of an assignment is not read.
+    @cached_property
+    def _parts(self) -> list[Any]:
+        return self._storage.locate(self._column, self._row)
+
+    @cached_property
+    def ptr(self) -> Any:
+        return (self._parts[0] if self._column.size == 1 else vec(*self._parts)).ptr
 
     def _assign(self, value: Any) -> None:
         if self._column.size > 1:

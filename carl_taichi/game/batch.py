@@ -65,7 +65,7 @@ class Batch:
 
 def _cpu_lane_span(n_sim: int, threads: int, pool_size: int) -> int:
     """Matches a lane. The pool's size is fixed, so fewer threads means fewer lanes."""
-    lanes = threads
+    lanes = min(threads, pool_size)
     if 1 < pool_size <= threads:
         lanes = pool_size * min(CPU_LANES_PER_THREAD, max(1, n_sim // (pool_size * 4 * LINE)))
     span = -(-n_sim // lanes)

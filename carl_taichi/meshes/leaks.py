@@ -101,7 +101,8 @@ def _narrows(space: Voxels, centre: Voxels, most_steps: int) -> list[Points]:
             # Both sides grow back at the same pace, and meet in the holes.
             outer = space & (border | reachable(core, border))
             for _ in range(4 * step + 8):
-                inner, outer = _grown(inner, 1) & space & ~outer, _grown(outer, 1) & space & ~inner
+                inner = _grown(inner, 1) & space & ~outer
+                outer = _grown(outer, 1) & space & ~inner
             return _cluster_centres(np.argwhere(_grown(inner, 1) & outer))
     return []
 

@@ -15,7 +15,8 @@ from carl_taichi.fields.schema import column_of
 from carl_taichi.game.controls import FIRST_BUTTON
 
 COUNT = 24
-STEP_SIZES = (1e-4, 1e-5, 1e-6, 1e-7)
+DIRECTIONS = 3  # random ones through all the inputs at once; the error is over the vector of their slopes
+STEP_SIZES = (1e-4, 3e-6, 1e-7)  # the best counts: a long step may cross a kink, and a short one drowns in rounding
 MUTATORS = {
     "gravity_z": -650,
     "ball_drag": 0.03,
@@ -83,18 +84,17 @@ def relative_errors(sim, scenes, controls, rng):
     start = sim.get_state()
     names = [name for name in OUTPUTS if name != "car_boost"]
     inputs = {name: getattr(start, name) for name in names}
-    ways = {name: noise(value, 1 / OUTPUTS[name]) for name, value in inputs.items()}
     # Exact rest is a kink: the ball wakes, and a damper changes its rate. So start a little off it.
     inputs = {
         name: value + 0.05 * noise(value, 1 / OUTPUTS[name]) * ("velocity" in name) for name, value in inputs.items()
     }
     for name, value in MUTATORS.items():
         inputs[name] = torch.full((COUNT,), value, dtype=torch.float64, device=sim.device)
-        ways[name] = 0.01 * value * noise(inputs[name])
-    inputs["controls"], ways["controls"] = controls.transpose(0, 1).clone(), noise(controls.transpose(0, 1), 0.1)
+    inputs["controls"] = controls.transpose(0, 1).clone()
     axes = inputs["controls"][..., :FIRST_BUTTON]
     axes.copy_(0.9 * axes + 0.02 * noise(axes).clamp(-2, 2))
-    ways["controls"][..., FIRST_BUTTON:] = 0
+    scales = {name: 1 / OUTPUTS[name] for name in names} | {name: 0.01 * abs(value) for name, value in MUTATORS.items()}
+    scales["controls"] = 0.1 * (torch.arange(8, device=sim.device) < FIRST_BUTTON)
     weights = {name: noise(getattr(start, name), scale) for name, scale in OUTPUTS.items()}
 
     def loss(values):
@@ -110,14 +110,17 @@ def relative_errors(sim, scenes, controls, rng):
 
     leaves = {name: value.clone().requires_grad_() for name, value in inputs.items()}
     loss(leaves).sum().backward()
-    slope = sum((leaves[name].grad * way).reshape(COUNT, -1).sum(1) for name, way in ways.items())
-    errors = []
-    for size in STEP_SIZES:
-        ahead, behind = (
-            loss({name: value + side * size * ways[name] for name, value in inputs.items()}) for side in (1, -1)
-        )
-        errors.append((slope * 2 * size / (ahead - behind) - 1).abs())
-    return torch.stack(errors).min(dim=0).values.nan_to_num(1.0).tolist()
+    slopes, misses = [], []
+    for _ in range(DIRECTIONS):
+        ways = {name: noise(value) * scales[name] for name, value in inputs.items()}
+        slopes.append(sum((leaves[name].grad * way).reshape(COUNT, -1).sum(1) for name, way in ways.items()))
+        differences = [
+            loss({name: value + size * ways[name] for name, value in inputs.items()}) / (2 * size)
+            - loss({name: value - size * ways[name] for name, value in inputs.items()}) / (2 * size)
+            for size in STEP_SIZES
+        ]
+        misses.append((torch.stack(differences) - slopes[-1]).abs().min(dim=0).values)
+    return (torch.stack(misses).norm(dim=0) / torch.stack(slopes).norm(dim=0)).nan_to_num(1.0).tolist()
 
 
 def main():
