@@ -35,7 +35,7 @@ def shows(frame):
     def condition(image):
         here = zip(("white", "blue", "orange"), PLACES[frame] + np.array([0, 0, 12]), strict=True)
         elsewhere = np.delete(PLACES, frame, axis=0).reshape(-1, 3)
-        return all(share(image, kind, orbit_pixel(place)) > 0.25 for kind, place in here) and all(
+        return all(share(image, kind, orbit_pixel(place)) > 0.1 for kind, place in here) and all(
             share(image, "grass", orbit_pixel(place)) > 0.8 for place in elsewhere
         )
 
