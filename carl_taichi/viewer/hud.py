@@ -87,10 +87,11 @@ class Hud:
 
     def _card(self, name: str, now: Instant, car: int, left: float, right: float, top: float) -> None:
         self._text(name, left, top + 7, SMALL, WHITE)
-        speed, speed_colour = f"{np.linalg.norm(now['car_velocity'][car]):.0f} uu/s", GREY
+        speed = f"{np.linalg.norm(now['car_velocity'][car]):.0f} uu/s"
+        speed_colour = WHITE if now["car_is_supersonic"][car] else GREY
         if now["car_demoed"][car]:
             speed, speed_colour = "demolished", RED
-        self._text(speed, right, top + 7, SMALL, WHITE if now["car_is_supersonic"][car] else speed_colour, 1)
+        self._text(speed, right, top + 7, SMALL, speed_colour, 1)
 
         boost, bar = min(max(float(now["car_boost"][car]), 0), BOOST_MAX), right - left - 30
         self._box(left, top + 23, bar, 6, DIM)

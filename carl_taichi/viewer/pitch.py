@@ -51,7 +51,8 @@ class Pitch:
         return np.concatenate([_rectangle(self._half_width, n * width, (n + 1) * width, shades[n]) for n in shades])
 
     def _team_areas(self) -> Array:
-        halves = np.split(fan((0, 0, 0), circle(self._scale * CENTRE_CIRCLE_RADIUS, 48)), 2)
+        rim = circle(self._scale * CENTRE_CIRCLE_RADIUS, 48)
+        halves = np.split(sheet([0.82 * rim, rim]), 2)  # only a band, or a car would be lost on its own colour
         (half_width, depth), pieces = self._scale * np.array(GOAL_BOX), []
         for side, half_circle in zip((1, -1), halves, strict=True):
             team = mix(mix(GRASS, NIGHT, 0.9), colour_of_half(side), 0.47)

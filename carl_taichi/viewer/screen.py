@@ -80,10 +80,15 @@ class Screen:
         """As (height, width, 3), with each square of `oversampling` pixels averaged."""
         self._draw(picture)
         columns = self._window.get_image_buffer_as_numpy()
-        offsets = range(oversampling)
-        total = sum(columns[x::oversampling, y::oversampling] for x in offsets for y in offsets)
-        pixels: Array = np.asarray(total * np.float32(255 / oversampling**2) + 0.5).astype(np.uint8)
-        return np.ascontiguousarray(pixels.transpose(1, 0, 2)[::-1, :, :3])
+        if oversampling > 1:
+            offsets = range(oversampling)
+            columns = sum(columns[x::oversampling, y::oversampling] for x in offsets for y in offsets)
+        columns *= 255 / oversampling**2
+        columns += 0.5
+        # Turning whole pixels, and then copying each colour alone, is several times faster than doing both at once.
+        turned = np.ascontiguousarray(columns.astype(np.uint8).view(np.uint32)[..., 0].T[::-1])
+        channels = turned[..., None].view(np.uint8)
+        return np.stack([channels[..., colour] for colour in range(3)], axis=-1)
 
     def _draw(self, picture: Picture) -> None:
         self._in_use.clear()
