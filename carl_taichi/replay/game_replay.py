@@ -176,7 +176,7 @@ def _fill_demolitions(frames: Frames, keys: list[Any], demolitions: Sequence[Dec
             frames["event_demolition"][frame, keys.index(demolition["attacker"])] = True
         if demolition["victim"] in keys:
             victim, path = keys.index(demolition["victim"]), frames["car_position"][frame:]
-            waiting = frames["time"][frame:] - frames["time"][frame] < constants.RESPAWN_TICKS * constants.PHYS_DT
+            waiting = frames["time"][frame:] - frames["time"][frame] < constants.RESPAWN_SECONDS
             unmoved = np.linalg.norm(path[:, victim] - path[0, victim], axis=1) < TELEPORT_DISTANCE
             frames["event_demolished"][frame, victim] = True
             frames["car_demoed"][frame:, victim] |= np.logical_and.accumulate(waiting & unmoved)
