@@ -40,8 +40,9 @@ def measure_meshes(counts: Sequence[int], progress: Callable[[float], None], **o
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "fine.obj")
             export_arena(Arena([(corners.reshape(-1, 3), np.arange(3 * len(corners)).reshape(-1, 3))]), path)
+            fine: dict[str, Any] = {**options, "arena": path}
             began = time.perf_counter()
-            sim = Simulation(**dict(options, arena=path))
+            sim = Simulation(**fine)
             seconds = time.perf_counter() - began
         steps = our_steps(sim, chase)
         ticks_per_second(steps, SETTLING_STEPS, sim.n_sim)

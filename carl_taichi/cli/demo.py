@@ -27,7 +27,7 @@ def add_to(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from carl_taichi.replay.files import as_path, check_writable
+    from carl_taichi.core.files import as_path, check_writable
 
     with contextlib.ExitStack() as cleanup:
         path = None

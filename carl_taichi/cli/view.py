@@ -93,7 +93,7 @@ class _Tracks(Mapping[int, "Track"]):
 
 
 def _open(options: argparse.Namespace) -> None:
-    from carl_taichi.replay.files import as_path
+    from carl_taichi.core.files import as_path
     from carl_taichi.replay.load import load_recording
     from carl_taichi.viewer.export import check_destination, export
     from carl_taichi.viewer.player import Player

@@ -10,12 +10,11 @@ from typing import Any
 from gymnasium.vector import VectorEnv, VectorWrapper
 
 from carl_taichi.core.checks import whole_number
+from carl_taichi.core.files import AnyPath, as_path, check_writable
 from carl_taichi.gymnasium.vector import SoccarVectorEnv
-from carl_taichi.replay.archive import MAX_UNPACKED_BYTES
 from carl_taichi.replay.capture import Capture, chosen_matches, settings_of
-from carl_taichi.replay.files import AnyPath, as_path, check_writable
 from carl_taichi.replay.frames import Frames, frame_bytes, joined
-from carl_taichi.replay.recording import Recording
+from carl_taichi.replay.recording import MAX_UNPACKED_BYTES, Recording
 
 STATES_AT_A_TIME = 512  # unpacked together, so that the cost is shared
 ARENA_ALLOWANCE_BYTES = 128 << 20

@@ -121,7 +121,9 @@ def _ply(content: bytes) -> Polygons:
             }
             for _ in range(int(count) if columns else 0)
         ]
-    faces = [[*map(int, face.get("vertex_indices") or face["vertex_index"])] for face in tables["face"]]
+    faces: list[Sequence[int]] = [
+        [*map(int, face.get("vertex_indices") or face["vertex_index"])] for face in tables["face"]
+    ]
     return [(vertex["x"], vertex["y"], vertex["z"]) for vertex in tables["vertex"]], faces
 
 

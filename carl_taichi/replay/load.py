@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from carl_taichi.replay.archive import read_arrays
-from carl_taichi.replay.files import AnyPath, as_path
+from carl_taichi.core.archive import read_arrays
+from carl_taichi.core.files import AnyPath, as_path
 from carl_taichi.replay.game_replay import is_game_replay, read_game_replay
-from carl_taichi.replay.recording import Recording, recording_from
+from carl_taichi.replay.recording import MAX_UNPACKED_BYTES, Recording, recording_from
 
 _OPENING_BYTES = 64
 
@@ -29,5 +29,5 @@ def _read(path: Path) -> Recording:
     if is_game_replay(opening):
         return read_game_replay(path)
     if opening.startswith(b"PK"):
-        return recording_from(read_arrays(path))
+        return recording_from(read_arrays(path, MAX_UNPACKED_BYTES))
     raise ValueError("it is neither a carl_taichi recording nor one of the game's .replay files")

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from carl_taichi.config.bodies import CAR_BODIES
 from carl_taichi.core.checks import one_of, whole_number
+from carl_taichi.core.files import AnyPath, as_path, replacing
 from carl_taichi.meshes.arena import MAX_PARTS, Arena
 from carl_taichi.meshes.layout import LAYOUT_OPTIONS
-from carl_taichi.replay.files import AnyPath, as_path, replacing
 from carl_taichi.replay.frames import Frames, frame_layout, joined, rows
 
 FORMAT = "carl_taichi recording"
 VERSION = 1  # further settings and arrays need no new one: a reader keeps the first and passes over the second
+MAX_UNPACKED_BYTES = 2 << 30  # over a hundred hours of 1v1, at 15 steps a second
 MAX_HEADER_BYTES = 16 << 20
 MAX_MATCHES = 1024
 MAX_PLAYERS_A_TEAM = 8  # in a game's replay, those who left count too

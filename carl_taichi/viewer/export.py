@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from carl_taichi.core.backend import ti
-from carl_taichi.replay.files import check_writable, replacing
+from carl_taichi.core.files import check_writable, replacing
 from carl_taichi.viewer.options import DEFAULT_SIZE, LARGEST_SIDE
 from carl_taichi.viewer.scene import Scene, View
 from carl_taichi.viewer.screen import Screen

@@ -5,7 +5,6 @@ compiles a kernel for each, only to copy them into such an array. The light is a
 """
 
 import contextlib
-import importlib
 import math
 import tempfile
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from carl_taichi.core import runtime
-from carl_taichi.core.backend import ti
+from carl_taichi.core.backend import get_field_info, ti
 from carl_taichi.viewer.lens import FAR, NEAR
 from carl_taichi.viewer.palette import NIGHT, WHITE
 from carl_taichi.viewer.requirements import require, silenced
@@ -24,8 +23,6 @@ from carl_taichi.viewer.shapes import Array
 
 HELD_KEYS = (*"wasdqex ", "Shift", "Up", "Down", "Left", "Right", "LMB", "RMB")
 FRAMES_A_SECOND = 60
-
-_described = importlib.import_module("taichi.ui.utils").get_field_info  # `ti.ui` hides its submodules
 
 
 @dataclass(frozen=True)
@@ -99,7 +96,7 @@ class Screen:
         self._scene.ambient_light((1, 1, 1))
         if count := 3 * len(picture.bodies):
             vertices = self._vertices(picture.bodies, (1, 1, -1), (0, 0, 0))
-            self._scene.scene.mesh(vertices, True, _described(None), WHITE, True, count, 0, count, 0, False)
+            self._scene.scene.mesh(vertices, True, get_field_info(None), WHITE, True, count, 0, count, 0, False)
         self._canvas.scene(self._scene)
         self._draw_flat(picture.hud.triangles(), width, height)
 
@@ -107,7 +104,7 @@ class Screen:
         """On a software driver these cost less than half as much a pixel as the scene's."""
         if len(triangles):
             vertices = self._vertices(triangles, (1 / width, -1 / height, 0), (0, 1, 0))
-            self._canvas.canvas.triangles(vertices, _described(None), True, WHITE)
+            self._canvas.canvas.triangles(vertices, get_field_info(None), True, WHITE)
 
     def _vertices(self, triangles: Array, scale: tuple[float, ...], offset: tuple[float, ...]) -> Any:
         """In GGUI's layout: position, normal, texture coordinates, colour."""
@@ -117,7 +114,7 @@ class Screen:
         for axis in range(3):
             vertices[:, axis] = points[:, axis] * scale[axis] + offset[axis]
         self._in_use.append(vertices)
-        return _described(vertices)
+        return get_field_info(vertices)
 
     def close(self) -> None:
         # On its way out GGUI writes `imgui.ini` into the working folder.

@@ -68,7 +68,7 @@ def test_a_run_prints_one_line_and_opens_no_connection():
     code = """
 import os, sys
 attempts = []
-sys.addaudithook(lambda event, args: attempts.append(event) if event in ("socket.connect", "socket.getaddrinfo") else None)
+sys.addaudithook(lambda event, args: event in ("socket.connect", "socket.getaddrinfo") and attempts.append(event))
 import carl_taichi, torch
 for _ in range(2):
     carl_taichi.Simulation(2, device="cpu").step(torch.zeros(2, 2, 8))

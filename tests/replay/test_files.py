@@ -6,7 +6,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from carl_taichi.replay import archive, load_recording
+from carl_taichi.core import archive
+from carl_taichi.replay import load_recording
 from tests.replay.staged import SAMPLE, staged, staged_frames
 
 
