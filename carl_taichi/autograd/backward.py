@@ -1,13 +1,12 @@
 """The backward pass of a tick: record it again from its checkpoint, then reverse its stages."""
 
-from itertools import accumulate
-
+import numpy as np
 import torch
 
 from carl_taichi.autograd import kernels
 from carl_taichi.autograd.impact import add_impact_time
-from carl_taichi.autograd.tape import CURSORS, TABLES, Plan, cursors_start, latest_slots_start
-from carl_taichi.fields.layout import flat_size
+from carl_taichi.autograd.tape import LOG_START, SLOT_START, Plan
+from carl_taichi.fields.store import padded
 from carl_taichi.state.bridge import Bridge
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.tensors import on_default_stream
@@ -26,28 +25,22 @@ class Tape:
         self._n_sim, self._n_cars, self._dtype = bridge.batch.n_sim, bridge.batch.n_cars, bridge.dtype
         self._journal: torch.Tensor | None = None
 
-    def _allocate(self, state: FlatState) -> None:
-        def empty(*shape: int, real: bool) -> torch.Tensor:
-            return torch.empty(shape, dtype=self._dtype if real else torch.int32, device=self._device)
+    def _zeros(self, *shape: int, real: bool) -> torch.Tensor:
+        dtype = self._dtype if real else torch.int32
+        if self._device.type == "cpu":  # NumPy's are not touched until they are used, and most of a tape never is
+            return torch.from_numpy(np.zeros(shape, torch.empty(0, dtype=dtype).numpy().dtype))
+        return torch.zeros(shape, dtype=dtype, device=self._device)
 
-        # Tracing the tick measures each stage's frame.
-        ints, reals = empty(1, 1, real=False), empty(1, 1, real=True)
-        kernels.record.trace(_PLAN, *self._scene, ints, reals, ints[0], ints, reals, reals, reals)
-        calls, frames = _PLAN.most_calls(self._n_cars), _PLAN.frames.values()
-        self._directories = list(
-            accumulate((1 + most for most in calls), initial=cursors_start(self._n_cars) + CURSORS)
-        )
-        self._directory_tensor = torch.tensor(self._directories, dtype=torch.int32, device=self._device)
-        entries = self._directories[-1] + sum(most * frame.log_size for most, frame in zip(calls, frames, strict=True))
-        slots = flat_size(TABLES, self._n_cars, real=True)
-        slots += sum(most * frame.slot_count for most, frame in zip(calls, frames, strict=True))
-
-        row_bytes = 4 * entries + 2 * slots * state.reals.element_size()
-        parts = -(-self._n_sim * row_bytes // TAPE_BYTES[self._device.type])
-        self._rows = -(-self._n_sim // parts)
-        self._journal = empty(self._rows, entries, real=False)
-        self._journal[:, latest_slots_start(self._n_cars) : self._directories[0]] = 0
-        self._values, self._gradients = empty(self._rows, slots, real=True), empty(self._rows, slots, real=True)
+    def _allocate(self) -> None:
+        ints, reals = self._zeros(1, 1, real=False), self._zeros(1, 1, real=True)
+        kernels.record.trace(_PLAN, *self._scene, ints, reals, ints, ints, reals, reals)  # which measures the frames
+        regions = _PLAN.regions(self._n_cars)
+        self._regions = torch.tensor(regions, dtype=torch.int32, device=self._device)
+        entries, slots = regions[-1][LOG_START], regions[-1][SLOT_START]
+        parts = -(-self._n_sim * (4 * entries + 2 * slots * reals.element_size()) // TAPE_BYTES[self._device.type])
+        self._part_size = -(-self._n_sim // parts)
+        self._journal = self._zeros(entries, padded(self._part_size), real=False)
+        self._values, self._gradients = (self._zeros(slots, padded(self._part_size), real=True) for _ in range(2))
         self._differentiable = self._values.detach().requires_grad_()
         self._differentiable.grad = self._gradients
 
@@ -55,19 +48,26 @@ class Tape:
         """The gradient before the ticks that start from `checkpoints`, (ticks, n_sim, ...), given that after them."""
         self._runtime.check()
         if self._journal is None:
-            self._allocate(checkpoints)
-        pull = pull.clone(memory_format=torch.contiguous_format)
-        for first in range(0, self._n_sim, self._rows):
+            self._allocate()
+        result = torch.empty_like(pull)
+        for first in range(0, self._n_sim, self._part_size):
+            part = slice(first, first + self._part_size)
+            of_state = self._gradients[: pull.shape[1], : len(pull[part])]
+            of_state.copy_(pull[part].T)
             for tick in reversed(range(len(checkpoints.ints))):
-                self._reverse_tick(checkpoints[tick, first : first + self._rows], pull[first : first + self._rows])
-        return pull
+                self._reverse_tick(checkpoints[tick, part], of_state)
+            result[part] = of_state.T
+        return result
 
-    def _reverse_tick(self, state: FlatState, pull: torch.Tensor) -> None:
-        tape = (self._directory_tensor, self._journal, self._values, self._gradients)
+    def _reverse_tick(self, state: FlatState, of_state: torch.Tensor) -> None:
+        after = of_state.clone(memory_format=torch.contiguous_format) if self._time_of_impact else None
+        tape, count = (self._journal, self._values, self._gradients), len(state.ints)
         with on_default_stream(self._device):
-            kernels.record(_PLAN, *self._scene, state.ints, state.reals, *tape, pull)
-            for stage, directory in reversed(list(zip(_PLAN.frames, self._directories, strict=False))):
-                kernels.reverse(stage, *self._scene, len(pull), directory, self._journal, self._differentiable)
-            if self._time_of_impact:
-                add_impact_time(*self._scene, *tape[1:], pull)
-        pull.copy_(self._gradients[: len(pull), : pull.shape[1]])
+            kernels.record(_PLAN, *self._scene, state.ints, state.reals, self._regions, *tape)
+            for number, (stage, frame) in reversed(list(enumerate(_PLAN.frames.items()))):
+                if frame.slot_count:
+                    kernels.reverse(
+                        stage, *self._scene, count, number, self._regions, self._journal, self._differentiable
+                    )
+            if after is not None:
+                add_impact_time(*self._scene, *tape, after)

@@ -74,7 +74,7 @@ def _widen_gap(tick: Tick, index: int, arm: Vec, normal: Vec) -> None:
 @kernel
 def add_impact_time(ints: Ints, reals: Reals, journal: Ints, values: Reals, gradients: Reals, pull: Reals) -> None:
     """Adds the term of each match's hardest impact to the gradients of the tick that is on the tape."""
-    for index in range(pull.shape[0]):
+    for index in range(pull.shape[1]):
         after = Versioned(ints, reals, journal, values, index)
         tick = Tick(
             Flat(ints, reals, journal, values, index),

@@ -5,10 +5,12 @@ is first run again under `Recording`, where each store to a real takes a fresh s
 leaves a frame in a log: which slots it read, and which integers. Under `Replay` a stage takes all that from
 its frame, and Taichi can reverse it.
 
-A match has one row of `values` and one of `journal`:
+A match has one column of `values` and one of `journal`:
 
-    values:   the state and work reals in flat form, as the tick began | fresh slots
-    journal:  the state and work integers | each real's latest slot | cursors | frames of each stage | log
+    values:   the state and work reals in flat form, as the tick began | each stage's fresh slots
+    journal:  the state and work integers | each real's latest slot | each stage's count of calls, and frames
+
+The n-th call of a stage has the same place in every match, so neighbouring matches share cache lines.
 """
 
 from dataclasses import dataclass, field
@@ -22,8 +24,8 @@ from carl_taichi.fields.stage import Stage
 from carl_taichi.fields.store import Scene
 
 TABLES = STATE_TABLES + WORK_TABLES
-SUBJECT, FIRST_SLOT, FRAME_HEADER = 0, 1, 2  # a frame starts with its view's index and its first fresh slot
-NEXT_PLACE, NEXT_SLOT, CLEARED_TO, CURSORS = range(4)  # in the log; among the values; among their gradients
+SUBJECT, FRAME_HEADER = 0, 1  # a frame starts with its view's index
+LOG_START, LOG_SIZE, SLOT_START, SLOT_COUNT = range(4)  # the columns of `Plan.regions`
 
 
 @dataclass
@@ -50,20 +52,28 @@ class Plan(Static):
 
     frames: dict[Stage[Any], Frame] = field(default_factory=dict)
 
-    def most_calls(self, n_cars: int) -> list[int]:
-        return [stage.view.tables[0].rows(n_cars) * stage.repeats for stage in self.frames]
+    def regions(self, n_cars: int) -> list[tuple[int, int, int, int]]:
+        """Where each stage's calls go, with room for the most that a tick can make. A last row has the totals."""
+        slot = flat_size(TABLES, n_cars, real=True)
+        place, rows = latest_slots_start(n_cars) + slot, []
+        for stage, frame in self.frames.items():
+            rows.append((place, frame.log_size, slot, frame.slot_count))
+            calls = stage.view.tables[0].rows(n_cars) * stage.repeats
+            place, slot = place + 1 + calls * frame.log_size, slot + calls * frame.slot_count
+        return [*rows, (place, 0, slot, 0)]
+
+
+def _frame(regions: Ints, number: int, call: int) -> Frame:
+    log_start, log_size, slot_start, slot_count = (impl.subscript(None, regions, number, column) for column in range(4))
+    return Frame(bind(log_start + 1 + call * log_size), bind(slot_start + call * slot_count))
 
 
 def latest_slots_start(n_cars: Any) -> Any:
     return flat_size(TABLES, n_cars, real=False)
 
 
-def cursors_start(n_cars: Any) -> Any:
-    return latest_slots_start(n_cars) + flat_size(TABLES, n_cars, real=True)
-
-
 class Flat(Scene):
-    """A match in flat form, in one row of each array."""
+    """A match in flat form, in one column of each array."""
 
     def __init__(self, scene_ints: Ints, scene_reals: Reals, ints: Ints, reals: Reals, match: int) -> None:
         super().__init__(scene_ints, scene_reals)
@@ -73,7 +83,7 @@ class Flat(Scene):
         }
 
     def _at(self, real: bool, place: Any) -> Any:
-        return impl.subscript(None, self._arrays[real], self._match, place)
+        return impl.subscript(None, self._arrays[real], place, self._match)
 
     def _home(self, column: Column[Any], row: Any) -> Any:
         table = column.table
@@ -91,7 +101,7 @@ class Versioned(Flat):
 
     def __init__(self, scene_ints: Ints, scene_reals: Reals, journal: Ints, values: Reals, match: int) -> None:
         super().__init__(scene_ints, scene_reals, journal, values, match)
-        self.latest_slots, self.cursors = bind(latest_slots_start(self.n_cars)), bind(cursors_start(self.n_cars))
+        self.latest_slots = bind(latest_slots_start(self.n_cars))
         self._frame: Frame | None = None
 
     def locate(self, column: Column[Any], row: Any) -> list[Any]:
@@ -105,8 +115,6 @@ class Versioned(Flat):
 
 
 class Recording(Versioned):
-    """`directories[n]` is where stage n has its count of frames, followed by each one's place in the log."""
-
     def __init__(
         self,
         scene_ints: Ints,
@@ -115,10 +123,10 @@ class Recording(Versioned):
         values: Reals,
         match: int,
         plan: Plan,
-        directories: Ints,
+        regions: Ints,
     ) -> None:
         super().__init__(scene_ints, scene_reals, journal, values, match)
-        self._plan, self._directories = plan, directories
+        self._plan, self._regions = plan, regions
 
     def assign(self, column: Column[Any], row: Any, values: list[Any]) -> None:
         slot = home = self._home(column, row)
@@ -130,17 +138,12 @@ class Recording(Versioned):
             self._at(column.real, slot + part)._assign(value)
 
     def run_stage(self, stage: Stage[Any], view: View) -> None:
-        next_place, next_slot = (self._at(False, self.cursors + cursor) for cursor in (NEXT_PLACE, NEXT_SLOT))
-        self._frame = frame = self._plan.frames[stage] = Frame(bind(next_place), bind(next_slot))
-        directory = bind(impl.subscript(None, self._directories, list(self._plan.frames).index(stage)))
-        count = self._at(False, directory)
-        count._assign(count + 1)
-        self._at(False, directory + count)._assign(frame.place)
-        self._at(False, frame.place + SUBJECT)._assign(view.index)
-        self._at(False, frame.place + FIRST_SLOT)._assign(frame.first_slot)
+        number = len(self._plan.frames) if stage not in self._plan.frames else list(self._plan.frames).index(stage)
+        calls = self._at(False, bind(impl.subscript(None, self._regions, number, LOG_START)))
+        self._frame = self._plan.frames[stage] = _frame(self._regions, number, bind(calls))
+        calls._assign(calls + 1)
+        self._at(False, self._frame.place + SUBJECT)._assign(view.index)
         stage.in_own_block(view)
-        next_place._assign(frame.place + frame.log_size)
-        next_slot._assign(frame.first_slot + frame.slot_count)
         self._frame = None
 
 
@@ -148,18 +151,25 @@ class Replay(Scene):
     """One recorded call of a stage. Tracing meets the reads and stores in the same order as it did then."""
 
     def __init__(
-        self, scene_ints: Ints, scene_reals: Reals, journal: Ints, values: Differentiable, match: int, place: int
+        self,
+        scene_ints: Ints,
+        scene_reals: Reals,
+        journal: Ints,
+        values: Differentiable,
+        match: int,
+        regions: Ints,
+        number: int,
+        call: int,
     ) -> None:
         super().__init__(scene_ints, scene_reals)
         self._journal, self._values, self._match = journal, values, match
-        place = bind(place)
-        self._frame = Frame(place, self._logged(place + FIRST_SLOT))
+        self._frame = _frame(regions, number, call)
 
     def _logged(self, place: Any) -> Any:
-        return bind(impl.subscript(None, self._journal, self._match, place))
+        return bind(impl.subscript(None, self._journal, place, self._match))
 
     def _slots(self, first: Any, count: int) -> list[Any]:
-        return [impl.subscript(None, self._values, self._match, first + part) for part in range(count)]
+        return [impl.subscript(None, self._values, first + part, self._match) for part in range(count)]
 
     def locate(self, column: Column[Any], row: Any) -> list[Any]:
         if column.table.lifetime is Lifetime.SCENE:

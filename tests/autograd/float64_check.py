@@ -53,7 +53,7 @@ def contact_kinds(sim, scenes):
     sim.restore(scenes)
     flat, tape = sim.snapshot()._flat, Tape(sim._bridge, time_of_impact=False)
     tape.pull_back(flat[None], torch.zeros_like(flat.reals))
-    work = FlatState(tape._journal, tape._values, sim.n_cars)
+    work = FlatState(tape._journal.T[:COUNT], tape._values.T[:COUNT], sim.n_cars)
     listed = work.column(column_of(Contact, "kind"))
     return listed[
         torch.arange(listed.shape[1], device=sim.device) < work.column(column_of(Match, "contact_count"))
