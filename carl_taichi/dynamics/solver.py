@@ -44,23 +44,29 @@ def _aim_row(row: Row, direction: Vec, target_speed: float) -> None:
     row.direction, row.mass, row.target_speed, row.impulse = direction, 1.0 / mobility, target_speed, 0.0
 
 
+@func
+def _friction_and_restitution(contact: Contact) -> tuple[float, float]:
+    rules, kind = Rules(contact), contact.kind
+    friction, restitution = rules.ball_world_friction, rules.ball_world_restitution
+    if kind == Kind.CAR_BALL:
+        friction, restitution = CAR_ON_BALL
+    elif kind == Kind.CAR_CAR:
+        friction, restitution = CAR_ON_CAR
+    elif kind > Kind.BALL_ARENA:
+        friction, restitution = rules.car_world_friction, rules.car_world_restitution
+    return friction, restitution
+
+
 @stage
 def prepare_bounce(contact: Contact) -> None:
     """The gap plays no part: a contact that does not yet touch bounces at full strength, as in the game."""
-    rules, row = Rules(contact), contact.normal_row()
-    friction, restitution = rules.ball_world_friction, rules.ball_world_restitution
-    if contact.kind == Kind.CAR_BALL:
-        friction, restitution = CAR_ON_BALL
-    elif contact.kind == Kind.CAR_CAR:
-        friction, restitution = CAR_ON_CAR
-    elif contact.kind > Kind.BALL_ARENA:
-        friction, restitution = rules.car_world_friction, rules.car_world_restitution
+    row, restitution = contact.normal_row(), _friction_and_restitution(contact)[1]
     velocity = Body(contact, contact.body).velocity_at(contact.arm)
     if contact.other != NONE:
         velocity -= Body(contact, contact.other).velocity_at(contact.other_arm)
     approach = -dot(row.direction, velocity)
     _aim_row(row, row.direction, restitution * approach if approach >= BOUNCE_FROM_SPEED else 0.0)
-    contact.friction, contact.push_impulse = friction, 0.0
+    contact.push_impulse = 0.0
 
 
 @stage
@@ -128,7 +134,7 @@ def relax(row: Row) -> None:
         speed -= dot(direction, other.solved_velocity) + dot(other_moment, other.solved_spin)
     low, high = 0.0, FAR
     if row.index & 1:
-        high = contact.friction * contact.normal_row().impulse
+        high = _friction_and_restitution(contact)[0] * contact.normal_row().impulse
         low = -high
     impulse = clamp(row.impulse + (row.target_speed - speed) * row.mass, low, high)
     change = impulse - row.impulse

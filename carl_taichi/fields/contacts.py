@@ -44,7 +44,6 @@ class Contact(View):
     gap = Real(CONTACT)  # negative in penetration
     arm = Vector(CONTACT)
     other_arm = Vector(CONTACT)
-    friction = Real(CONTACT)
     push_impulse = Real(CONTACT)
 
     @traced

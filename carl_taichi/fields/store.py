@@ -5,7 +5,6 @@ batch takes a range of rows in one: any batch that fits runs the same compiled k
 """
 
 import threading
-import weakref
 from dataclasses import dataclass
 from typing import Any
 
@@ -104,7 +103,7 @@ class Share:
     stride: int
 
 
-_stores: "weakref.WeakKeyDictionary[Runtime, list[Store]]" = weakref.WeakKeyDictionary()
+_stores: dict[Runtime, list[Store]] = {}  # kept for the life of the process, since their kernels are
 
 
 def take_share(runtime: Runtime, n_sim: int, n_cars: int, persistent: bool) -> Share:

@@ -62,6 +62,8 @@ def _blamed_on(path: Path) -> Iterator[None]:
             yield
     except ImportError as error:
         raise ValueError(f"{path} needs another package to be read: {error}") from None
+    except KeyError as error:
+        raise ValueError(f"{path} is damaged or cut short: it has no {error}") from None
     except Exception as error:
         raise ValueError(f"{path} is damaged or cut short: {str(error) or type(error).__name__}") from None
     finally:

@@ -41,8 +41,8 @@ def read_polygons(kind: str, content: bytes) -> Points:
     by_size: dict[int, list[Sequence[int]]] = {}
     for face in faces:
         by_size.setdefault(len(face), []).append(face)
-    if min(by_size) < 3:
-        raise ValueError(f"a face has only {min(by_size)} corners")
+    if (fewest := min(by_size, default=0)) < 3:
+        raise ValueError(f"a face has only {fewest} corners")
     if (count := sum((size - 2) * len(group) for size, group in by_size.items())) > MAX_TRIANGLES:
         raise ValueError(f"its faces make {count:,} triangles; the limit is {MAX_TRIANGLES:,}")
     points, pieces = np.array(vertices, np.float64), []

@@ -36,6 +36,16 @@ def test_another_process_gives_the_same_bits():
     assert json_from(REPLAY) == json_from(REPLAY)
 
 
+def test_the_layout_for_gpus_gives_the_same_play_on_the_cpu():
+    """There each match has its own lane, and the work tables are struct-of-arrays."""
+    as_on_a_gpu = """
+from carl_taichi.fields.store import Store
+Store.lane_per_match = property(lambda store: True, lambda store, value: None)
+"""
+    errors = (torch.tensor(json_from(as_on_a_gpu + REPLAY)) - torch.tensor(json_from(REPLAY))).norm(dim=-1)
+    assert errors.quantile(0.9) < 0.1
+
+
 @pytest.mark.cuda
 def test_cuda_agrees_with_the_cpu():
     on_cuda = json_from(REPLAY.replace('"cpu"', '"cuda"').replace("sim.step(held", "sim.step(held.cuda()"))
