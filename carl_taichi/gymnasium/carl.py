@@ -7,8 +7,9 @@ import torch
 from carl_taichi.config.constants import ACTION_NVECS, PHYS_DT, REGULATION_TICKS
 from carl_taichi.core.checks import switch
 from carl_taichi.env.episodes import Moment
+from carl_taichi.gymnasium.base import Info
 from carl_taichi.gymnasium.observation import CARLObservation
-from carl_taichi.gymnasium.vector import Info, SoccarVectorEnv
+from carl_taichi.gymnasium.vector import SoccarVectorEnv
 
 _POWERSLIDE_ON, _BOOST_ON, _JUMP_ON = (sum(ACTION_NVECS[:head]) + 1 for head in (3, 4, 6))
 

@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
-from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import batch_space
+from gymnasium.vector import AutoresetMode
 
 from carl_taichi.config.constants import MAX_TEAM_SIZE, PHYS_TICKS_PER_SECOND, REGULATION_TICKS
-from carl_taichi.core.checks import finite_number, one_of, switch, whole_number
-from carl_taichi.core.rng import MAX_SEED
+from carl_taichi.core.checks import finite_number, one_of, whole_number
 from carl_taichi.env.episodes import Mark, Moment
 from carl_taichi.env.native import Env
 from carl_taichi.env.starts import ResetProvider
 from carl_taichi.fields.match import Match
 from carl_taichi.gymnasium.actions import ActionFunction, Actions
+from carl_taichi.gymnasium.base import AUTORESET_NAMES, BatchedVectorEnv, Info
 from carl_taichi.gymnasium.observation import CARLObservation
-from carl_taichi.gymnasium.rendering import RENDER_MODES, Renderer
+from carl_taichi.gymnasium.rendering import Renderer
 from carl_taichi.gymnasium.rewards import (
     RewardContext,
     RewardFunction,
@@ -32,21 +31,12 @@ from carl_taichi.state.tensors import as_tensor, check_shape
 from carl_taichi.state.view import State
 from carl_taichi.viewer.options import DEFAULT_SIZE
 
-Info = dict[str, Any]
-_AUTORESET_NAMES = {
-    AutoresetMode.SAME_STEP: "same_step",
-    AutoresetMode.NEXT_STEP: "next_step",
-    AutoresetMode.DISABLED: "disabled",
-}
 
-
-class SoccarVectorEnv(VectorEnv[Any, Any, Any]):
+class SoccarVectorEnv(BatchedVectorEnv):
     """`n_sim` matches as `n_sim * n_cars` environments: row = match * n_cars + car, blue first.
 
     docs/reference.md describes the options. Those not named here go to `Simulation`.
     """
-
-    metadata = {"render_modes": list(RENDER_MODES), "autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012
 
     def __init__(
         self,
@@ -81,9 +71,7 @@ class SoccarVectorEnv(VectorEnv[Any, Any, Any]):
         render_size: tuple[int, int] = DEFAULT_SIZE,
         **options: Any,
     ) -> None:
-        self.autoreset_mode = _autoreset_mode(autoreset_mode)
-        self.array_backend = one_of("array_backend", array_backend, ("torch", "numpy"))
-        self.copy_outputs = switch("copy_outputs", copy_outputs)
+        super().__init__(autoreset_mode, array_backend, copy_outputs)
         self.reward_funcs = checked_reward_functions(reward_funcs)
         self.reward_scale = finite_number("reward_scale", reward_scale)
         self._actions = Actions(actions, discrete_actions, single_action_space)
@@ -97,7 +85,7 @@ class SoccarVectorEnv(VectorEnv[Any, Any, Any]):
             max_ticks=max_ticks,
             overtime_timeout_ticks=_ticks("overtime_timeout", overtime_timeout_ticks, overtime_timeout_seconds),
             no_touch_timeout_ticks=_ticks("no_touch_timeout", no_touch_timeout_ticks, no_touch_timeout_seconds),
-            autoreset=_AUTORESET_NAMES[self.autoreset_mode],
+            autoreset=AUTORESET_NAMES[self.autoreset_mode],
             reset_state_provider=reset_state_provider,
             **options,
         )
@@ -105,13 +93,11 @@ class SoccarVectorEnv(VectorEnv[Any, Any, Any]):
         self.n_sim, self.n_cars = self._env.n_sim, self._env.n_cars
         self.num_envs = self.n_sim * self.n_cars
         self._renderer = Renderer(self._env, render_mode, render_matches, render_camera, render_size)
-        self.render_mode, steps_a_second = render_mode, PHYS_TICKS_PER_SECOND / frameskip
-        self.metadata = {**self.metadata, "autoreset_mode": self.autoreset_mode, "render_fps": steps_a_second}
+        self.render_mode = render_mode
         shape = tuple(self._observation(Moment.LATEST, copy=False).shape[1:])
-        self.single_observation_space = spaces.Box(-np.inf, np.inf, shape, np.float32)
-        self.single_action_space = self._actions.space
-        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
-        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self._declare(
+            spaces.Box(-np.inf, np.inf, shape, np.float32), self._actions.space, PHYS_TICKS_PER_SECOND / frameskip
+        )
         self._returns = torch.zeros(self.num_envs, dtype=torch.float32, device=self.device)
         transition = self._env._flat[Moment.TRANSITION]
         self._steps, self._dropped, self._faults = (
@@ -121,15 +107,10 @@ class SoccarVectorEnv(VectorEnv[Any, Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
         """`options={"reset_mask": mask}` restarts only the matches of the marked rows."""
-        if not (options is None or isinstance(options, dict)):
-            raise TypeError(f"options must be a dict or None, got {type(options).__name__}")
-        if unknown := (options or {}).keys() - {"reset_mask"}:
-            raise ValueError(f"options may hold only 'reset_mask', got {unknown.pop()!r}")
+        seed, rows = self._reset_request(seed, options)
         mask = torch.ones(self.n_sim, dtype=torch.bool, device=self.device)
-        if options:
-            mask = self._match_mask("reset_mask", options["reset_mask"])
-        if seed is not None:
-            seed = whole_number("seed", seed, 0, MAX_SEED)
+        if rows is not None:
+            mask = self._match_mask("reset_mask", rows)
         self._env.reset_selected(mask, seed=seed)
         super().reset(seed=seed)
         self._returns.view(self.n_sim, -1).masked_fill_(mask[:, None], 0)
@@ -212,16 +193,12 @@ class SoccarVectorEnv(VectorEnv[Any, Any, Any]):
         return info
 
     def _episode_info(self, returns: torch.Tensor, done: torch.Tensor) -> Info:
-        """Every key is there in every step, since to find out whether any match ended would wait for the device."""
-        ending: Info = {
-            "episode_return": returns,
-            "_episode_return": done,
-            "episode_length": self._steps.clone().flatten(),
-            "_episode_length": done,
-        }
-        if self.autoreset_mode is AutoresetMode.SAME_STEP:
-            final = self._observation(Moment.TRANSITION, self.copy_outputs)
-            ending = {"final_obs": final, "_final_obs": done, "final_info": ending, "_final_info": done}
+        ending = self._ending_info(
+            returns,
+            self._steps.clone().flatten(),
+            done,
+            lambda: self._observation(Moment.TRANSITION, self.copy_outputs),
+        )
         for key, counts in self._trouble().items():
             ending |= {key: counts, f"_{key}": counts > 0}
         return ending
@@ -237,15 +214,6 @@ class SoccarVectorEnv(VectorEnv[Any, Any, Any]):
         check_shape(name, tensor, (self.num_envs,), (self.n_sim,))
         return tensor.reshape(self.n_sim, -1).any(dim=1)
 
-    def _output(self, value: Any) -> Any:
-        if self.array_backend == "torch":
-            return value
-        if isinstance(value, tuple):
-            return tuple(self._output(item) for item in value)
-        if isinstance(value, dict):
-            return {key: self._output(item) for key, item in value.items()}
-        return value.detach().cpu().numpy() if isinstance(value, torch.Tensor) else value
-
 
 def make_registered(num_envs: int, n_blue: int = 1, n_orange: int = 1, **options: Any) -> SoccarVectorEnv:
     """For `gymnasium.make_vec`, with the defaults that Gymnasium's wrappers need."""
@@ -255,13 +223,6 @@ def make_registered(num_envs: int, n_blue: int = 1, n_orange: int = 1, **options
         raise ValueError(f"num_envs counts cars, so it must be a multiple of the {n_cars} in a match, got {num_envs}")
     options = {"array_backend": "numpy", "autoreset_mode": AutoresetMode.NEXT_STEP, **options}
     return SoccarVectorEnv(n_sim, n_blue, n_orange, **options)
-
-
-def _autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
-    if isinstance(mode, AutoresetMode):
-        return mode
-    by_name = {name: each for each, ours in _AUTORESET_NAMES.items() for name in (each.value, ours)}
-    return by_name[one_of("autoreset_mode", mode, by_name)]
 
 
 def _ticks(name: str, ticks: int | None, seconds: float | None) -> int | None:
