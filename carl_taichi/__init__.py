@@ -61,7 +61,7 @@ _HOMES = {
     "State": "state.view",
     "init": "simulation",
 }
-_SUBPACKAGES = ("autograd", "gymnasium", "replay")
+_SUBPACKAGES = ("autograd", "gymnasium", "replay", "train")
 
 
 def __getattr__(name: str) -> Any:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import torch
 
+from carl_taichi.config.actions import CONTROL_COUNT, FIRST_BUTTON
 from carl_taichi.config.constants import BALL_RADIUS, END_WALL_Y
-from carl_taichi.game.controls import CONTROL_COUNT, FIRST_BUTTON
 from carl_taichi.state.view import State
 
 Driver = Callable[[State, torch.Generator], torch.Tensor]

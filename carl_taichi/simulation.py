@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from carl_taichi.config.actions import CONTROLS
 from carl_taichi.config.bodies import CAR_BODIES
 from carl_taichi.config.constants import MAX_TEAM_SIZE
 from carl_taichi.config.modes import GAME_MODES
@@ -19,7 +20,7 @@ from carl_taichi.core.rng import MAX_SEED
 from carl_taichi.fields.contacts import pairs_of_cars
 from carl_taichi.fields.store import MAX_BATCH_UNITS
 from carl_taichi.game.batch import Batch
-from carl_taichi.game.controls import CONTROLS, ActionFormat
+from carl_taichi.game.controls import ActionFormat
 from carl_taichi.game.scene import Setup
 from carl_taichi.meshes.arena import load_arena
 from carl_taichi.state.bridge import Bridge, Fields

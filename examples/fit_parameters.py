@@ -10,7 +10,7 @@ import torch
 
 import carl_taichi
 from carl_taichi.autograd import rollout
-from carl_taichi.bench.reference import Reference
+from carl_taichi.reference import Reference
 
 TRUTH = {"ball_world_restitution": 0.78, "ball_world_friction": 0.2, "ball_drag": 0.11}
 THROWS, STEPS = 64, 12  # of 8 ticks: about one bounce each

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import torch
 
+from carl_taichi.config.actions import CONTROLS
 from carl_taichi.drivers import DRIVERS
-from carl_taichi.game.controls import CONTROLS
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "tests" / "samples"

@@ -7,12 +7,13 @@ import torch
 from torch.autograd.function import once_differentiable
 
 from carl_taichi.autograd.backward import Tape
+from carl_taichi.config.actions import CONTROL_COUNT, FIRST_BUTTON
 from carl_taichi.core.checks import switch, whole_number
 from carl_taichi.fields.bodies import CAR_CONTROLS, Car
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import RULES, Rules
 from carl_taichi.game import kernels
-from carl_taichi.game.controls import BUTTON_DOWN_FROM, CONTROL_COUNT, FIRST_BUTTON
+from carl_taichi.game.controls import BUTTON_DOWN_FROM
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.bridge import Bridge
 from carl_taichi.state.edit import edit_state

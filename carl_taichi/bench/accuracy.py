@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from carl_taichi.bench.reference import Reference
 from carl_taichi.bench.situations import MECHANICS
 from carl_taichi.bench.staging import TICKS_PER_STEP, Stage
 from carl_taichi.meshes.mesh import Points
+from carl_taichi.reference import Reference
 from carl_taichi.simulation import Simulation
 
 FLAGS = ("on_ground", "demoed", "is_supersonic", "has_jumped", "has_flipped", "has_double_jumped", "is_auto_flipping")

@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from carl_taichi.bench.reference import Reference, rocketsim_is_installed
 from carl_taichi.config.constants import BALL_RADIUS, GOAL_LINE_Y
 from carl_taichi.drivers import DRIVERS, Driver
-from carl_taichi.env.starts import BALL_BLOCK
+from carl_taichi.env.starts import START_NAMES
+from carl_taichi.reference import Reference, rocketsim_is_installed
 from carl_taichi.simulation import Simulation
 
 TICKS_PER_STEP = 8
@@ -19,7 +19,6 @@ EPISODE_STEPS = 450
 SETTLING_STEPS = 90  # so that the cars have left their kickoff spots
 REFERENCE_MATCHES = 4  # few enough to stay in the cache: RocketSim's best case
 OUR_STEPS_A_ROUND, THEIR_STEPS_A_ROUND = 20, 300
-START_NAMES = (*BALL_BLOCK, *(f"car_{name}" for name in "position velocity angular_velocity forward up boost".split()))
 
 
 def _play(

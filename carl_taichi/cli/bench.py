@@ -37,8 +37,8 @@ def run_physics(options: argparse.Namespace) -> None:
     import torch
 
     from carl_taichi.bench.physics import TICKS_PER_STEP, measure_physics
-    from carl_taichi.bench.reference import INSTALL_ROCKETSIM
     from carl_taichi.core.runtime import available_cores
+    from carl_taichi.reference import INSTALL_ROCKETSIM
     from carl_taichi.simulation import Simulation
 
     sim = Simulation(**simulation_options(options))

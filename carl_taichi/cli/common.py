@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+USER_ERROR, INTERRUPTED = 2, 130  # exit statuses
+
 
 def add_command(commands: Any, name: str, summary: str, run: Callable[[argparse.Namespace], int | None]) -> Any:
     parser = commands.add_parser(name, help=summary, description=summary)

@@ -16,9 +16,9 @@ def add_to(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from carl_taichi.bench.reference import INSTALL_ROCKETSIM, rocketsim_is_installed
     from carl_taichi.core import runtime
     from carl_taichi.meshes.sources import INSTALL_GAME_MESHES, game_meshes_folder
+    from carl_taichi.reference import INSTALL_ROCKETSIM, rocketsim_is_installed
     from carl_taichi.replay.game_replay import INSTALL_REPLAY_READER
     from carl_taichi.state.tensors import choose_device, cuda_obstacle
     from carl_taichi.viewer.export import INSTALL_VIDEO

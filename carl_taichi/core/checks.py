@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,3 +35,19 @@ def one_of(name: str, value: Any, options: Collection[str]) -> str:
         return value
     error = ValueError if isinstance(value, str) else TypeError
     raise error(f"{name} must be one of {', '.join(map(repr, options))}, got {value!r}")
+
+
+def function_name(function: Any) -> str:
+    return str(getattr(function, "__name__", None) or type(function).__name__)
+
+
+def list_of_functions(name: str, functions: Any) -> list[Any]:
+    """None stands for an empty list."""
+    if functions is None:
+        return []
+    if not isinstance(functions, Sequence) or isinstance(functions, str):
+        raise TypeError(f"{name} must be a list of functions, got {type(functions).__name__}")
+    for function in functions:
+        if not callable(function):
+            raise TypeError(f"{name} must hold functions, got {type(function).__name__}")
+    return list(functions)

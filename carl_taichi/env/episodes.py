@@ -4,6 +4,7 @@ from carl_taichi.core.backend import ti
 from carl_taichi.core.kernel import kernel
 from carl_taichi.core.tracing import Bytes, Floats, Ints, Reals, func
 from carl_taichi.env.observe import Writer, observe
+from carl_taichi.env.observe_rlgym import observe_as_rlgym
 from carl_taichi.fields.bodies import Car
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.store import Live, Scene, Store
@@ -34,19 +35,26 @@ class Mark:
     COUNT = 6
 
 
+class End:
+    """The bits of a match's END_REQUESTED mark."""
+
+    TRUNCATE, TERMINATE = 1, 2
+
+
 class Option:
     """The bits of the observation's options."""
 
-    NORMALIZE, INVERT_ORANGE, PREVIOUS_CONTROLS = 1, 2, 4
+    NORMALIZE, INVERT_ORANGE, PREVIOUS_CONTROLS, RLGYM = 1, 2, 4, 8
+    TEAM_SLOTS_SHIFT = 4  # the bits from here up hold RLGym's padding
 
 
 @func
-def _judge(match: Match, end_requested: bool, max_ticks: int, overtime_ticks: int, no_touch_ticks: int) -> None:
+def _judge(match: Match, request: int, max_ticks: int, overtime_ticks: int, no_touch_ticks: int) -> None:
     match.episode_steps += 1
-    match.terminated |= match.goal != 0
+    match.terminated |= match.goal != 0 or request & End.TERMINATE != 0
     allowed = max_ticks + (overtime_ticks if match.blue_score == match.orange_score else 0)
     out_of_time = match.episode_ticks >= allowed or match.ticks_since_touch >= no_touch_ticks
-    match.truncated = (match.truncated or out_of_time or end_requested) and not match.terminated
+    match.truncated = (match.truncated or out_of_time or request != 0) and not match.terminated
 
 
 @func
@@ -101,7 +109,7 @@ def conclude(
                     match.truncated, match.episode_steps, match.episode_ticks = True, steps, ticks
                 if moment == Moment.TRANSITION and (job != Job.RESET or restarts):
                     if not restarts:
-                        _judge(match, marks[Mark.END_REQUESTED, index] != 0, max_ticks, overtime_ticks, no_touch_ticks)
+                        _judge(match, int(marks[Mark.END_REQUESTED, index]), max_ticks, overtime_ticks, no_touch_ticks)
                     marks[Mark.END_REQUESTED, index] = ti.u8(0)
                     done = (match.terminated | match.truncated) != 0
                     _report(match, index, restarts or (job == Job.SAME_STEP and done), rewards, marks)
@@ -114,4 +122,7 @@ def conclude(
                     ego = Car(match, car)
                     mirrored = (options & Option.INVERT_ORANGE) != 0 and ego.is_orange()
                     out = Writer(observations, row * match.n_cars + car, options & Option.NORMALIZE != 0, mirrored)
-                    observe(ego, out, options & Option.PREVIOUS_CONTROLS != 0)
+                    if options & Option.RLGYM:
+                        observe_as_rlgym(ego, out, options >> Option.TEAM_SLOTS_SHIFT)
+                    else:
+                        observe(ego, out, options & Option.PREVIOUS_CONTROLS != 0)

@@ -1,4 +1,4 @@
-"""CARL's observation: where each block sits, and what divides it when it is normalised."""
+"""The observations: where each of CARL's blocks sits and what divides it, and the size of RLGym's."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -19,6 +19,8 @@ GOAL_CENTRE_Z = 321.3875
 CAR_FLAGS = ("on_ground", "demoed", "has_flipped", "has_double_jumped", "is_boosting")
 BALL_DIVISORS = (*ARENA_EXTENT, *[BALL_MAX_SPEED] * 3, *[BALL_MAX_ANG_SPEED] * 3)
 CAR_DIVISORS = (*ARENA_EXTENT, *[CAR_MAX_SPEED] * 3, *[CAR_MAX_ANG_SPEED] * 3, *[1.0] * 6, BOOST_MAX, *[1.0] * 5)
+RLGYM_SHARED_SIZE, RLGYM_CAR_SIZE = 52, 20
+RLGYM_PAD_SECONDS = 10.0
 
 
 @dataclass(frozen=True)

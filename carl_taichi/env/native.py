@@ -1,17 +1,18 @@
 """`Env`: CARL's native interface, organised by match, with DLPack in and out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import torch
 
-from carl_taichi.config.constants import ACTION_NVECS, NUM_BOOST_PADS, REGULATION_TICKS
-from carl_taichi.core.checks import one_of, switch, whole_number
-from carl_taichi.env.episodes import NO_LIMIT, Job, Mark, Moment, Option, conclude
-from carl_taichi.env.layout import observation_layout
+from carl_taichi.config.actions import CONTROL_COUNT
+from carl_taichi.config.constants import ACTION_NVECS, MAX_TEAM_SIZE, NUM_BOOST_PADS, REGULATION_TICKS
+from carl_taichi.core.checks import one_of, whole_number
+from carl_taichi.env.episodes import NO_LIMIT, End, Job, Mark, Moment, conclude
+from carl_taichi.env.options import EndCondition, EndConditions, observation_options
 from carl_taichi.env.starts import BALL_BLOCK, CAR_BLOCK, ResetProvider, internal_state_values, start_values
 from carl_taichi.fields.match import Match
-from carl_taichi.game.controls import CONTROL_COUNT, ActionFormat
+from carl_taichi.game.controls import ActionFormat
 from carl_taichi.simulation import MAX_TICKS_PER_STEP, Simulation
 from carl_taichi.state.names import hidden
 from carl_taichi.state.tensors import as_tensor, check_finite, check_shape, kernel_input
@@ -58,10 +59,14 @@ class Env:
         previous_controls: bool = False,
         *,
         action_delay: int = 0,
+        observation: str = "carl",
+        zero_padding: int | None = 3,
         max_ticks: int | None = REGULATION_TICKS,
         overtime_timeout_ticks: int | None = REGULATION_TICKS,
         no_touch_timeout_ticks: int | None = None,
         autoreset: str = "same_step",
+        termination_funcs: Sequence[EndCondition] | None = None,
+        truncation_funcs: Sequence[EndCondition] | None = None,
         reset_state_provider: ResetProvider | None = None,
         **options: Any,
     ) -> None:
@@ -71,11 +76,11 @@ class Env:
         self._frameskip = whole_number("frameskip", frameskip, 1, MAX_TICKS_PER_STEP)
         self._action_delay = whole_number("action_delay", action_delay, 0, frameskip)
         self._job = AUTORESET_JOBS[one_of("autoreset", autoreset, AUTORESET_JOBS)]
-        self._options = (
-            Option.NORMALIZE * switch("normalize", normalize)
-            | Option.INVERT_ORANGE * switch("invert_orange", invert_orange)
-            | Option.PREVIOUS_CONTROLS * switch("previous_controls", previous_controls)
+        teams = whole_number("n_blue", n_blue, 0, MAX_TEAM_SIZE), whole_number("n_orange", n_orange, 0, MAX_TEAM_SIZE)
+        self._options, self.obs_dim = observation_options(
+            observation, teams, zero_padding, normalize, invert_orange, previous_controls
         )
+        self._end_conditions = EndConditions(termination_funcs, truncation_funcs)
         if not (reset_state_provider is None or callable(reset_state_provider)):
             raise TypeError(
                 f"reset_state_provider must be a function or None, got {type(reset_state_provider).__name__}"
@@ -86,7 +91,6 @@ class Env:
 
         self.simulation = Simulation(n_sim, n_blue, n_orange, seed=seed, **options)
         self.n_sim, self.n_cars, self.device = self.simulation.n_sim, self.simulation.n_cars, self.simulation.device
-        self.obs_dim = observation_layout(self.n_cars, bool(previous_controls)).size
         self.act_dim, self.action_nvec = len(ACTION_NVECS) * self.n_cars, ACTION_NVECS * self.n_cars
         self.stream = 0  # CUDA's default stream, on which the kernels run
         self._bridge = self.simulation._bridge
@@ -104,6 +108,7 @@ class Env:
         self._flat = (flat[:n_sim], flat[n_sim:])
         self._rewards, self._car_rewards = rewards[:n_sim], rewards[n_sim:]
         self._marks = marks.view(torch.bool)[:, :n_sim].unbind()
+        self._end_requests = marks[Mark.END_REQUESTED, :n_sim]
         self._car_marks = marks.view(torch.bool)[:, n_sim:].unbind()
 
     @property
@@ -133,10 +138,17 @@ class Env:
         tensor = kernel_input(name, actions, dtype, self.device, (self.n_sim, self.n_cars, width))
         if self.simulation.check_inputs:
             check_finite(name, tensor)
-        self._bridge.step(tensor, action_format, self._frameskip, self._action_delay)
-        self._conclude(self._job)
+        self._advance(tensor, action_format)
+        try:
+            if self._end_conditions:
+                self._end_requests |= self._end_conditions.requests(self.simulation.fields.to_torch())
+        finally:  # so that an error in a condition does not lose the step's goals
+            self._conclude(self._job)
         self._provide_starts(self._marks[Mark.RESTARTED])
         return self._observations[Moment.LATEST]
+
+    def _advance(self, actions: torch.Tensor, action_format: ActionFormat) -> None:
+        self._bridge.step(actions, action_format, self._frameskip, self._action_delay)
 
     def reset(self, *, seed: int | None = None) -> None:
         self.reset_selected(torch.ones(self.n_sim, dtype=torch.bool, device=self.device), seed=seed)
@@ -152,7 +164,7 @@ class Env:
 
     def truncate(self, mask: Any) -> None:
         """Ends the matches where `mask` is true: the next step reports them as truncated."""
-        self._marks[Mark.END_REQUESTED].logical_or_(self._mask(mask))
+        self._end_requests |= self._mask(mask).byte() * End.TRUNCATE
 
     def _mask(self, mask: Any) -> torch.Tensor:
         self._bridge.batch.check()

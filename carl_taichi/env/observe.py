@@ -53,7 +53,7 @@ class Writer(Static):
 
 
 @func
-def _nth_car(ego: Car, place: int) -> int:
+def nth_car(ego: Car, place: int) -> int:
     """A car sees itself first, then its team-mates, then its opponents."""
     n_blue, n_cars = ego.storage.n_blue, ego.storage.n_cars
     first, team_size = 0, n_blue
@@ -67,6 +67,11 @@ def _nth_car(ego: Car, place: int) -> int:
     return index
 
 
+@func
+def has_flip(car: Car) -> bool:
+    return not (car.has_flipped or car.has_double_jumped) and car.air_ticks_since_jump < SECOND_JUMP_TICKS
+
+
 @traced
 def _nth_pad(ego: Car, place: int, mirrored: bool) -> Pad:
     return Pad(ego, ti.select(mirrored, Pad(ego, place).opposite, place))
@@ -77,7 +82,7 @@ def observe(ego: Car, out: Writer, previous_controls: bool) -> None:
     ball = Ball(ego)
     out.motion(ball, constants.BALL_MAX_SPEED, constants.BALL_MAX_ANG_SPEED)
     for place in range(ego.storage.n_cars):
-        car = Car(ego, _nth_car(ego, place))
+        car = Car(ego, nth_car(ego, place))
         axes = axes_of(car.rotation)
         out.motion(car, constants.CAR_MAX_SPEED, constants.CAR_MAX_ANG_SPEED)
         out.vector(axes.forward)
@@ -91,14 +96,14 @@ def observe(ego: Car, out: Writer, previous_controls: bool) -> None:
         out.scaled(norm(_nth_pad(ego, place, out.mirrored).position - position), ARENA_DIAGONAL)
     out.relative(ball, ego, constants.BALL_MAX_SPEED)
     for place in range(1, ego.storage.n_cars):
-        out.relative(Car(ego, _nth_car(ego, place)), ego, constants.CAR_MAX_SPEED)
+        out.relative(Car(ego, nth_car(ego, place)), ego, constants.CAR_MAX_SPEED)
     own_goal_y = constants.END_WALL_Y if ego.is_orange() else -constants.END_WALL_Y
     out.offset(vec(0, own_goal_y, GOAL_CENTRE_Z) - ball.position)
     out.offset(vec(0, -own_goal_y, GOAL_CENTRE_Z) - ball.position)
 
-    has_flip = not (ego.has_flipped or ego.has_double_jumped) and ego.air_ticks_since_jump < SECOND_JUMP_TICKS
+    can_flip = has_flip(ego)
     window = ti.max(0.0, SECOND_JUMP_SECONDS - ego.air_ticks_since_jump * PHYS_DT)
-    out.plain(has_flip, window if has_flip else 0.0, ego.has_jumped, ego.is_jumping, ego.is_flipping)
+    out.plain(can_flip, window if can_flip else 0.0, ego.has_jumped, ego.is_jumping, ego.is_flipping)
     out.plain(ego.flip_ticks * PHYS_DT, ego.respawn_ticks * PHYS_DT)
     if previous_controls:
         out.plain(ego.throttle, ego.steer, ego.yaw, ego.pitch, ego.roll)

@@ -37,6 +37,7 @@ CAR_BLOCK = {
     **dict.fromkeys(("car_position", "car_velocity", "car_angular_velocity", "car_forward", "car_up"), 3),
     **dict.fromkeys(("car_boost", *(f"car_{flag}" for flag in CAR_FLAGS)), 1),
 }
+START_NAMES = (*BALL_BLOCK, *list(CAR_BLOCK)[: -len(CAR_FLAGS)])  # all that differs between two fresh starts
 INTERNAL_BLOCK = {
     f"car_{name}": 3 if name == "flip_axis" else 1
     for name in """on_ground air_time_since_jump handbrake has_jumped is_jumping is_holding_jump jump_time

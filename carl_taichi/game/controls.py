@@ -2,16 +2,13 @@
 
 from enum import IntEnum
 
+from carl_taichi.config.actions import CARL_SLOTS, CONTROL_COUNT, FIRST_BUTTON
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import clamp, is_finite
 from carl_taichi.core.tracing import Ints, func
 from carl_taichi.fields.bodies import Car
 
 BUTTON_DOWN_FROM = 0.5
-CONTROLS = ("throttle", "steer", "pitch", "yaw", "roll", "jump", "boost", "handbrake")
-CONTROL_COUNT = len(CONTROLS)
-CARL_SLOTS = (2, 0, 1, 0, 5, 6, 4, 3)  # where each control is among CARL's seven actions
-FIRST_BUTTON = CONTROLS.index("jump")
 
 
 class ActionFormat(IntEnum):

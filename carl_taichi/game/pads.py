@@ -38,7 +38,12 @@ def pad_tables(layout: Layout) -> tuple[dict[str, Any], ...]:
         opposite = np.arange(len(positions))
     return (
         {"pad_count": count, "pad_map_origin": origin, "pad_squares_per_uu": squares_per_uu},
-        {"position": positions, "is_big": np.arange(len(positions)) < len(layout.big_pads), "opposite": opposite},
+        {
+            "position": positions,
+            "is_big": np.arange(len(positions)) < len(layout.big_pads),
+            "opposite": opposite,
+            "nth_by_y": np.lexsort(positions[:, :2].T),
+        },
         {"first_pad": first, "end_pad": end},
     )
 

@@ -1,5 +1,6 @@
 """The action formats: each one's space, and the way from what a user passes to what a kernel reads."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,11 +8,10 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
+from carl_taichi.config.actions import CARL_SLOTS, CONTROL_COUNT, FIRST_BUTTON, RLGYM_ACTIONS
 from carl_taichi.config.constants import ACTION_NVECS
-from carl_taichi.core.checks import one_of, switch
+from carl_taichi.core.checks import function_name, one_of, switch
 from carl_taichi.env.native import Env
-from carl_taichi.game.controls import CONTROL_COUNT, FIRST_BUTTON
-from carl_taichi.gymnasium.rewards import function_name
 from carl_taichi.state.tensors import as_tensor, check_shape
 
 ActionFunction = Callable[[torch.Tensor], torch.Tensor]
@@ -21,12 +21,33 @@ def _box(is_button: list[bool]) -> spaces.Box:
     return spaces.Box(np.where(is_button, 0, -1).astype(np.float32), np.ones(len(is_button), np.float32))
 
 
+@functools.cache
+def _rlgym_table(device: torch.device) -> torch.Tensor:
+    """With a last row of zeros."""
+    return torch.tensor([*RLGYM_ACTIONS, [0] * CONTROL_COUNT], dtype=torch.float32, device=device)
+
+
+def _look_up(actions: torch.Tensor, check_inputs: bool) -> torch.Tensor:
+    """On a GPU, where checking would wait, an action outside the table is idle."""
+    safe = actions.clamp(-1, len(RLGYM_ACTIONS))
+    if (check_inputs or actions.is_cpu) and (outside := (safe < 0) | (safe == len(RLGYM_ACTIONS))).any():
+        raise ValueError(f"actions must be between 0 and {len(RLGYM_ACTIONS) - 1}, got {actions[outside][0].item()}")
+    return _rlgym_table(actions.device)[safe]
+
+
+def controls_from_discrete(actions: torch.Tensor) -> torch.Tensor:
+    """The eight controls that CARL's seven discrete actions stand for."""
+    choices = actions[..., CARL_SLOTS]
+    axes = (choices[..., :FIRST_BUTTON] == 2).float() - (choices[..., :FIRST_BUTTON] == 1).float()
+    return torch.cat([axes, (choices[..., FIRST_BUTTON:] == 1).float()], dim=-1)
+
+
 class Actions:
     def __init__(self, actions: str | ActionFunction, discrete: bool, own_space: spaces.Space[Any] | None) -> None:
         self._function = actions if callable(actions) else None
-        self._kind = "own" if callable(actions) else one_of("actions", actions, ("carl", "controls"))
-        if switch("discrete_actions", discrete) and self._kind != "carl":
-            raise ValueError(f"discrete_actions=True needs actions='carl', got {actions!r}")
+        self._kind = "own" if callable(actions) else one_of("actions", actions, ("carl", "rlgym", "controls"))
+        if switch("discrete_actions", discrete) and self._kind not in ("carl", "rlgym"):
+            raise ValueError(f"discrete_actions=True needs actions='carl' or 'rlgym', got {actions!r}")
         self.space: spaces.Space[Any]
         if self._kind == "own":
             if not isinstance(own_space, spaces.Space) or own_space.shape is None:
@@ -36,6 +57,8 @@ class Actions:
             self.space = own_space
         elif own_space is not None:
             raise ValueError(f"single_action_space goes with a function for actions, got actions={actions!r}")
+        elif self._kind == "rlgym":
+            self.space = spaces.Discrete(len(RLGYM_ACTIONS))
         elif self._kind == "controls":
             self.space = _box([control >= FIRST_BUTTON for control in range(CONTROL_COUNT)])
         else:
@@ -45,6 +68,8 @@ class Actions:
     def by_match(self, actions: Any, env: Env) -> torch.Tensor:
         """The checked actions, as (n_sim, n_cars, ...) on the device."""
         tensor, shape = as_tensor("actions", actions), self.space.shape or ()
+        if self._kind == "rlgym" and tensor.shape in ((env.n_sim * env.n_cars, 1), (env.n_sim, env.n_cars, 1)):
+            tensor = tensor[..., 0]  # as RLGym's own parser takes them
         check_shape("actions", tensor, (env.n_sim * env.n_cars, *shape), (env.n_sim, env.n_cars, *shape))
         if tensor.is_floating_point() == self._discrete and self._kind != "own":
             expected = "integers" if self._discrete else "floats"
@@ -59,6 +84,8 @@ class Actions:
             controls = as_tensor(name, self._function(actions))
             check_shape(name, controls, (env.n_sim, env.n_cars, CONTROL_COUNT))
             env.step_controls(controls.to(env.device, torch.float32))
+        elif self._kind == "rlgym":
+            env.step_controls(_look_up(actions.long(), env.simulation.check_inputs))
         elif self._kind == "controls":
             env.step_controls(actions.float())
         elif self._discrete:

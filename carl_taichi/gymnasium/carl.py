@@ -4,14 +4,11 @@ from typing import Any
 
 import torch
 
-from carl_taichi.config.constants import ACTION_NVECS, PHYS_DT, REGULATION_TICKS
+from carl_taichi.config.constants import REGULATION_TICKS
 from carl_taichi.core.checks import switch
 from carl_taichi.env.episodes import Moment
 from carl_taichi.gymnasium.base import Info
-from carl_taichi.gymnasium.observation import CARLObservation
 from carl_taichi.gymnasium.vector import SoccarVectorEnv
-
-_POWERSLIDE_ON, _BOOST_ON, _JUMP_ON = (sum(ACTION_NVECS[:head]) + 1 for head in (3, 4, 6))
 
 
 class CARLTorchVectorEnv(SoccarVectorEnv):
@@ -57,16 +54,6 @@ class CARLTorchVectorEnv(SoccarVectorEnv):
         """As `Env.set_car`, and gives the new observation."""
         self._env.set_car(*values, **named)
         return self._output(self._observation(Moment.LATEST, self.copy_outputs))
-
-    def action_mask(self, observation: torch.Tensor) -> torch.Tensor:
-        """Which discrete choices are allowed: 18 booleans, the seven heads end to end."""
-        view = observation.as_subclass(CARLObservation)
-        ego = view.cars.ego
-        allowed = torch.ones((*view.shape[:-1], sum(ACTION_NVECS)), dtype=torch.bool, device=view.device)
-        allowed[..., _POWERSLIDE_ON] = ego.on_ground > 0
-        allowed[..., _BOOST_ON] = ego.boost > 0
-        allowed[..., _JUMP_ON] = (ego.on_ground > 0) | (view.ego_flip_window_remaining > 1.5 * PHYS_DT)
-        return allowed
 
     def _reward_info(self, extras: Info) -> Info:
         return extras

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from carl_taichi.config.constants import ACTION_NVECS, PHYS_DT
 from carl_taichi.env.layout import CAR_DIVISORS, CAR_FLAGS, LAYOUT_BY_SIZE, Layout
 
 
@@ -102,6 +103,16 @@ class CARLObservation(torch.Tensor):
 
     def __deepcopy__(self, memo: Any) -> torch.Tensor:
         return self.clone()
+
+
+def allowed_actions(observation: CARLObservation) -> torch.Tensor:
+    powerslide, boost, jump = (sum(ACTION_NVECS[:head]) + 1 for head in (3, 4, 6))
+    ego = observation.cars.ego
+    allowed = torch.ones((*observation.shape[:-1], sum(ACTION_NVECS)), dtype=torch.bool, device=observation.device)
+    allowed[..., powerslide] = ego.on_ground > 0
+    allowed[..., boost] = ego.boost > 0
+    allowed[..., jump] = (ego.on_ground > 0) | (observation.ego_flip_window_remaining > 1.5 * PHYS_DT)
+    return allowed
 
 
 torch.serialization.add_safe_globals([CARLObservation])  # so that a saved rollout loads with `weights_only`

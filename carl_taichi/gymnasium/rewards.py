@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from carl_taichi.core.checks import function_name
 from carl_taichi.fields.bodies import Car, Event
 from carl_taichi.fields.match import Match
 from carl_taichi.state.names import hidden
@@ -61,6 +62,7 @@ class RewardContext:
     previous_observation: torch.Tensor
     current_observation: torch.Tensor
     actions: torch.Tensor
+    _check_values: bool = field(default=True, repr=False)  # looking for NaN would wait for a GPU
 
     @property
     def events(self) -> Events:
@@ -91,34 +93,25 @@ class RewardResult:
 RewardFunction = Callable[[RewardContext], torch.Tensor | RewardResult]
 
 
-def function_name(function: Any) -> str:
-    return str(getattr(function, "__name__", None) or type(function).__name__)
+def reward_from(function: RewardFunction, context: RewardContext, label: str) -> tuple[torch.Tensor, Mapping[str, Any]]:
+    """A function's checked reward, in float32, and its `info`."""
+    result, name = function(context), f"the result of reward function {label!r}"
+    if not isinstance(result, RewardResult):
+        result = RewardResult(result)
+    reward = as_tensor(name, result.reward)
+    check_shape(name, reward, context.actions.shape[:2])
+    is_number = reward.is_floating_point()
+    reward = reward.detach().to(context.actions.device, torch.float32)
+    if is_number and context._check_values:
+        check_finite(name, reward)
+    return reward, result.info
 
 
-def checked_reward_functions(functions: Any) -> list[RewardFunction]:
-    if functions is None:
-        return []
-    if not isinstance(functions, Sequence) or isinstance(functions, str):
-        raise TypeError(f"reward_funcs must be a list of functions, got {type(functions).__name__}")
-    for function in functions:
-        if not callable(function):
-            raise TypeError(f"reward_funcs must hold functions, got {type(function).__name__}")
-    return list(functions)
-
-
-def total_reward(
-    functions: Sequence[RewardFunction], context: RewardContext, *, check_values: bool
-) -> tuple[torch.Tensor, dict[str, Any]]:
+def total_reward(functions: Sequence[RewardFunction], context: RewardContext) -> tuple[torch.Tensor, dict[str, Any]]:
     total = torch.zeros(context.actions.shape[:2], dtype=torch.float32, device=context.actions.device)
     info: dict[str, Any] = {}
     for function in functions:
-        result, name = function(context), f"the result of reward function {function_name(function)!r}"
-        if isinstance(result, RewardResult):
-            info.update(result.info)
-            result = result.reward
-        reward = as_tensor(name, result)
-        check_shape(name, reward, total.shape)
-        if check_values:
-            check_finite(name, reward)
-        total += reward.detach().to(total.device)
+        reward, extras = reward_from(function, context, function_name(function))
+        total += reward
+        info.update(extras)
     return total, info

@@ -10,22 +10,21 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
 from carl_taichi.config.constants import MAX_TEAM_SIZE, PHYS_TICKS_PER_SECOND, REGULATION_TICKS
-from carl_taichi.core.checks import finite_number, one_of, whole_number
+from carl_taichi.core.checks import finite_number, function_name, list_of_functions, whole_number
 from carl_taichi.env.episodes import Mark, Moment
 from carl_taichi.env.native import Env
 from carl_taichi.env.starts import ResetProvider
 from carl_taichi.fields.match import Match
 from carl_taichi.gymnasium.actions import ActionFunction, Actions
 from carl_taichi.gymnasium.base import AUTORESET_NAMES, BatchedVectorEnv, Info
-from carl_taichi.gymnasium.observation import CARLObservation
+from carl_taichi.gymnasium.observation import CARLObservation, allowed_actions
 from carl_taichi.gymnasium.rendering import Renderer
 from carl_taichi.gymnasium.rewards import (
     RewardContext,
     RewardFunction,
-    checked_reward_functions,
-    function_name,
     total_reward,
 )
+from carl_taichi.gymnasium.stock_starts import Start, StartProvider
 from carl_taichi.state.names import hidden
 from carl_taichi.state.tensors import as_tensor, check_shape
 from carl_taichi.state.view import State
@@ -37,6 +36,8 @@ class SoccarVectorEnv(BatchedVectorEnv):
 
     docs/reference.md describes the options. Those not named here go to `Simulation`.
     """
+
+    _native_env = Env
 
     def __init__(
         self,
@@ -61,7 +62,7 @@ class SoccarVectorEnv(BatchedVectorEnv):
         no_touch_timeout_seconds: float | None = None,
         reward_funcs: Sequence[RewardFunction] | None = None,
         reward_scale: float = 1.0,
-        reset_state_provider: ResetProvider | None = None,
+        reset_state_provider: ResetProvider | Start | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.SAME_STEP,
         array_backend: str = "torch",
         copy_outputs: bool = True,
@@ -72,24 +73,26 @@ class SoccarVectorEnv(BatchedVectorEnv):
         **options: Any,
     ) -> None:
         super().__init__(autoreset_mode, array_backend, copy_outputs)
-        self.reward_funcs = checked_reward_functions(reward_funcs)
+        self.reward_funcs = list_of_functions("reward_funcs", reward_funcs)
         self.reward_scale = finite_number("reward_scale", reward_scale)
         self._actions = Actions(actions, discrete_actions, single_action_space)
         self._own_observation = observation if callable(observation) else None
-        if self._own_observation is None:
-            one_of("observation", observation, ("carl",))
+        self._row_type = CARLObservation if observation == "carl" else torch.Tensor
 
-        self._env = Env(
+        self._env = self._native_env(
             *(n_sim, n_blue, n_orange, seed, frameskip, invert_orange, normalize, previous_controls),
             action_delay=action_delay,
+            observation="carl" if callable(observation) else observation,
             max_ticks=max_ticks,
             overtime_timeout_ticks=_ticks("overtime_timeout", overtime_timeout_ticks, overtime_timeout_seconds),
             no_touch_timeout_ticks=_ticks("no_touch_timeout", no_touch_timeout_ticks, no_touch_timeout_seconds),
             autoreset=AUTORESET_NAMES[self.autoreset_mode],
-            reset_state_provider=reset_state_provider,
+            reset_state_provider=None if isinstance(reset_state_provider, Start) else reset_state_provider,
             **options,
         )
         self.simulation, self.device = self._env.simulation, self._env.device
+        if isinstance(reset_state_provider, Start):
+            self._env.reset_state_provider = StartProvider(reset_state_provider, self.simulation, seed)
         self.n_sim, self.n_cars = self._env.n_sim, self._env.n_cars
         self.num_envs = self.n_sim * self.n_cars
         self._renderer = Renderer(self._env, render_mode, render_matches, render_camera, render_size)
@@ -111,6 +114,8 @@ class SoccarVectorEnv(BatchedVectorEnv):
         mask = torch.ones(self.n_sim, dtype=torch.bool, device=self.device)
         if rows is not None:
             mask = self._match_mask("reset_mask", rows)
+        if seed is not None and isinstance(provider := self._env.reset_state_provider, StartProvider):
+            provider.generator.manual_seed(seed)
         self._env.reset_selected(mask, seed=seed)
         super().reset(seed=seed)
         self._returns.view(self.n_sim, -1).masked_fill_(mask[:, None], 0)
@@ -132,9 +137,9 @@ class SoccarVectorEnv(BatchedVectorEnv):
             reward = env._car_rewards.clone() if copy else env._car_rewards
         else:
             after = self._for_rewards(Moment.TRANSITION)
-            context = RewardContext(before[0], after[0], before[1], after[1], by_match.clone())
             check_values = self.device.type == "cpu" or self.simulation.check_inputs
-            reward, extras = total_reward(self.reward_funcs, context, check_values=check_values)
+            context = RewardContext(before[0], after[0], before[1], after[1], by_match.clone(), check_values)
+            reward, extras = total_reward(self.reward_funcs, context)
             reward = reward.view(-1) * self.reward_scale
             if self.autoreset_mode is AutoresetMode.NEXT_STEP:
                 reward.masked_fill_(restarted, 0)
@@ -149,10 +154,20 @@ class SoccarVectorEnv(BatchedVectorEnv):
         """Ends matches early: the next step reports them as truncated. `mask` is by match or by row."""
         self._env.truncate(self._match_mask("mask", mask))
 
+    def get_transition_state(self) -> State:
+        """A copy of the state as the last step left it, before any restart."""
+        return self._state(Moment.TRANSITION)
+
     def register_reward(self, function: RewardFunction) -> RewardFunction:
         """Adds a reward function. The first one replaces the default goal reward."""
-        self.reward_funcs += checked_reward_functions([function])
+        self.reward_funcs += list_of_functions("reward_funcs", [function])
         return function
+
+    def action_mask(self, observation: Any) -> Any:
+        """Which of CARL's discrete choices have an effect: 18 booleans, the seven heads end to end."""
+        if self._row_type is not CARLObservation:
+            raise ValueError("action_mask needs observation='carl'")
+        return self._output(allowed_actions(as_tensor("observation", observation).as_subclass(CARLObservation)))
 
     def render(self) -> Any:
         """With `render_mode="rgb_array"`, a tuple with a picture for each row. docs/viewer.md has the rest."""
@@ -165,7 +180,7 @@ class SoccarVectorEnv(BatchedVectorEnv):
     def _observation(self, moment: int, copy: bool) -> torch.Tensor:
         if self._own_observation is None:
             rows = self._env._observations[moment].flatten(0, 1)
-            return (rows.clone() if copy else rows).as_subclass(CARLObservation)
+            return (rows.clone() if copy else rows).as_subclass(self._row_type)
         name = f"the result of observation function {function_name(self._own_observation)!r}"
         result = as_tensor(name, self._own_observation(self._state(moment)))
         if result.ndim < 3 or result.shape[:2] != (self.n_sim, self.n_cars):

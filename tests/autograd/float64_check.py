@@ -10,9 +10,9 @@ import carl_taichi
 from carl_taichi.autograd import rollout
 from carl_taichi.bench.situations import MECHANICS
 from carl_taichi.bench.staging import TICKS_PER_STEP
+from carl_taichi.config.actions import FIRST_BUTTON
 from carl_taichi.fields.contacts import Contact, Kind
 from carl_taichi.fields.schema import column_of
-from carl_taichi.game.controls import FIRST_BUTTON
 
 COUNT = 24
 DIRECTIONS = 3  # random ones through all the inputs at once; the error is over the vector of their slopes

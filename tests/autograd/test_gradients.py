@@ -6,7 +6,7 @@ import torch
 
 from carl_taichi import Simulation
 from carl_taichi.autograd import backward, rollout
-from carl_taichi.bench.reference import Reference
+from carl_taichi.reference import Reference
 from tests.support import ROOT, controls, everything, json_from, play
 
 NAMES = (

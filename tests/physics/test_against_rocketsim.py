@@ -8,10 +8,10 @@ import torch
 
 from carl_taichi import Mutators, Simulation
 from carl_taichi.bench.accuracy import compare, play_ours, play_theirs
-from carl_taichi.bench.reference import Reference
 from carl_taichi.bench.situations import MECHANICS
 from carl_taichi.config.bodies import CAR_BODIES
 from carl_taichi.config.mutators import DEMO_MODES
+from carl_taichi.reference import Reference
 from tests.support import controls, json_from, play
 
 COUNT = 24

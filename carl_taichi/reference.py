@@ -1,4 +1,4 @@
-"""RocketSim behind the part of `Simulation`'s interface that benchmarks and comparisons use."""
+"""RocketSim behind the part of `Simulation`'s interface that evaluation, benchmarks and comparisons use."""
 
 import importlib.util
 import tempfile
@@ -11,7 +11,8 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from carl_taichi.game.controls import CONTROLS, FIRST_BUTTON
+from carl_taichi.config.actions import CONTROLS, FIRST_BUTTON
+from carl_taichi.config.constants import BOOST_PAD_POSITIONS
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.meshes.cmf import write_cmf_folder
 from carl_taichi.simulation import Simulation
@@ -29,6 +30,15 @@ _CAR_VALUES = {
     "has_world_contact": "has_world_contact",
     "is_auto_flipping": "is_auto_flipping",
 }
+_PLAY_VALUES = {
+    "is_jumping": "is_jumping",
+    "is_flipping": "is_flipping",
+    "flip_time": "flip_time",
+    "air_time_since_jump": "air_time_since_jump",
+    "respawn_timer": "demo_respawn_timer",
+    "boosting_time": "time_spent_boosting",
+}
+_PADS_BY_Y = np.lexsort(np.array(BOOST_PAD_POSITIONS)[:, :2].T)  # the order of RocketSim's `get_gym_state`
 _loaded: list[Arena] = []
 
 
@@ -64,6 +74,7 @@ class Reference:
             rs.Arena(getattr(rs.GameMode, game_mode.upper()), memory_weight_mode=weight) for _ in range(n_sim)
         ]
         self.cars: list[list[Any]] = [[] for _ in range(n_sim)]
+        self._looked_at = [0] * n_sim  # each arena's tick at the last `get_play`
         for match in self.arenas:
             match.step(1)  # an arena's first tick has the wrong time step for its bump stops
 
@@ -131,3 +142,22 @@ class Reference:
         state.car_has_flip_or_jump = by_car([car.has_flip_or_jump() for car in cars])
         state.car_is_holding_jump = by_car([car.last_controls.jump for car in cars])
         return state
+
+    def get_play(self) -> dict[str, torch.Tensor]:
+        """The rest of what an observation shows, and the touches since the last call."""
+        cars = [[car.get_state() for car in match] for match in self.cars]
+        values = {
+            f"car_{ours}": torch.tensor([[getattr(car, theirs) for car in match] for match in cars])
+            for ours, theirs in _PLAY_VALUES.items()
+        }
+        touches = [
+            [(hit := car.ball_hit_info).is_valid and hit.tick_count_when_hit >= since for car in match]
+            for match, since in zip(cars, self._looked_at, strict=True)
+        ]
+        self._looked_at = [match.tick_count for match in self.arenas]
+        pads = np.array([match.get_gym_state()[1][0] for match in self.arenas])[:, np.argsort(_PADS_BY_Y)]
+        return values | {
+            "car_is_boosting": values["car_boosting_time"] > 0,
+            "car_ball_touches": torch.tensor(touches),
+            "boost_pad_active": torch.tensor(pads > 0),
+        }
