@@ -76,4 +76,8 @@ def __dir__() -> list[str]:
     return [*__all__, *_SUBPACKAGES]
 
 
-_gymnasium.register("carl_taichi/Soccar-v0", vector_entry_point="carl_taichi.gymnasium.vector:make_registered")
+_gymnasium.register(
+    "carl_taichi/Soccar-v0",
+    entry_point="carl_taichi.adapters.single:SoccarEnv",
+    vector_entry_point="carl_taichi.gymnasium.vector:make_registered",
+)

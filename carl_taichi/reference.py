@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from carl_taichi.config.actions import CONTROLS, FIRST_BUTTON
-from carl_taichi.config.constants import BOOST_PAD_POSITIONS
+from carl_taichi.config.constants import PADS_BY_Y
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.meshes.cmf import write_cmf_folder
 from carl_taichi.simulation import Simulation
@@ -38,7 +38,6 @@ _PLAY_VALUES = {
     "respawn_timer": "demo_respawn_timer",
     "boosting_time": "time_spent_boosting",
 }
-_PADS_BY_Y = np.lexsort(np.array(BOOST_PAD_POSITIONS)[:, :2].T)  # the order of RocketSim's `get_gym_state`
 _loaded: list[Arena] = []
 
 
@@ -155,7 +154,7 @@ class Reference:
             for match, since in zip(cars, self._looked_at, strict=True)
         ]
         self._looked_at = [match.tick_count for match in self.arenas]
-        pads = np.array([match.get_gym_state()[1][0] for match in self.arenas])[:, np.argsort(_PADS_BY_Y)]
+        pads = np.array([match.get_gym_state()[1][0] for match in self.arenas])[:, np.argsort(PADS_BY_Y)]
         return values | {
             "car_is_boosting": values["car_boosting_time"] > 0,
             "car_ball_touches": torch.tensor(touches),

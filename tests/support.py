@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 
+from carl_taichi.cli import main
 from carl_taichi.config.actions import CONTROLS
 from carl_taichi.drivers import DRIVERS
 
@@ -20,6 +21,21 @@ def controls(sim, **held):
     for name, value in held.items():
         values[..., CONTROLS.index(name)] = value
     return values
+
+
+def idle(env):
+    return torch.zeros(env.action_space.shape, device=env.device)
+
+
+def shoot(env, match):
+    """Blue scores in the next step."""
+    env.simulation.set_state([match], ball_position=[[0, 5200, 300]], ball_velocity=[[0, 3000, 0]])
+
+
+def result_of(capsys, *arguments, status=0):
+    """Of a `carl-taichi` command."""
+    assert main([*map(str, arguments), "--json"]) == status
+    return json.loads(capsys.readouterr().out)
 
 
 def play(sim, steps, driver="chase", seed=0):

@@ -1,15 +1,8 @@
-import json
-
 import pytest
 from PIL import Image
 
 from carl_taichi.cli import main
-from tests.support import ROOT
-
-
-def result_of(capsys, *arguments, status=0):
-    assert main([*map(str, arguments), "--json"]) == status
-    return json.loads(capsys.readouterr().out)
+from tests.support import ROOT, result_of
 
 
 def test_demo(capsys):
@@ -37,12 +30,15 @@ def test_arena_export_and_check(capsys, tmp_path):
     assert not result_of(capsys, "arena", "check", tmp_path / "open.obj", status=1)["closed"]
 
 
-def test_benchmarks_report_beside_their_peers(capsys):
+def test_benchmarks_report_beside_their_peers(capsys, tmp_path):
     physics = result_of(capsys, "bench", "physics", "-n", 16, "--rounds", 1)
     assert [(row["driver"], row["ratio"] > 0, row["non_finite_matches"]) for row in physics["rows"]] == [
         ("random", True, 0),
         ("chase", True, 0),
     ]
+    ppo = result_of(capsys, "bench", "ppo", "-n", 8, 16, "--transitions", 512, "--plot", tmp_path / "ppo.png")["rows"]
+    assert [(row["engine"], row["rollout"]) for row in ppo] == [("taichi", 2), ("taichi", 1), ("rocketsim", 1)]
+    assert Image.open(tmp_path / "ppo.png").size == (700, 360)
     assert result_of(capsys, "bench", "gradients", "-n", 8, "--rounds", 1)["cost_ratio"] > 0
     assert result_of(capsys, "bench", "mesh", "-n", 8, "--triangles", 10_000)["rows"][0]["triangles"] == 10_000
 
@@ -59,6 +55,12 @@ def test_accuracy_and_soak(capsys):
         (["demo", "-n", "many"], "whole number"),
         (["demo", "--arena", "nowhere"], "nowhere"),
         (["demo", "--device", "tpu"], "tpu"),
+        (["demo", "--no-view", "-n", "1", "--team-size", "2", "--blue", "bot"], "2v2"),
+        (["train", "--out", "never-made", "--gamma", "nan"], "gamma"),
+        (["train", "--out", "never-made", "--task", "hoops"], "hoops"),
+        (["train", "--out", "never-made", "--minutes", "0"], "above 0"),
+        (["eval", "bot", "--against", "chaser"], "chaser"),
+        (["eval", "bot", "--engine", "unreal"], "unreal"),
         (["accuracy", "juggling"], "juggling"),
         (["arena", "export", "out.fbx"], ".obj"),
     ],

@@ -12,16 +12,13 @@ from typing import Any
 from carl_taichi.cli.common import add_command, add_simulation_options, count, progress, report, simulation_options
 from carl_taichi.config.constants import PHYS_TICKS_PER_SECOND
 
-FRAMESKIP = 8
-DRIVER_NAMES = ("chase", "random", "idle")
-
 
 def add_to(commands: Any) -> None:
     parser = add_command(commands, "demo", "play a batch of matches between built-in drivers, and show a few", run)
     add_simulation_options(parser, matches=1024)
     parser.add_argument("--seconds", type=count(1, 3600), default=60, help="of play in each match (default: 60)")
-    parser.add_argument("--blue", choices=DRIVER_NAMES, default="chase")
-    parser.add_argument("--orange", choices=DRIVER_NAMES, default="chase")
+    parser.add_argument("--blue", help="bot (trained; the default in 1v1), chase, random, idle, or a checkpoint")
+    parser.add_argument("--orange", default="chase", help="likewise (default: chase)")
     parser.add_argument("--out", metavar="FILE", help="keep a recording of the first four matches, as .npz")
     parser.add_argument("--no-view", action="store_true", help="do not open the viewer afterwards")
 
@@ -58,31 +55,33 @@ def _show(path: Path) -> None:
 def _play(options: argparse.Namespace, path: Path | None) -> None:
     import torch
 
-    from carl_taichi.drivers import DRIVERS
     from carl_taichi.gymnasium import RecordMatches, SoccarVectorEnv
+    from carl_taichi.train.series import TIMING, player_named
 
-    env = SoccarVectorEnv(**simulation_options(options), frameskip=FRAMESKIP, actions="controls", copy_outputs=False)
+    options.blue = options.blue or ("bot" if options.team_size == 1 else "chase")
+    env = SoccarVectorEnv(**simulation_options(options), **TIMING, actions="controls", copy_outputs=False)
+    players = {name: player_named(name, options.team_size, env.device) for name in (options.blue, options.orange)}
     sim, generator = env.simulation, torch.Generator(env.device).manual_seed(options.seed)
-    env.step(DRIVERS["idle"](sim.get_state(), generator))  # compiles, which is not to be timed
-    env.reset(seed=options.seed)
+    env.step(torch.zeros(env.n_sim, env.n_cars, 8, device=env.device))  # compiles, which is not to be timed
+    observation, frameskip = env.reset(seed=options.seed)[0], TIMING["frameskip"]
 
-    steps, show = options.seconds * PHYS_TICKS_PER_SECOND // FRAMESKIP, progress("playing")
+    steps, show = options.seconds * PHYS_TICKS_PER_SECOND // frameskip, progress("playing")
     goals, touches, seconds = torch.zeros(2, device=env.device), torch.zeros((), device=env.device), 0.0
     recorder = env if path is None else RecordMatches(env, path, steps=steps)
     for step in range(steps):
         state = sim.get_state()
         touches += state.car_ball_touches.sum()
-        by_driver = {name: DRIVERS[name](state, generator) for name in dict.fromkeys((options.blue, options.orange))}
+        by_driver = {name: player(observation, state, generator) for name, player in players.items()}
         controls = torch.where(state.team_sign[:, None] > 0, by_driver[options.blue], by_driver[options.orange])
         sim.synchronize()
         began = time.perf_counter()
-        reward = recorder.step(controls)[1]
+        observation, reward, *_ = recorder.step(controls)
         sim.synchronize()
         seconds += time.perf_counter() - began
         goals += (reward.view(env.n_sim, -1)[:, [0, -1]] > 0).sum(0)
         show((step + 1) / steps)
 
-    ticks, minutes = env.n_sim * steps * FRAMESKIP, env.n_sim * options.seconds / 60
+    ticks, minutes = env.n_sim * steps * frameskip, env.n_sim * options.seconds / 60
     result = {
         "matches": env.n_sim,
         "device": env.device.type,

@@ -86,6 +86,7 @@ BOOST_PAD_POSITIONS = tuple(
 )
 NUM_BOOST_PADS = len(BOOST_PAD_POSITIONS)
 NUM_BIG_PADS = len(_BIG_PADS)
+PADS_BY_Y = tuple(sorted(range(NUM_BOOST_PADS), key=lambda pad: BOOST_PAD_POSITIONS[pad][1::-1]))  # RLGym's order
 
 # Each as (big, small)
 PAD_BOOST = (100.0, 12.0)

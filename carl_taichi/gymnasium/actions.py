@@ -78,16 +78,22 @@ class Actions:
             raise ValueError(f"actions must be on {env.device}, got {tensor.device}")
         return tensor.detach().to(env.device).reshape(env.n_sim, env.n_cars, *shape)
 
-    def step(self, env: Env, actions: torch.Tensor) -> None:
+    def as_controls(self, actions: torch.Tensor, env: Env) -> torch.Tensor:
         if self._function is not None:
             name = f"the result of action function {function_name(self._function)!r}"
             controls = as_tensor(name, self._function(actions))
             check_shape(name, controls, (env.n_sim, env.n_cars, CONTROL_COUNT))
-            env.step_controls(controls.to(env.device, torch.float32))
-        elif self._kind == "rlgym":
-            env.step_controls(_look_up(actions.long(), env.simulation.check_inputs))
-        elif self._kind == "controls":
-            env.step_controls(actions.float())
+            return controls.to(env.device, torch.float32)
+        if self._kind == "rlgym":
+            return _look_up(actions.long(), env.simulation.check_inputs)
+        if self._kind == "controls":
+            return actions.float()
+        return controls_from_discrete(actions) if self._discrete else actions.float()[..., CARL_SLOTS]
+
+    def step(self, env: Env, actions: torch.Tensor) -> None:
+        """The kernel reads CARL's actions as they are."""
+        if self._kind != "carl":
+            env.step_controls(self.as_controls(actions, env))
         elif self._discrete:
             env.step(actions.int())
         else:

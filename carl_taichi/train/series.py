@@ -9,6 +9,7 @@ import torch
 
 from carl_taichi.config.constants import PHYS_TICKS_PER_SECOND
 from carl_taichi.core.checks import one_of
+from carl_taichi.core.files import AnyPath
 from carl_taichi.drivers import DRIVERS
 from carl_taichi.gymnasium.actions import controls_from_discrete
 from carl_taichi.gymnasium.rocketsim import RocketSimVectorEnv
@@ -26,9 +27,9 @@ Z_95 = 1.959964
 Player = Callable[[torch.Tensor, State, torch.Generator], torch.Tensor]  # from an observation and a state to controls
 
 
-def player_named(name: str, team_size: int, device: torch.device, greedy: bool = False) -> Player:
+def player_named(name: AnyPath, team_size: int, device: torch.device, greedy: bool = False) -> Player:
     """A scripted driver, or whatever `load_policy` takes."""
-    if name in DRIVERS:
+    if isinstance(name, str) and name in DRIVERS:
         return lambda observation, state, generator: DRIVERS[name](state, generator)
     policy = load_policy(name, device)
     if (policy.settings.task, size := policy.settings.team_size) != ("soccar", team_size):

@@ -16,7 +16,8 @@ from carl_taichi.fields.schema import column_of
 
 COUNT = 24
 DIRECTIONS = 3  # random ones through all the inputs at once; the error is over the vector of their slopes
-STEP_SIZES = (1e-4, 3e-6, 1e-7)  # the best counts: a long step may cross a kink, and a short one drowns in rounding
+# The best counts: a long step may cross a kink, and a short one drowns in rounding.
+STEP_SIZES = (1e-4, 3e-6, 7e-7, 1e-7)
 MUTATORS = {
     "gravity_z": -650,
     "ball_drag": 0.03,

@@ -8,15 +8,7 @@ from gymnasium.vector import AutoresetMode
 
 import carl_taichi
 from carl_taichi.gymnasium import CARLMatchReset, CARLResetState, CARLTorchVectorEnv, RewardResult, SoccarVectorEnv
-from tests.support import ROOT, everything
-
-
-def idle(env):
-    return torch.zeros(env.action_space.shape, device=env.device)
-
-
-def shoot(env, match):
-    env.simulation.set_state([match], ball_position=[[0, 5200, 300]], ball_velocity=[[0, 3000, 0]])
+from tests.support import ROOT, everything, idle, shoot
 
 
 def test_a_program_written_for_carl(device):

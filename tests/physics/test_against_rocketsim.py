@@ -14,7 +14,7 @@ from carl_taichi.config.mutators import DEMO_MODES
 from carl_taichi.reference import Reference
 from tests.support import controls, json_from, play
 
-COUNT = 24
+COUNT = 64
 # (median, 90th percentile) in uu. Looser where RocketSim's wheel rays on a body are noisy, where its solver's
 # order is shuffled, or where Heatseeker rounds its angles.
 USUAL = (0.05, 1.0)

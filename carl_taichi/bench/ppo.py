@@ -1,0 +1,59 @@
+"""CARL's benchmark: the time that PPO takes for a fixed number of transitions and of gradient updates."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from carl_taichi.bench.plots import figure
+from carl_taichi.config.training import Settings
+from carl_taichi.gymnasium.rocketsim import RocketSimVectorEnv
+from carl_taichi.reference import rocketsim_is_installed
+from carl_taichi.train.group import Group
+from carl_taichi.train.ppo import PPO
+from carl_taichi.train.series import ENGINES
+from carl_taichi.train.soccar import Soccar
+
+UPDATES = 16  # each of `Settings`' epochs and minibatches
+ROCKETSIM_MATCHES = 256
+PARTS = ("environment", "policy", "learning")
+
+
+def measure_ppo(
+    matches: Sequence[int], transitions: int, progress: Callable[[float], None], **options: Any
+) -> list[dict[str, Any]]:
+    """A row for each batch of 1v1 matches, and one for RocketSim. Times are in microseconds a transition."""
+    match_steps = transitions // UPDATES // 2
+    if uneven := [count for count in matches if count > match_steps or match_steps % count]:
+        raise ValueError(f"matches must divide the {match_steps:,} match-steps of an update, got {uneven[0]:,}")
+    runs = [("taichi", count) for count in matches]
+    if rocketsim_is_installed():
+        runs.append(("rocketsim", max((n for n in matches if n <= ROCKETSIM_MATCHES), default=min(matches))))
+    rows = []
+    for number, (engine, count) in enumerate(runs):
+        settings = Settings(matches=count, rollout=match_steps // count)
+        with closing(Soccar().make_env(settings, ENGINES[engine], **options)) as env:
+            PPO(env, Settings(matches=count, rollout=1, minibatches=1), Group(), seed=0).iterate()  # compiles
+            ppo = PPO(env, settings, Group(), seed=0)
+            ppo.exact_timing = True
+            physics_before = env.physics_seconds if isinstance(env, RocketSimVectorEnv) else 0.0
+            for update in range(UPDATES):
+                ppo.iterate()
+                progress((number + (update + 1) / UPDATES) / len(runs))
+            scale = 1e6 / (2 * match_steps * UPDATES)
+            row: dict[str, Any] = {"engine": engine, "matches": count, "rollout": settings.rollout}
+            row |= {part: scale * ppo.seconds[part] for part in PARTS} | {"total": scale * sum(ppo.seconds.values())}
+            if isinstance(env, RocketSimVectorEnv):
+                row["rocketsim_physics"] = scale * (env.physics_seconds - physics_before)
+            rows.append(row)
+    return rows
+
+
+def plot_ppo(rows: Sequence[dict[str, Any]], path: Path) -> None:
+    labels = [f"{'RocketSim' if row['engine'] == 'rocketsim' else 'carl_taichi'}, {row['matches']:,}" for row in rows]
+    with figure(path) as axes:
+        for number, part in enumerate(PARTS):
+            before = [sum(row[earlier] for earlier in PARTS[:number]) for row in rows]
+            axes.barh(labels, [row[part] for row in rows], left=before, label=part)
+        axes.set(xlabel="microseconds a transition", ylabel="engine, matches")
+        axes.invert_yaxis()

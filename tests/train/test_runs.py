@@ -1,0 +1,231 @@
+"""`carl-taichi train` and `eval`, and checkpoints."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+import zipfile
+
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from carl_taichi.cli import main
+from carl_taichi.gymnasium import RandomStart, SoccarVectorEnv
+from carl_taichi.gymnasium.rocketsim import RocketSimVectorEnv
+from carl_taichi.replay import load_recording
+from carl_taichi.train import checkpoint, load_policy, soccar
+from tests.support import ROOT, SAMPLES, result_of
+
+SMALL = "--matches 4 --rollout 4 --minibatches 2 --width 4 --depth 1 --device cpu".split()  # 32 steps an iteration
+
+
+@pytest.fixture(autouse=True)
+def short_recordings(monkeypatch):
+    monkeypatch.setattr(soccar, "RECORDED_STEPS", 5)
+
+
+def logged_steps(folder):
+    return [json.loads(line)["steps"] for line in (folder / "progress.jsonl").read_text().splitlines()]
+
+
+def test_a_run_writes_its_folder_and_resumes(tmp_path, capsys):
+    folder = tmp_path / "my rün [1]"
+    result = result_of(capsys, "train", "--out", folder, "--steps", 64, *SMALL)
+    assert (result["steps"], len(load_recording(result["recording"]).matches)) == (64, 1)
+    assert [event.step for event in EventAccumulator(str(folder)).Reload().Scalars("reward/touch")] == [32, 64]
+    before = torch.load(result["checkpoint"], weights_only=True)
+
+    assert main(["train", "--out", str(folder), *SMALL]) == 2
+    assert "--resume" in capsys.readouterr().err
+    assert main(["train", "--out", str(folder), "--resume", "--width", "9"]) == 2
+    assert "width must stay 4" in capsys.readouterr().err
+
+    with (folder / "progress.jsonl").open("a") as log:
+        log.write('{"steps": 640}\n{"ste')  # as a killed run leaves it
+    result = result_of(capsys, "train", "--out", folder, "--resume", "--steps", 32, "--learning-rate", 0)
+    after = torch.load(result["checkpoint"], weights_only=True)
+    assert (after["steps"], after["settings"]["matches"], after["adam"][0]["step"]) == (96, 4, 12)
+    assert torch.equal(after["policy"]["actor.0.weight"], before["policy"]["actor.0.weight"])
+    assert logged_steps(folder) == [32, 64, 96]
+
+
+def test_a_seed_decides_a_run_and_old_checkpoints_thin_out(tmp_path, capsys):
+    for name, seed in (("a", 1), ("b", 1), ("c", 2)):
+        options = "--steps", 32 * 12, "--seed", seed, "--save-seconds", 1e-9 if name == "a" else 60
+        result_of(capsys, "train", "--out", tmp_path / name, *options, *SMALL)
+    a, b, c = (load_policy(tmp_path / name).actor[0].weight for name in "abc")
+    assert (torch.equal(a, b), torch.equal(a, c)) == (True, False)
+    for suffix in ("pt", "npz"):
+        kept = sorted(int(path.stem[5:]) // 32 for path in (tmp_path / "a").glob(f"*.{suffix}"))
+        assert kept == [1, 2, 3, 4, 5, 7, 9, 12]
+
+
+def started(*arguments):
+    return subprocess.Popen([sys.executable, *map(str, arguments)], cwd=ROOT, stdout=subprocess.PIPE, text=True)
+
+
+def wait_for(run, condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert run.poll() is None
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_ctrl_c_saves(tmp_path):
+    with started("-m", "carl_taichi", "train", "--out", tmp_path, "--json", "--save-seconds", 999, *SMALL) as run:
+        wait_for(run, (tmp_path / "progress.jsonl").exists)
+        run.send_signal(signal.SIGINT)
+        result = json.loads(run.communicate(timeout=120)[0])
+    assert (run.returncode, result["interrupted"]) == (130, True)
+    assert checkpoint.latest_in(tmp_path) == checkpoint.checkpoint_path(tmp_path, result["steps"])
+
+
+KILLED_WHILE_SAVING = """
+import os, signal, sys, torch
+from carl_taichi.cli import main
+save, saves = torch.save, []
+def half_save(content, file):
+    save(content, file)
+    saves.append(content)
+    if len(saves) == 3:
+        file.truncate(file.tell() // 2)
+        os.kill(os.getpid(), signal.SIGKILL)
+torch.save = half_save
+main(sys.argv[1:])
+"""
+
+
+def test_a_run_killed_in_the_middle_of_saving_resumes_from_a_whole_checkpoint(tmp_path, capsys):
+    with started("-c", KILLED_WHILE_SAVING, "train", "--out", tmp_path, "--save-seconds", 1e-9, *SMALL) as run:
+        assert run.wait(timeout=300) == -signal.SIGKILL
+    assert result_of(capsys, "train", "--out", tmp_path, "--resume", "--steps", 32)["steps"] == 96
+
+
+EACH_RANK_REPORTS = """
+import os, sys, torch
+from carl_taichi.cli import main
+from carl_taichi.train.ppo import PPO
+iterate = PPO.iterate
+def reporting(ppo):
+    statistics = iterate(ppo)
+    torch.save((ppo.policy.state_dict(), ppo._features), f"{sys.argv[1]}/rank-{ppo.group.rank}")
+    return statistics
+PPO.iterate = reporting
+out = sys.argv[1] + ("/run" if os.environ["RANK"] == "0" else "/on-another-machine")
+sys.exit(main(["train", "--out", out, *sys.argv[2:]]))
+"""
+
+
+def test_two_gloo_processes_resume_and_learn_as_one(tmp_path, capsys, monkeypatch):
+    result_of(capsys, "train", "--out", tmp_path / "run", "--steps", 32, *SMALL)
+    (tmp_path / "each.py").write_text(EACH_RANK_REPORTS)
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
+    torchrun = "-m torch.distributed.run --nproc-per-node 2 --local-addr 127.0.0.1 --rdzv-backend c10d".split()
+    arguments = "--rdzv-endpoint", "127.0.0.1:0", tmp_path / "each.py", tmp_path, "--resume", "--steps", 128
+    with started(*torchrun, *arguments, "--json", *SMALL) as run:
+        printed = run.communicate(timeout=300)[0]
+    assert (run.returncode, json.loads(printed)["steps"]) == (0, 32 + 128)
+    (first, first_sees), (second, second_sees) = (torch.load(tmp_path / f"rank-{rank}") for rank in range(2))
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+    assert not torch.equal(first_sees, second_sees)
+    assert not (tmp_path / "on-another-machine").exists()
+
+
+def test_a_version_1_checkpoint_plays_as_it_did_and_resumes(tmp_path, capsys):
+    sample = json.loads((SAMPLES / "checkpoint-v1.json").read_text())
+    policy, observations = load_policy(SAMPLES / "checkpoint-v1.pt"), torch.tensor(sample["observations"])
+    assert policy.act(observations).tolist() == sample["actions"]
+    values = policy.value(policy.scaled(policy.task.features(observations)))
+    assert values.tolist() == pytest.approx(sample["values"], abs=1e-4)
+    (tmp_path / "step-64.pt").write_bytes((SAMPLES / "checkpoint-v1.pt").read_bytes())
+    assert result_of(capsys, "train", "--out", tmp_path, "--resume", "--steps", 1)["steps"] == 96
+
+
+class Payload:
+    def __reduce__(self):
+        return os.mkdir, ("ran",)
+
+
+def edited(**changes):
+    return lambda path, whole: torch.save(torch.load(SAMPLES / "checkpoint-v1.pt") | changes, path)
+
+
+def not_finite(path, whole):
+    content = torch.load(SAMPLES / "checkpoint-v1.pt")
+    content["policy"]["actor.0.bias"][0] = torch.nan
+    torch.save(content, path)
+
+
+def other_zip(path, whole):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("notes.txt", "hello")
+
+
+@pytest.mark.parametrize(
+    ("write", "says"),
+    [
+        (lambda path, whole: None, "no such file"),
+        (lambda path, whole: path.mkdir(), "holds no checkpoint"),
+        (lambda path, whole: path.write_bytes(b""), "empty"),
+        (lambda path, whole: path.write_bytes(whole[:-200]), "cut short"),
+        (lambda path, whole: path.write_bytes(whole[:300] + bytes(40) + whole[340:]), "damaged"),
+        (lambda path, whole: torch.save({"weight": torch.ones(1)}, path), "not a carl_taichi checkpoint"),
+        (lambda path, whole: torch.save(Payload(), path), "not a carl_taichi checkpoint"),
+        (other_zip, "not a carl_taichi checkpoint"),
+        (edited(version=2), "version 2"),
+        (edited(settings={"width": 10**9}), "width must be between"),
+        (edited(settings={"width": 5}), "damaged"),
+        (edited(policy={}), "lacks"),
+        (not_finite, "actor.0.bias is not finite"),
+    ],
+)
+def test_a_bad_checkpoint_is_named_with_its_cause(write, says, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "bad.pt", (SAMPLES / "checkpoint-v1.pt").read_bytes())
+    with pytest.raises(ValueError, match=f"cannot open .*bad.pt: .*{says}"):
+        load_policy(tmp_path / "bad.pt")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_checkpoint_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoint, "MAX_BYTES", 1 << 20)
+    with zipfile.ZipFile(tmp_path / "big.pt", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("data", bytes(2 << 20))
+    with pytest.raises(ValueError, match="would unpack"):
+        load_policy(tmp_path / "big.pt")
+
+
+def test_the_shipped_bot_plays_alike_in_both_engines(capsys):
+    ours, theirs = (
+        result_of(capsys, "eval", "bot", "--games", 48, "--seconds", 40, "--engine", engine)
+        for engine in ("taichi", "rocketsim")
+    )
+    assert (ours["touches_per_minute"] >= 5, ours["goals_per_minute"] >= 1) == (True, True)
+    assert 0.5 < ours["win_rate_interval"][0] < ours["win_rate"]
+    for name in ("touches_per_minute", "goals_per_minute"):
+        assert theirs[name] == pytest.approx(ours[name], rel=0.15)
+    assert (ROOT / "carl_taichi/train/bot.pt").stat().st_size < 1e6
+
+
+def test_eval_credits_each_side_with_its_own_play(capsys):
+    result = result_of(capsys, "eval", SAMPLES / "checkpoint-v1.pt", "--against", "bot", "--games", 16, "--seconds", 20)
+    assert result["touches_per_minute"] < 2
+    assert (result["wins"], result["goals_against_per_minute"] > 1) == (0, True)
+
+
+def test_rocketsim_behind_the_environment_is_seen_as_ours_is():
+    options = {"discrete_actions": True, "action_delay": 1, "reset_state_provider": RandomStart(), "max_ticks": 160}
+    envs = [kind(64, device="cpu", **options) for kind in (SoccarVectorEnv, RocketSimVectorEnv)]
+    observation, _ = (env.reset(seed=3)[0] for env in envs)
+    policy, agree = load_policy("bot"), []
+    for _ in range(39):
+        actions = policy.act(observation, torch.Generator().manual_seed(len(agree)))
+        (observation, _, _, ended, _), (theirs, _, _, also_ended, _) = (env.step(actions) for env in envs)
+        agree.append(((observation - theirs).abs().amax(dim=1) < 0.01) & (ended == also_ended))
+    assert torch.stack(agree).float().mean() > 0.9
+    assert (observation.boost_pad_active == 0).any()
