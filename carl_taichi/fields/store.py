@@ -136,7 +136,9 @@ class Scene(Storage):
 
     def locate(self, column: Column[Any], row: Any) -> list[Any]:
         first = scene_start(column.table, real=column.real) + column.offset
-        base = row * column.table.width(real=column.real)
+        # The mask changes no row. It shows LLVM that the sums cannot overflow, so that it folds them into addresses.
+        width = column.table.width(real=column.real)
+        base = (row & (1 << 30 - width.bit_length()) - 1) * width
         return [impl.subscript(None, self._scene[column.real], base + (first + part)) for part in range(column.size)]
 
 

@@ -5,6 +5,7 @@ from carl_taichi.core.kernel import kernel
 from carl_taichi.core.tracing import Ints, Reals, func, traced
 from carl_taichi.fields.arena import Header
 from carl_taichi.fields.bodies import Car
+from carl_taichi.fields.local import Held, Locals, fetch, fetch_scene, write_back
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.store import Live, Scene, Store
 from carl_taichi.fields.transfer import copy_in, copy_out
@@ -39,9 +40,13 @@ def step(
     """
     spread_lanes(store)
     for lane in range(lanes):
-        first, last = matches_of_lane(Scene(ints, reals), lane)
+        scene, variables = Scene(ints, reals), Locals(store)
+        fetch_scene(variables, scene)
+        first, last = matches_of_lane(scene, lane)
         for index in range(first, last):
-            match = Match(Live(store, ints, reals, index, lane))
+            stored = Live(store, ints, reals, index, lane)
+            fetch(variables, stored)
+            match = Match(Held(variables, store, ints, reals, index, lane))
             if ticks > 0:
                 match.goal, match.step_ticks = 0, 0
                 for car in range(match.n_cars):
@@ -57,6 +62,7 @@ def step(
                     advance(match)
             if ticks > 0:
                 run_down_pads(match)
+            write_back(variables, stored)
 
 
 @kernel
