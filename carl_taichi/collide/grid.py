@@ -58,7 +58,10 @@ class Cells:
 
 @dataclass(frozen=True)
 class Grid:
-    """Cell i lists `faces[starts[i]:starts[i + 1]]`, in ascending order."""
+    """List i is `faces[starts[i]:starts[i + 1]]`, in ascending order.
+
+    In a list's number x changes fastest, so that the few layers in which most play happens stay in the cache.
+    """
 
     cells: Cells
     starts: Indices
@@ -76,6 +79,7 @@ def build_grid(faces: Faces, reach: float, also_covering: Points) -> Grid:
             break
         size *= 1.25
     cell, face = cells.near(faces, reach)
+    cell = np.ravel_multi_index(np.unravel_index(cell, cells.shape), cells.shape, order="F")
     counts = np.bincount(cell, minlength=nx * ny * nz)
     starts = np.concatenate([[0], np.cumsum(counts)])
     return Grid(cells, starts, face[np.argsort(cell, kind="stable")])
@@ -89,10 +93,10 @@ def index_within(place: Vec, counts: Vec) -> Vec:
 
 @func
 def cell_at(header: Header, point: Vec) -> int:
-    """A point outside the grid gets a cell on its rim."""
+    """The number of a point's list. A point outside the grid gets a cell on its rim."""
     counts = ti.Vector([header.cells_x, header.cells_y, header.cells_z])
     place = index_within((point - header.grid_origin) * header.cells_per_uu, counts)
-    return (place.x * counts.y + place.y) * counts.z + place.z
+    return (place.z * counts.y + place.y) * counts.x + place.x
 
 
 @traced

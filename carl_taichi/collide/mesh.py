@@ -1,6 +1,7 @@
 """Detection against the arena's triangles: a walk through one cell's list, skipping groups that are clear."""
 
 from carl_taichi.collide.box_triangle import find_box_triangle
+from carl_taichi.collide.boxes import PackedBox
 from carl_taichi.collide.grid import bounds_within, cell_at, overlaps
 from carl_taichi.collide.manifold import keep_mesh_point
 from carl_taichi.collide.raycast import drop_meets_triangle, drop_to_plane
@@ -45,8 +46,8 @@ class CarBounds(Static):
         self.chassis = bind(self.axes.extent(self.half_size))
         depth = bind(car.ray_depth)
         sag = bind(0.5 * (depth - car.half_size.z))
-        self.hull_centre = bind(self.centre - sag * self.axes.up)
-        self.hull = bind(self.axes.extent(self.half_size + vec(0, 0, sag)))
+        hull = bind(self.axes.extent(self.half_size + vec(0, 0, sag)))
+        self.hull = PackedBox(Header(car), bind(self.centre - sag * self.axes.up), hull)
         self.ray = bind(0.5 * depth * abs(self.axes.up) + RAY_BOUNDS_SLACK)
         middle = bind(car.position - 0.5 * depth * self.axes.up)
         self.ray_centres = [
@@ -87,16 +88,16 @@ def _meet_triangle(car: Car, bounds: CarBounds, manifold: Manifold, face: Face, 
 def find_car_on_mesh(car: Car) -> None:
     header = Header(car)
     cell = cell_at(header, car.box_centre)
-    first, end = header.grid(cell), header.grid(cell + 1)
+    first, end = header.grid(cell), header.grid(cell, 1)
     if first < end:
         bounds, manifold, on_plane = CarBounds(car), Manifold(), car.world_contact != NONE
         for entry in range(first, end):
             index = header.grid(entry)
-            last = Face(car, index).last_member()
+            last = bounds.hull.last_member(index)
             while index <= last:
                 face = Face(car, index)
-                index = face.last_member() + 1
-                if overlaps(face, bounds.hull_centre, bounds.hull):
+                index = bounds.hull.last_member(face.index) + 1
+                if bounds.hull.may_meet(face.index):
                     rays = bounds.rays_near(face)
                     height = abs(dot(face.normal, bounds.centre - face.a)) - face.thickness
                     gap = height - dot(bounds.half_size, abs(bounds.axes.to_local(face.normal)))
@@ -112,15 +113,16 @@ def find_car_on_mesh(car: Car) -> None:
 @func
 def find_ball_on_mesh(ball: Ball, radius: float, reach: float) -> None:
     match, header, centre, manifold = Match(ball), Header(ball), ball.position, Manifold()
-    cell = cell_at(header, centre)
-    for entry in range(header.grid(cell), header.grid(cell + 1)):
+    cell, box = cell_at(header, centre), PackedBox(header, centre, reach)
+    for entry in range(header.grid(cell), header.grid(cell, 1)):
         index = header.grid(entry)
-        last = Face(ball, index).last_member()
+        last = box.last_member(index)
         while index <= last:
             face = Face(ball, index)
-            index = face.last_member() + 1
-            if abs(dot(face.normal, centre - face.a)) < reach + face.thickness:
-                if bounds_within(face, centre, reach):
+            index = box.last_member(face.index) + 1
+            if box.may_meet(face.index):
+                near_plane = abs(dot(face.normal, centre - face.a)) < reach + face.thickness
+                if near_plane and bounds_within(face, centre, reach):
                     index = face.index + 1
                     if face.members == 0.0:
                         closest = closest_on_triangle(face.a - centre, face.b - centre, face.c - centre, face.normal)

@@ -38,7 +38,7 @@ def place_wheel(wheel: Wheel) -> None:
         origin = other_axes.to_local(car.position - other.box_centre + mount)
         distance, normal = ray_to_box(origin, other_axes.to_local(-axes.up), other.half_size)
         distance, normal = ti.min(distance, wheel.ray_length), other_axes.to_world(normal)
-    wheel.normal, wheel.arm = normal, mount - distance * axes.up
+    wheel.normal, wheel.mount_arm, wheel.arm = normal, mount, mount - distance * axes.up
 
 
 @stage

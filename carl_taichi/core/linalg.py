@@ -1,6 +1,6 @@
 """Vector maths for kernels, with gradients that stay finite at zero.
 
-These are `traced` rather than `func`: Taichi re-parses a `ti.func` at every call site, on every start.
+Most are `traced` rather than `func`: Taichi re-parses a `ti.func` at every call site, on every start.
 """
 
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from carl_taichi.core.backend import Expr, impl, ti
-from carl_taichi.core.tracing import Static, Vec, bind, traced
+from carl_taichi.core.tracing import Static, Vec, bind, func, traced
 
 TINY_SQUARED = 1e-20  # floor under a squared length, so that neither it nor its gradient divides by zero
 FAR = 1e30  # beyond any distance in a search for the least
@@ -78,10 +78,30 @@ def unit(vector: Vec) -> Vec:
     return vector * (1.0 / norm(vector))
 
 
-@traced
+@func
 def limited(vector: Vec, length: float) -> Vec:
+    """With a branch, since a limit is seldom reached, and all that follows would wait for the root."""
+    scale = 1.0
+    if squared(vector) > length * length:
+        scale = length / norm(vector)
+    return vector * scale
+
+
+@traced
+def renormalized(vector: Vec) -> Vec:
+    """`unit` for a vector whose length is 1 but for rounding: a step of Newton's method, with no root."""
     vector = bind(vector)
-    return vector * (length / ti.max(norm(vector), length))
+    return vector * (1.5 - 0.5 * squared(vector))
+
+
+@traced
+def sine_and_cosine(squared_angle: float) -> tuple[float, float]:
+    """The sine over the angle, and the cosine. The series are exact to 1e-9 up to 0.55 rad, and smooth at zero."""
+    s = bind(squared_angle)
+    return (
+        bind(1.0 + s * (-1 / 6 + s * (1 / 120 + s * (-1 / 5040 + s * (1 / 362880))))),
+        bind(1.0 + s * (-1 / 2 + s * (1 / 24 + s * (-1 / 720 + s * (1 / 40320))))),
+    )
 
 
 @traced
@@ -147,15 +167,10 @@ def axes_of(quaternion: Vec) -> Axes:
 
 @traced
 def turned(quaternion: Vec, rotation: Vec) -> Vec:
-    """A quaternion (x, y, z, w) after a rotation vector of up to an eighth of a turn, in world axes.
-
-    The sine and cosine are series in the squared angle: exact to 1e-10 in that range, and smooth at rest.
-    """
+    """A quaternion (x, y, z, w) after a rotation vector of up to an eighth of a turn, in world axes."""
     half = bind(0.5 * rotation)
-    s = bind(squared(half))
-    sine_over_angle = 1.0 + s * (-1 / 6 + s * (1 / 120 + s * (-1 / 5040 + s * (1 / 362880))))
+    sine_over_angle, d = sine_and_cosine(squared(half))
     a, b, c = components(half * sine_over_angle)
-    d = bind(1.0 + s * (-1 / 2 + s * (1 / 24 + s * (-1 / 720 + s * (1 / 40320)))))
     x, y, z, w = components(quaternion)
     return vec(
         d * x + a * w + b * z - c * y,

@@ -3,7 +3,7 @@
 from carl_taichi.config import handling
 from carl_taichi.config.constants import PHYS_DT
 from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import clamp, curve, squared, unit
+from carl_taichi.core.linalg import clamp, curve, sine_and_cosine, squared, unit
 from carl_taichi.fields.bodies import Car, Surface
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.stage import stage
@@ -16,7 +16,9 @@ def work_pedals(car: Car) -> None:
     car.handbrake = clamp(car.handbrake + ramp * PHYS_DT, 0.0, 1.0)
     car.drive_throttle = 1.0 if car.boost_button and car.boost > 0.0 else car.throttle
     if car.wheels_down > 0:
-        car.steered_axle = car.right * ti.cos(car.steer_angle) - car.forward * ti.sin(car.steer_angle)
+        angle = car.steer_angle
+        sine_over_angle, cosine = sine_and_cosine(angle * angle)
+        car.steered_axle = car.right * cosine - car.forward * (angle * sine_over_angle)
 
 
 @stage

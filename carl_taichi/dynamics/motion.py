@@ -10,7 +10,7 @@ from carl_taichi.config.constants import (
     CAR_MAX_SPEED,
     PHYS_DT,
 )
-from carl_taichi.core.linalg import axes_of, dot, limited, squared, turned, unit, vec, zero
+from carl_taichi.core.linalg import axes_of, dot, limited, renormalized, squared, turned, vec, zero
 from carl_taichi.core.tracing import traced
 from carl_taichi.fields.bodies import Ball, Body, Car
 from carl_taichi.fields.match import Match
@@ -28,7 +28,7 @@ def begin_car(car: Car) -> None:
     car.forward, car.right, car.up = forward, right, up
     car.box_centre = car.position + axes.to_world(car.box_offset)
     car.forward_speed = dot(car.velocity, forward)
-    car.inverse_mass = inverse_mass
+    car.inverse_mass, car.force_scale = inverse_mass, Rules(car).car_mass * (1 / CAR_MASS)
     car.inverse_inertia_diagonal = own.x * forward * forward + own.y * right * right + own.z * up * up
     car.inverse_inertia_across = (
         own.x * forward.yzx * forward.zxy + own.y * right.yzx * right.zxy + own.z * up.yzx * up.zxy
@@ -68,7 +68,7 @@ def move_car(car: Car) -> None:
     rotation = car.rotation
     if Match(car).contact_count > 0:
         rotation = turned(rotation, limited(PUSH_TURN_SHARE * PHYS_DT * car.push_spin, MAX_TURN_PER_TICK))
-    car.rotation = unit(turned(rotation, limited(PHYS_DT * car.solved_spin, MAX_TURN_PER_TICK)))
+    car.rotation = renormalized(turned(rotation, limited(PHYS_DT * car.solved_spin, MAX_TURN_PER_TICK)))
 
 
 @stage

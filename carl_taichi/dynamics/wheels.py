@@ -35,7 +35,7 @@ def spring(wheel: Wheel) -> None:
     damping = handling.COMPRESSION_DAMPING if stretching < 0.0 else handling.REBOUND_DAMPING
     travel = clamp(compression, -handling.SUSPENSION_TRAVEL, handling.SUSPENSION_TRAVEL)
     force = wheel.suspension_scale * (handling.SUSPENSION_STIFFNESS * leverage * travel - damping * stretching)
-    wheel.support = force * PHYS_DT / (CAR_MASS * car.inverse_mass) + wheel.push_back if force > 0.0 else 0.0
+    wheel.support = force * PHYS_DT * car.force_scale + wheel.push_back if force > 0.0 else 0.0
     car.wheel_normals += normal
 
 
@@ -60,14 +60,14 @@ def tyre(wheel: Wheel) -> None:
     roll_force = car.engine_force
     if roll_force == 0.0:
         roll_force -= clamp(handling.BRAKE_FORCE_PER_SPEED * roll_speed, -car.brake_force, car.brake_force)
-    roll_force /= CAR_MASS * car.inverse_mass
+    roll_force *= car.force_scale
     impulse = PHYS_DT * (wheel.roll_grip * roll_force * rolling + wheel.side_grip * side_force * sideways)
     level_arm = arm - dot(arm, car.up) * car.up  # so that cornering does not roll the car
     car.wheel_impulse += impulse + wheel.support * normal
     car.wheel_moment += cross(level_arm, impulse) + wheel.support * cross(arm, normal)
 
     # The next tick's grip
-    at_mount = car.velocity_at(car.axes().to_world(wheel.mount))
+    at_mount = car.velocity_at(wheel.mount_arm)
     across, along = abs(dot(at_mount, axle)), abs(dot(at_mount, cross(axle, normal)))
     slip = across / (across + along) if across > handling.SLIP_FROM_SPEED else 0.0
     hold = 1.0 if car.drive_throttle != 0.0 else curve(handling.COASTING_GRIP_BY_NORMAL_Z, normal.z)

@@ -5,6 +5,7 @@ from carl_taichi.core.backend import ti
 from carl_taichi.core.tracing import traced
 from carl_taichi.fields.schema import Integer, Lifetime, Quaternion, Real, Table, Vector, Vector2, View
 
+MAX_GRID_INDEX = (1 << 28) - 1  # as a mask it changes nothing, but lets LLVM fold offsets into addresses
 HEADER = Table("header", Lifetime.SCENE, lambda n_cars: 1)
 SPOT = Table("spot", Lifetime.SCENE, lambda n_cars: 2 * MAX_SPOTS)
 # The lengths of these two depend on the arena, so each comes last in its array.
@@ -30,6 +31,8 @@ class Header(View):
     cells_y = Integer(HEADER)
     cells_z = Integer(HEADER)
     inside_map = Integer(HEADER)  # where, in the grid's table, each cell has a flag: its centre is inside the arena
+    packed_boxes = Integer(HEADER)  # and where the faces' boxes are
+    box_steps_per_uu = Real(HEADER)
     pad_count = Integer(HEADER)
     pad_map_origin = Vector2(HEADER)
     pad_squares_per_uu = Vector2(HEADER)
@@ -37,8 +40,8 @@ class Header(View):
     cells_per_uu = Real(HEADER)
 
     @traced
-    def grid(self, index: int) -> int:
-        return GridEntry(self, index).value
+    def grid(self, index: int, offset: int = 0) -> int:
+        return GridEntry(self, (index & MAX_GRID_INDEX) + offset).value
 
 
 class Spot(View):

@@ -134,6 +134,7 @@ class Car(Body):
     right = Vector(CAR_WORK)
     up = Vector(CAR_WORK)
     box_centre = Vector(CAR_WORK)
+    force_scale = Real(CAR_WORK)  # its mass over the default one
     forward_speed = Real(CAR_WORK)  # as the tick began
     steered_axle = Vector(CAR_WORK)
     drive_throttle = Real(CAR_WORK)  # boosting forces it to 1
@@ -167,11 +168,14 @@ class Car(Body):
 
     @traced
     def wheel(self, corner: int) -> "Wheel":
-        return Wheel(self, self.index * WHEELS_PER_CAR + corner)
+        wheel = Wheel(self, self.index * WHEELS_PER_CAR + corner)
+        wheel.owner = self
+        return wheel
 
 
 class Wheel(View):
     tables = (WHEEL, WHEEL_WORK, WHEEL_SHAPE)
+    owner: Car | None = None  # where it is known, LLVM can see that four wheels read the same car
 
     side_grip = Real(WHEEL)  # both grips act a tick late, and keep their values through a flight
     roll_grip = Real(WHEEL)
@@ -181,6 +185,7 @@ class Wheel(View):
     target = Integer(WHEEL_WORK)  # the face or body that the ray hit
     ray_distance = Real(WHEEL_WORK)  # for detection only
     normal = Vector(WHEEL_WORK)
+    mount_arm = Vector(WHEEL_WORK)
     arm = Vector(WHEEL_WORK)
     support = Real(WHEEL_WORK)  # the impulse of the spring and the bump stop
 
@@ -192,7 +197,7 @@ class Wheel(View):
 
     @traced
     def car(self) -> Car:
-        return Car(self, self.index >> 2)
+        return self.owner or Car(self, self.index >> 2)
 
     @traced
     def is_front(self) -> bool:

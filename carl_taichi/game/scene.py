@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from carl_taichi.collide.boxes import packed_boxes, steps_per_uu
 from carl_taichi.collide.containment import inside_centres
 from carl_taichi.collide.grid import Grid, build_grid
 from carl_taichi.config import handling
@@ -73,6 +74,8 @@ def build_scene(setup: Setup, ball_radius: float, batch: Mapping[str, int]) -> t
         "plane_count": len(layout.planes),
         **dict(zip(("cells_x", "cells_y", "cells_z"), cells.shape, strict=True)),
         "inside_map": len(grid.starts) + len(grid.faces),
+        "packed_boxes": len(grid.starts) + len(grid.faces) + prepared.inside.size,
+        "box_steps_per_uu": steps_per_uu(cells),
         "grid_origin": cells.origin,
         "cells_per_uu": 1 / cells.size,
     }
@@ -87,7 +90,16 @@ def build_scene(setup: Setup, ball_radius: float, batch: Mapping[str, int]) -> t
         CAR_SHAPE: _by_column(CAR_SHAPE, [_car_shape(body) for body in setup.bodies]),
         WHEEL_SHAPE: _by_column(WHEEL_SHAPE, [wheel for body in setup.bodies for wheel in _wheel_shapes(body)]),
         FACE: prepared.faces,
-        GRID: {"value": np.concatenate([grid.starts + len(grid.starts), grid.faces, prepared.inside.ravel()])},
+        GRID: {
+            "value": np.concatenate(
+                [
+                    grid.starts + len(grid.starts),
+                    grid.faces,
+                    prepared.inside.ravel(),
+                    packed_boxes(prepared.faces, cells),
+                ]
+            )
+        },
     }
     return flatten_scene(values, real=False), flatten_scene(values, real=True)
 

@@ -31,7 +31,7 @@ def test_a_cell_lists_every_triangle_in_reach_once_and_in_order(size, spread):
     hits = 0
     for point in corners.mean(axis=1)[:200] + rng.normal(0, 60, (200, 3)):
         cell = np.ravel_multi_index(
-            ((point - grid.cells.origin) // grid.cells.size).astype(int), grid.cells.shape, "clip"
+            ((point - grid.cells.origin) // grid.cells.size).astype(int), grid.cells.shape, "clip", "F"
         )
         listed = grid.faces[grid.starts[cell] : grid.starts[cell + 1]]
         walked = [row for first in listed for row in range(first, first + int(rows["members"][first]) + 1)]
