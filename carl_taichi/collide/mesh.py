@@ -20,8 +20,9 @@ RAY_BOUNDS_SLACK = 0.5  # uu, for the tolerance at a triangle's edges
 
 @func
 def offer_hit(wheel: Wheel, distance: float, surface: int, target: int) -> None:
-    if distance < wheel.ray_distance:
-        wheel.ray_distance, wheel.surface, wheel.target = distance, surface, target
+    nearer = distance < wheel.ray_distance
+    wheel.ray_distance = ti.select(nearer, distance, wheel.ray_distance)
+    wheel.surface, wheel.target = ti.select(nearer, surface, wheel.surface), ti.select(nearer, target, wheel.target)
 
 
 class Manifold(Static):

@@ -20,15 +20,21 @@ from carl_taichi.fields.stage import stage
 
 @stage
 def place_wheel(wheel: Wheel) -> None:
+    """On the arena, or else with a normal of zero. It has no branch, so that a CPU takes four wheels at once."""
+    car, on_arena = wheel.car(), wheel.surface == Surface.ARENA
+    axes, face = car.axes(), Face(wheel, wheel.target * int(on_arena))
+    mount, normal = axes.to_world(wheel.mount), face.normal * float(on_arena)
+    tilt = dot(normal, axes.up)
+    distance = dot(normal, car.position - face.a + mount) / ti.select(on_arena, tilt, 1.0)
+    wheel.normal, wheel.mount_arm, wheel.arm = normal * sign(tilt), mount, mount - distance * axes.up
+    wheel.ground = zero()
+
+
+@stage
+def place_wheel_on_body(wheel: Wheel) -> None:
     car = wheel.car()
-    axes = car.axes()
-    mount, normal, distance = axes.to_world(wheel.mount), zero(), 0.0
-    if wheel.surface == Surface.ARENA:
-        face = Face(wheel, wheel.target)
-        tilt = dot(face.normal, axes.up)
-        normal = face.normal * sign(tilt)
-        distance = dot(face.normal, car.position - face.a + mount) / tilt
-    elif wheel.surface == Surface.BALL:
+    axes, mount, normal, distance = car.axes(), wheel.mount_arm, zero(), 0.0
+    if wheel.surface == Surface.BALL:
         origin, radius = car.position - Ball(wheel).position + mount, Rules(wheel).ball_radius
         distance = ti.min(ray_to_sphere(origin, -axes.up, radius), wheel.ray_length)
         normal = (origin - distance * axes.up) / radius
@@ -38,7 +44,7 @@ def place_wheel(wheel: Wheel) -> None:
         origin = other_axes.to_local(car.position - other.box_centre + mount)
         distance, normal = ray_to_box(origin, other_axes.to_local(-axes.up), other.half_size)
         distance, normal = ti.min(distance, wheel.ray_length), other_axes.to_world(normal)
-    wheel.normal, wheel.mount_arm, wheel.arm = normal, mount, mount - distance * axes.up
+    wheel.normal, wheel.arm = normal, mount - distance * axes.up
 
 
 @stage

@@ -36,12 +36,8 @@ def ray_to_box(origin: Vec, direction: Vec, half_size: Vec) -> tuple[float, Vec]
 @func
 def drop_to_plane(origin: Vec, point: Vec, normal: Vec) -> float:
     """For a ray that runs down the z axis, as a wheel's does in its car's axes. Both sides count."""
-    distance = FAR
-    if abs(normal.z) > GRAZING:
-        distance = dot(normal, origin - point) / normal.z
-        if distance <= 0.0:
-            distance = FAR
-    return distance
+    distance = dot(normal, origin - point) / ti.select(abs(normal.z) > GRAZING, normal.z, FAR)
+    return ti.select((abs(normal.z) > GRAZING) & (distance > 0.0), distance, FAR)
 
 
 @func

@@ -1,19 +1,42 @@
 """Suspension and tyres. Their impulses are worked out as the tick begins, and applied after jumps and dodges.
 
 Their forces are for a car of the default mass, and scale with a mutated one, so that it handles the same.
+
+`spring` and `tyre` have no branch, and run on hanging wheels too, so that a CPU takes all four in one vector.
 """
 
 from carl_taichi.config import handling
 from carl_taichi.config.constants import CAR_MASS, PHYS_DT
 from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import clamp, cross, curve, dot, unit
+from carl_taichi.core.linalg import clamp, cross, curve, dot, unit, vec
+from carl_taichi.core.tracing import Vec, bind, traced
 from carl_taichi.fields.bodies import WHEELS_PER_CAR, Body, Car, Surface, Wheel
 from carl_taichi.fields.stage import stage
 
 
 @stage
 def hang(wheel: Wheel) -> None:
+    """All that `spring` and `tyre` come to when no wheel of the car touches."""
     wheel.push_back = 0.0
+
+
+@traced
+def _tyre_axes(wheel: Wheel) -> tuple[Vec, Vec, Vec]:
+    """The axle, and the directions across and along the tyre on the surface."""
+    car, normal = wheel.car(), bind(wheel.normal)
+    axle = bind(ti.select(wheel.is_front(), car.steered_axle, car.right))
+    sideways = bind(unit(axle - dot(axle, normal) * normal))
+    return axle, sideways, bind(cross(sideways, normal))
+
+
+@stage
+def stand_on_body(wheel: Wheel) -> None:
+    """The tyre meets the body's motion, though the body feels nothing."""
+    other, arm = Body(wheel, wheel.target), wheel.arm
+    _axle, sideways, rolling = _tyre_axes(wheel)
+    other_arm = wheel.car().position - other.position + arm
+    roll_speed = dot(other.velocity_at(arm), rolling)  # at the car's arm, as in the game
+    wheel.ground = vec(dot(other.velocity_at(other_arm), sideways), roll_speed, other.mobility(other_arm, sideways))
 
 
 @stage
@@ -25,43 +48,32 @@ def spring(wheel: Wheel) -> None:
 
     # While the ray hits but the wheel is off its bump stop, the last push-back stays in force, as in the game.
     past_stop = compression - handling.SUSPENSION_SLACK
-    if wheel.surface == Surface.ARENA and past_stop > 0.0:
-        wanted = ti.max(0.0, handling.PUSH_BACK_RATE / PHYS_DT * past_stop - rising)
-        wheel.push_back = wanted / (WHEELS_PER_CAR * car.mobility(arm, normal))
+    wanted = ti.max(0.0, handling.PUSH_BACK_RATE / PHYS_DT * past_stop - rising)
+    on_stop = (wheel.surface == Surface.ARENA) & (past_stop > 0.0)
+    push_back = ti.select(on_stop, wanted / (WHEELS_PER_CAR * car.mobility(arm, normal)), wheel.push_back)
 
     cosine = dot(normal, car.up)
     leverage = 1.0 / ti.max(cosine, handling.STEEPEST_WHEEL_COSINE)
-    stretching = rising * leverage if cosine > handling.STEEPEST_WHEEL_COSINE else 0.0
-    damping = handling.COMPRESSION_DAMPING if stretching < 0.0 else handling.REBOUND_DAMPING
+    stretching = ti.select(cosine > handling.STEEPEST_WHEEL_COSINE, rising * leverage, 0.0)
+    damping = ti.select(stretching < 0.0, handling.COMPRESSION_DAMPING, handling.REBOUND_DAMPING)
     travel = clamp(compression, -handling.SUSPENSION_TRAVEL, handling.SUSPENSION_TRAVEL)
     force = wheel.suspension_scale * (handling.SUSPENSION_STIFFNESS * leverage * travel - damping * stretching)
-    wheel.support = force * PHYS_DT * car.force_scale + wheel.push_back if force > 0.0 else 0.0
+    wheel.support = ti.select(force > 0.0, force * PHYS_DT * car.force_scale + push_back, 0.0)
+    wheel.push_back = ti.select(wheel.surface == Surface.NOTHING, 0.0, push_back)
     car.wheel_normals += normal
 
 
 @stage
 def tyre(wheel: Wheel) -> None:
-    car, normal, arm = wheel.car(), wheel.normal, wheel.arm
-    axle = car.right
-    if wheel.is_front():
-        axle = car.steered_axle
-    sideways = unit(axle - dot(axle, normal) * normal)
-    rolling = cross(sideways, normal)
-
-    velocity = car.velocity_at(arm)
-    side_speed, roll_speed, mobility = dot(velocity, sideways), dot(velocity, rolling), car.mobility(arm, sideways)
-    if wheel.surface != Surface.ARENA:  # the body underneath feels nothing
-        other = Body(wheel, wheel.target)
-        other_arm = car.position - other.position + arm
-        side_speed -= dot(other.velocity_at(other_arm), sideways)
-        roll_speed -= dot(other.velocity_at(arm), rolling)  # at the car's arm, as in the game
-        mobility += other.mobility(other_arm, sideways)
-    side_force = -CAR_MASS / 3 * handling.SIDEWAYS_DAMPING * side_speed / mobility
-    roll_force = car.engine_force
-    if roll_force == 0.0:
-        roll_force -= clamp(handling.BRAKE_FORCE_PER_SPEED * roll_speed, -car.brake_force, car.brake_force)
-    roll_force *= car.force_scale
-    impulse = PHYS_DT * (wheel.roll_grip * roll_force * rolling + wheel.side_grip * side_force * sideways)
+    car, normal, arm, touches = wheel.car(), wheel.normal, wheel.arm, wheel.surface != Surface.NOTHING
+    axle, sideways, rolling = _tyre_axes(wheel)
+    velocity, ground = car.velocity_at(arm), wheel.ground
+    side_speed, roll_speed = dot(velocity, sideways) - ground.x, dot(velocity, rolling) - ground.y
+    side_force = -CAR_MASS / 3 * handling.SIDEWAYS_DAMPING * side_speed / (car.mobility(arm, sideways) + ground.z)
+    braking = clamp(handling.BRAKE_FORCE_PER_SPEED * roll_speed, -car.brake_force, car.brake_force)
+    roll_force = (car.engine_force - ti.select(car.engine_force == 0.0, braking, 0.0)) * car.force_scale
+    side_grip, roll_grip = wheel.side_grip, wheel.roll_grip
+    impulse = ti.select(touches, PHYS_DT, 0.0) * (roll_grip * roll_force * rolling + side_grip * side_force * sideways)
     level_arm = arm - dot(arm, car.up) * car.up  # so that cornering does not roll the car
     car.wheel_impulse += impulse + wheel.support * normal
     car.wheel_moment += cross(level_arm, impulse) + wheel.support * cross(arm, normal)
@@ -69,11 +81,15 @@ def tyre(wheel: Wheel) -> None:
     # The next tick's grip
     at_mount = car.velocity_at(wheel.mount_arm)
     across, along = abs(dot(at_mount, axle)), abs(dot(at_mount, cross(axle, normal)))
-    slip = across / (across + along) if across > handling.SLIP_FROM_SPEED else 0.0
-    hold = 1.0 if car.drive_throttle != 0.0 else curve(handling.COASTING_GRIP_BY_NORMAL_Z, normal.z)
+    slip = ti.select(across > handling.SLIP_FROM_SPEED, across, 0.0) / ti.max(across + along, handling.SLIP_FROM_SPEED)
+    hold = ti.select(car.drive_throttle != 0.0, 1.0, curve(handling.COASTING_GRIP_BY_NORMAL_Z, normal.z))
     slide = car.handbrake
-    wheel.side_grip = hold * curve(handling.SIDE_GRIP_BY_SLIP, slip) * (1 + slide * (handling.POWERSLIDE_SIDE_GRIP - 1))
-    wheel.roll_grip = hold * (1 + slide * (curve(handling.POWERSLIDE_ROLL_GRIP_BY_SLIP, slip) - 1))
+    next_side = hold * curve(handling.SIDE_GRIP_BY_SLIP, slip) * (1 + slide * (handling.POWERSLIDE_SIDE_GRIP - 1))
+    next_roll = hold * (1 + slide * (curve(handling.POWERSLIDE_ROLL_GRIP_BY_SLIP, slip) - 1))
+    wheel.side_grip, wheel.roll_grip = (
+        ti.select(touches, next_side, side_grip),
+        ti.select(touches, next_roll, roll_grip),
+    )
 
 
 @stage

@@ -11,7 +11,7 @@ from carl_taichi.env.layout import RLGYM_CAR_SIZE, RLGYM_SHARED_SIZE, observatio
 from carl_taichi.state.tensors import as_tensor, check_shape
 from carl_taichi.state.view import State
 
-MAX_PADDING = 32
+MAX_PADDING = 8  # so that the largest batch's observations can be indexed in 32 bits
 EndCondition = Callable[[State], torch.Tensor]
 
 

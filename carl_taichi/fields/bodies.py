@@ -187,6 +187,7 @@ class Wheel(View):
     normal = Vector(WHEEL_WORK)
     mount_arm = Vector(WHEEL_WORK)
     arm = Vector(WHEEL_WORK)
+    ground = Vector(WHEEL_WORK)  # of a body underneath: its speeds across and along the tyre, and its mobility across
     support = Real(WHEEL_WORK)  # the impulse of the spring and the bump stop
 
     mount = Vector(WHEEL_SHAPE)  # in the car's axes, from its origin

@@ -10,7 +10,7 @@ from carl_taichi.config.constants import MAX_CARS
 from carl_taichi.core.backend import impl, ti
 from carl_taichi.core.tracing import Ints, Reals, Static, bind, func, traced
 from carl_taichi.fields import arena, bodies, match, rules
-from carl_taichi.fields.schema import Column, Storage, Table, View, copy_row
+from carl_taichi.fields.schema import Column, Storage, Table
 from carl_taichi.fields.store import Live, Scene, Store
 
 # Pads and contacts are many and seldom touched, so they stay in their fields.

@@ -45,6 +45,8 @@ def step(
         first, last = matches_of_lane(scene, lane)
         for index in range(first, last):
             stored = Live(store, ints, reals, index, lane)
+            if ticks == 0 and not Match(stored).pose_was_set:
+                continue
             fetch(variables, stored)
             match = Match(Held(variables, store, ints, reals, index, lane))
             if ticks > 0:

@@ -2,7 +2,7 @@
 
 from carl_taichi.collide.detect import detect
 from carl_taichi.collide.persistent import keep_contacts
-from carl_taichi.collide.place import place_contact, place_wheel
+from carl_taichi.collide.place import place_contact, place_wheel, place_wheel_on_body
 from carl_taichi.config.handling import WHEELS_FOR_GROUND
 from carl_taichi.core.backend import ti
 from carl_taichi.core.tracing import func
@@ -10,7 +10,7 @@ from carl_taichi.dynamics.aerial import auto_flip, auto_roll, fly, jump, second_
 from carl_taichi.dynamics.drive import burn_boost, drive, judge_supersonic, work_pedals
 from carl_taichi.dynamics.motion import begin_ball, begin_car, drag, move_ball, move_car
 from carl_taichi.dynamics.solver import solve
-from carl_taichi.dynamics.wheels import apply_wheels, hang, spring, tyre
+from carl_taichi.dynamics.wheels import apply_wheels, hang, spring, stand_on_body, tyre
 from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Ball, Car, Surface
 from carl_taichi.fields.contacts import Contact, Kind, Row
 from carl_taichi.fields.match import Match
@@ -44,14 +44,7 @@ def advance(match: Match) -> None:
         car = Car(match, index)
         if car.moves:
             work_pedals(car)
-            for corner in range(WHEELS_PER_CAR):
-                wheel = car.wheel(corner)
-                if wheel.surface == Surface.NOTHING:
-                    hang(wheel)
-                else:
-                    place_wheel(wheel)
-                    spring(wheel)
-                    tyre(wheel)
+            _run_wheels(car)
     for index in range(match.n_cars):
         car = Car(match, index)
         if car.moves:
@@ -93,6 +86,24 @@ def advance(match: Match) -> None:
             await_respawn(car)
     move_ball(ball)
     _judge_goal(match)
+
+
+@func
+def _run_wheels(car: Car) -> None:
+    if car.wheels_down == 0:
+        for corner in range(WHEELS_PER_CAR):
+            hang(car.wheel(corner))
+    else:
+        for corner in range(WHEELS_PER_CAR):
+            place_wheel(car.wheel(corner))
+        if car.surfaces != Surface.ARENA:
+            for corner in range(WHEELS_PER_CAR):
+                if car.wheel(corner).surface > Surface.ARENA:
+                    place_wheel_on_body(car.wheel(corner))
+                    stand_on_body(car.wheel(corner))
+        for corner in range(WHEELS_PER_CAR):
+            spring(car.wheel(corner))
+            tyre(car.wheel(corner))
 
 
 @func
