@@ -12,7 +12,6 @@ from carl_taichi.core.checks import switch, whole_number
 from carl_taichi.fields.bodies import CAR_CONTROLS, Car
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import RULES, Rules
-from carl_taichi.game import kernels
 from carl_taichi.game.controls import BUTTON_DOWN_FROM
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.bridge import Bridge
@@ -38,7 +37,7 @@ class _Step(torch.autograd.Function):
         else:
             states = bridge.empty(ticks, bridge.batch.n_sim)
             for tick in range(ticks):
-                bridge.launch(kernels.read_state, bridge.all_matches, states.ints[tick], states.reals[tick])
+                bridge.read_into(bridge.all_matches, states[tick])
                 bridge.keep_going(1)
             end = bridge.read(bridge.all_matches)
             _gather_events(states[1:], end)

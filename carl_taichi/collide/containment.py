@@ -72,7 +72,7 @@ def is_inside(header: Header, point: Vec) -> bool:
     inside = False
     for corner in range(8):
         place = lowest + ti.Vector([corner & 1, corner >> 1 & 1, 1 - (corner >> 2)])  # the upper four are likelier
-        if header.grid(header.inside_map + (place.x * counts.y + place.y) * counts.z + place.z):
+        if header.grid(header.inside_map + (place.z * counts.y + place.y) * counts.x + place.x):
             inside = not _is_blocked(header, point, header.grid_origin + (place + 0.5) / header.cells_per_uu)
         if inside:
             break

@@ -31,8 +31,15 @@ class Moment:
 class Mark:
     """The rows of the buffer of flags. In a row, one flag for each match is followed by one for each car."""
 
-    TERMINATED, TRUNCATED, DONE, RESTARTED, END_REQUESTED, RESET_REQUESTED = range(6)
-    COUNT = 6
+    TERMINATED, TRUNCATED, DONE, RESTARTED, HAS_DROPPED_CONTACTS, HAS_FAULTS, END_REQUESTED, RESET_REQUESTED = range(8)
+    COUNT = 8
+
+
+class Count:
+    """The rows of the buffer of counts, each with an entry for each car."""
+
+    EPISODE_STEPS, DROPPED_CONTACTS, FAULTS = range(3)
+    COUNT = 3
 
 
 class End:
@@ -42,10 +49,10 @@ class End:
 
 
 class Option:
-    """The bits of the observation's options."""
+    """The bits that say what to pack."""
 
-    NORMALIZE, INVERT_ORANGE, PREVIOUS_CONTROLS, RLGYM = 1, 2, 4, 8
-    TEAM_SLOTS_SHIFT = 4  # the bits from here up hold RLGym's padding
+    NORMALIZE, INVERT_ORANGE, PREVIOUS_CONTROLS, RLGYM, STATE = 1, 2, 4, 8, 16
+    TEAM_SLOTS_SHIFT = 5  # the bits from here up hold RLGym's padding
 
 
 @func
@@ -58,7 +65,7 @@ def _judge(match: Match, request: int, max_ticks: int, overtime_ticks: int, no_t
 
 
 @func
-def _report(match: Match, index: int, restarted: bool, rewards: Floats, marks: Bytes) -> None:
+def _report(match: Match, index: int, restarted: bool, rewards: Floats, marks: Bytes, counts: Ints) -> None:
     """The match's own entry, then one for each car."""
     for car in range(-1, match.n_cars):
         place = index if car < 0 else match.storage.n_sim + index * match.n_cars + car
@@ -67,6 +74,24 @@ def _report(match: Match, index: int, restarted: bool, rewards: Floats, marks: B
         marks[Mark.TRUNCATED, place] = ti.cast(match.truncated, ti.u8)
         marks[Mark.DONE, place] = ti.cast(match.terminated | match.truncated, ti.u8)
         marks[Mark.RESTARTED, place] = ti.cast(restarted, ti.u8)
+        if car >= 0:
+            row = index * match.n_cars + car
+            counts[Count.EPISODE_STEPS, row] = match.episode_steps
+            counts[Count.DROPPED_CONTACTS, row], counts[Count.FAULTS, row] = match.dropped_contacts, match.faults
+            marks[Mark.HAS_DROPPED_CONTACTS, place] = ti.cast(match.dropped_contacts > 0, ti.u8)
+            marks[Mark.HAS_FAULTS, place] = ti.cast(match.faults > 0, ti.u8)
+
+
+@func
+def _observe_all(match: Match, options: int, observations: Floats, first: int, size: int) -> None:
+    for car in range(match.n_cars):
+        ego = Car(match, car)
+        mirrored = (options & Option.INVERT_ORANGE) != 0 and ego.is_orange()
+        out = Writer(observations, first + car * size, options & Option.NORMALIZE != 0, mirrored)
+        if options & Option.RLGYM:
+            observe_as_rlgym(ego, out, options >> Option.TEAM_SLOTS_SHIFT)
+        else:
+            observe(ego, out, options & Option.PREVIOUS_CONTROLS != 0)
 
 
 @kernel
@@ -80,11 +105,13 @@ def conclude(
     max_ticks: int,
     overtime_ticks: int,
     no_touch_ticks: int,
+    observation_size: int,
     observations: Floats,
     flat_ints: Ints,
     flat_reals: Reals,
     rewards: Floats,
     marks: Bytes,
+    counts: Ints,
 ) -> None:
     spread_lanes(store)
     for lane in range(lanes):
@@ -98,7 +125,7 @@ def conclude(
                 if moment == Moment.TRANSITION:
                     asked = marks[Mark.RESET_REQUESTED, index] != 0
                     restarts = (job == Job.NEXT_STEP and finished) or (job == Job.RESET and asked)
-                faulted = False
+                faulted, will_restart = False, False
                 if moment == Moment.TRANSITION and job < Job.RESET and not restarts:
                     faulted = is_broken(match)
                 steps, ticks = match.episode_steps, match.episode_ticks
@@ -111,18 +138,13 @@ def conclude(
                     if not restarts:
                         _judge(match, int(marks[Mark.END_REQUESTED, index]), max_ticks, overtime_ticks, no_touch_ticks)
                     marks[Mark.END_REQUESTED, index] = ti.u8(0)
-                    done = (match.terminated | match.truncated) != 0
-                    _report(match, index, restarts or (job == Job.SAME_STEP and done), rewards, marks)
+                    will_restart = job == Job.SAME_STEP and (match.terminated | match.truncated) != 0
+                    _report(match, index, restarts or will_restart, rewards, marks, counts)
                 level = match.blue_score == match.orange_score
                 match.overtime = overtime_ticks > 0 and level and match.episode_ticks >= max_ticks
 
-                row = moment * scene.n_sim + index
-                copy_out(match, flat_ints, flat_reals, row)
-                for car in range(match.n_cars):
-                    ego = Car(match, car)
-                    mirrored = (options & Option.INVERT_ORANGE) != 0 and ego.is_orange()
-                    out = Writer(observations, row * match.n_cars + car, options & Option.NORMALIZE != 0, mirrored)
-                    if options & Option.RLGYM:
-                        observe_as_rlgym(ego, out, options >> Option.TEAM_SLOTS_SHIFT)
-                    else:
-                        observe(ego, out, options & Option.PREVIOUS_CONTROLS != 0)
+                if moment == Moment.LATEST or will_restart:
+                    row = moment * scene.n_sim + index
+                    if options & Option.STATE:
+                        copy_out(match, flat_ints, flat_reals, row)
+                    _observe_all(match, options, observations, row * match.n_cars * observation_size, observation_size)

@@ -8,7 +8,8 @@ import torch
 from carl_taichi.config.actions import CONTROL_COUNT
 from carl_taichi.config.constants import ACTION_NVECS, MAX_TEAM_SIZE, NUM_BOOST_PADS, REGULATION_TICKS
 from carl_taichi.core.checks import one_of, whole_number
-from carl_taichi.env.episodes import NO_LIMIT, End, Job, Mark, Moment, conclude
+from carl_taichi.env.buffers import Buffers
+from carl_taichi.env.episodes import NO_LIMIT, End, Job, Mark, Moment, Option, conclude
 from carl_taichi.env.options import EndCondition, EndConditions, observation_options
 from carl_taichi.env.starts import BALL_BLOCK, CAR_BLOCK, ResetProvider, internal_state_values, start_values
 from carl_taichi.fields.match import Match
@@ -80,6 +81,7 @@ class Env:
         self._options, self.obs_dim = observation_options(
             observation, teams, zero_padding, normalize, invert_orange, previous_controls
         )
+        self._options |= Option.STATE
         self._end_conditions = EndConditions(termination_funcs, truncation_funcs)
         if not (reset_state_provider is None or callable(reset_state_provider)):
             raise TypeError(
@@ -94,22 +96,13 @@ class Env:
         self.act_dim, self.action_nvec = len(ACTION_NVECS) * self.n_cars, ACTION_NVECS * self.n_cars
         self.stream = 0  # CUDA's default stream, on which the kernels run
         self._bridge = self.simulation._bridge
-        self._allocate()
+        self._buffers = Buffers(self._bridge, self.obs_dim)
+        self._marks, self._car_rewards = self._buffers.marks, self._buffers.car_rewards
+        self._latest_observations = self._by_car(self._buffers.observations.latest)
         self._conclude(Job.RESET)  # of no match: it only fills the buffers
 
-    def _allocate(self) -> None:
-        n_sim, entries = self.n_sim, self.n_sim * (1 + self.n_cars)
-        observations = torch.zeros((2 * n_sim * self.n_cars, self.obs_dim), dtype=torch.float32, device=self.device)
-        flat = self._bridge.empty(2 * n_sim)
-        rewards = torch.zeros(entries, dtype=torch.float32, device=self.device)
-        marks = torch.zeros((Mark.COUNT, entries), dtype=torch.uint8, device=self.device)
-        self._buffers = (observations, flat.ints, flat.reals, rewards, marks)
-        self._observations = observations.view(2, n_sim, self.n_cars, self.obs_dim).unbind()
-        self._flat = (flat[:n_sim], flat[n_sim:])
-        self._rewards, self._car_rewards = rewards[:n_sim], rewards[n_sim:]
-        self._marks = marks.view(torch.bool)[:, :n_sim].unbind()
-        self._end_requests = marks[Mark.END_REQUESTED, :n_sim]
-        self._car_marks = marks.view(torch.bool)[:, n_sim:].unbind()
+    def _by_car(self, observations: torch.Tensor) -> torch.Tensor:
+        return observations.view(self.n_sim, self.n_cars, self.obs_dim)
 
     @property
     def frameskip(self) -> int:
@@ -136,16 +129,19 @@ class Env:
         dtype = torch.int32 if action_format == ActionFormat.DISCRETE else torch.float32
         width = CONTROL_COUNT if action_format == ActionFormat.CONTROLS else len(ACTION_NVECS)
         tensor = kernel_input(name, actions, dtype, self.device, (self.n_sim, self.n_cars, width))
+        return self._step_checked(name, tensor, action_format)
+
+    def _step_checked(self, name: str, tensor: torch.Tensor, action_format: ActionFormat) -> torch.Tensor:
         if self.simulation.check_inputs:
             check_finite(name, tensor)
         self._advance(tensor, action_format)
         try:
             if self._end_conditions:
-                self._end_requests |= self._end_conditions.requests(self.simulation.fields.to_torch())
+                self._buffers.end_requests |= self._end_conditions.requests(self.simulation.fields.to_torch())
         finally:  # so that an error in a condition does not lose the step's goals
             self._conclude(self._job)
         self._provide_starts(self._marks[Mark.RESTARTED])
-        return self._observations[Moment.LATEST]
+        return self._latest_observations
 
     def _advance(self, actions: torch.Tensor, action_format: ActionFormat) -> None:
         self._bridge.step(actions, action_format, self._frameskip, self._action_delay)
@@ -164,7 +160,7 @@ class Env:
 
     def truncate(self, mask: Any) -> None:
         """Ends the matches where `mask` is true: the next step reports them as truncated."""
-        self._end_requests |= self._mask(mask).byte() * End.TRUNCATE
+        self._buffers.end_requests |= self._mask(mask).byte() * End.TRUNCATE
 
     def _mask(self, mask: Any) -> torch.Tensor:
         self._bridge.batch.check()
@@ -176,7 +172,11 @@ class Env:
 
     def _conclude(self, job: int) -> None:
         limits = (self.max_ticks or NO_LIMIT, self.overtime_timeout_ticks or 0, self.no_touch_timeout_ticks or NO_LIMIT)
-        self._bridge.launch(conclude, self._bridge.batch.lanes, job, self._options, *limits, *self._buffers)
+        if job == Job.LOOK:
+            self._buffers.complete_transition()
+        self._bridge.launch(conclude, self._bridge.batch.lanes, job, self._options, *limits, *self._buffers.arguments)
+        if job != Job.LOOK:
+            self._buffers.were_packed(with_restarts=job == Job.SAME_STEP)
         self._packed_at = self._bridge.changes
 
     def _refresh(self) -> None:
@@ -235,10 +235,16 @@ class Env:
         self.simulation.set_state(simulation_indices, **values)
         self._refresh()
 
-    def _state(self, moment: int) -> State:
-        """A view of the packed state, not a copy."""
+    def _stop_packing_state(self) -> None:
+        """Until `_state` is next called. The transition's is then right from the following step on."""
+        self._options &= ~Option.STATE
+
+    def _state(self, moment: int, *, copy: bool = False) -> State:
+        if not self._options & Option.STATE:
+            self._options |= Option.STATE
+            self._conclude(Job.LOOK)
         self._refresh()
-        return self._bridge.named(self._flat[moment])
+        return self._bridge.named(self._buffers.flat(moment, copy=copy))
 
     def _carl_state(self, moment: int) -> torch.Tensor:
         state = self._state(moment)
@@ -256,11 +262,11 @@ class Env:
     def get_obs(self) -> torch.Tensor:
         """(n_sim, n_cars, obs_dim), after any restart. Each `get_transition_*` is the same from before it."""
         self._refresh()
-        return self._observations[Moment.LATEST]
+        return self._latest_observations
 
     def get_transition_obs(self) -> torch.Tensor:
         self._bridge.batch.check()
-        return self._observations[Moment.TRANSITION]
+        return self._by_car(self._buffers.observations.at(Moment.TRANSITION))
 
     def get_state(self) -> torch.Tensor:
         """CARL's packed state, (n_sim, 9 + 22 n_cars + 34). `env.simulation.get_state()` has it by name."""
@@ -291,7 +297,7 @@ class Env:
     def get_rewards(self) -> torch.Tensor:
         """For each match, 1 if blue scored in the last step, and -1 if orange did."""
         self._bridge.batch.check()
-        return self._rewards
+        return self._buffers.rewards
 
     def get_dones(self) -> torch.Tensor:
         return self._mark(Mark.DONE)

@@ -1,5 +1,6 @@
 """Writes one car's observation."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from carl_taichi.config import constants
@@ -16,25 +17,44 @@ from carl_taichi.fields.match import Pad
 class Writer(Static):
     """Fills a row of observations from left to right."""
 
-    def __init__(self, observations: Floats, row: int, normalize: bool, mirrored: bool) -> None:
-        self._observations, self._row, self._next = observations, bind(row), bind(0)
+    def __init__(self, observations: Floats, first: int, normalize: bool, mirrored: bool) -> None:
+        self._observations, self._next = observations, bind(first)
         self._normalize, self.mirrored = bind(normalize), bind(mirrored)
         flip = ti.select(self.mirrored, -1.0, 1.0)
         self._mirror = bind(vec(flip, flip, 1))
 
     @traced
+    def skip(self, count: int) -> None:
+        self._next._assign(self._next + count)
+
+    @traced
+    def _store(self, stride: int, values: Sequence[Any]) -> None:
+        """All are worked out first, since after a store LLVM loads everything again."""
+        for place, value in enumerate([bind(ti.cast(value, ti.f32)) for value in values]):
+            impl.subscript(None, self._observations, self._next + place * stride)._assign(value)
+
+    @traced
     def plain(self, *values: Any) -> None:
-        for offset, value in enumerate(values):
-            impl.subscript(None, self._observations, self._row, self._next + offset)._assign(ti.cast(value, ti.f32))
-        self._next._assign(self._next + len(values))
+        self._store(1, values)
+        self.skip(len(values))
+
+    @traced
+    def across(self, block_size: int, *values: Any) -> None:
+        """The next entry of each of some blocks that follow one another."""
+        self._store(block_size, values)
+        self.skip(1)
+
+    @traced
+    def scale(self, divisor: Any) -> Any:
+        return ti.select(self._normalize, 1.0 / divisor, 1.0)
 
     @traced
     def scaled(self, value: float, divisor: float) -> None:
-        self.plain(value * ti.select(self._normalize, 1.0 / divisor, 1.0))
+        self.plain(value * self.scale(divisor))
 
     @traced
     def vector(self, value: Vec, divisor: Vec = 1.0) -> None:
-        self.plain(*components(value * self._mirror * ti.select(self._normalize, 1.0 / divisor, 1.0)))
+        self.plain(*components(value * self._mirror * self.scale(divisor)))
 
     @traced
     def motion(self, body: Body, top_speed: float, top_spin: float) -> None:
@@ -89,11 +109,11 @@ def observe(ego: Car, out: Writer, previous_controls: bool) -> None:
         out.vector(axes.up)
         out.scaled(car.boost, constants.BOOST_MAX)
         out.plain(car.on_ground, car.demoed, car.has_flipped, car.has_double_jumped, car.is_boosting)
+    position, scale = ego.position, out.scale(ARENA_DIAGONAL)
     for place in range(NUM_BOOST_PADS):
-        out.plain(_nth_pad(ego, place, out.mirrored).cooldown_ticks == 0)
-    position = ego.position
-    for place in range(NUM_BOOST_PADS):
-        out.scaled(norm(_nth_pad(ego, place, out.mirrored).position - position), ARENA_DIAGONAL)
+        pad = _nth_pad(ego, place, out.mirrored)
+        out.across(NUM_BOOST_PADS, pad.cooldown_ticks == 0, scale * norm(pad.position - position))
+    out.skip(NUM_BOOST_PADS)
     out.relative(ball, ego, constants.BALL_MAX_SPEED)
     for place in range(1, ego.storage.n_cars):
         out.relative(Car(ego, nth_car(ego, place)), ego, constants.CAR_MAX_SPEED)

@@ -5,15 +5,17 @@ from typing import Any
 
 from carl_taichi.core.backend import impl, ti
 from carl_taichi.core.tracing import Ints, Reals, Static, bind, func, traced
-from carl_taichi.fields.layout import flat_start, state_tables
+from carl_taichi.fields.layout import flat_size, flat_start, state_tables
 from carl_taichi.fields.schema import Column, Table, View
 
 
 class _FlatRow(Static):
-    """One row of the two flat arrays."""
+    """One match's row of the two flat arrays, which come with their rows end to end."""
 
     def __init__(self, match: View, flat_ints: Ints, flat_reals: Reals, row: int) -> None:
-        self.storage, self.arrays, self.row = match.storage, {False: flat_ints, True: flat_reals}, row
+        self.storage, self.arrays = match.storage, {False: flat_ints, True: flat_reals}
+        tables = state_tables(match.storage.persistent)
+        self._first = {real: bind(row * flat_size(tables, self.storage.n_cars, real=real)) for real in (False, True)}
 
     @traced
     def count(self, table: Table) -> int:
@@ -22,19 +24,26 @@ class _FlatRow(Static):
     def _places(self, table: Table, index: int) -> Iterator[tuple[Column[Any], Any, list[Any]]]:
         row = bind(self.storage.row(table, index))
         starts = {
-            real: bind(flat_start(table, self.storage.n_cars, real=real) + index * table.width(real=real))
+            real: bind(
+                self._first[real] + flat_start(table, self.storage.n_cars, real=real) + index * table.width(real=real)
+            )
             for real in {column.real for column in table.columns}
         }
         for column in table.columns:
             array, start = self.arrays[column.real], starts[column.real]
             slots = range(column.offset, column.offset + column.size)
-            yield column, row, [impl.subscript(None, array, self.row, start + slot) for slot in slots]
+            yield column, row, [impl.subscript(None, array, start + slot) for slot in slots]
 
     @traced
     def fill(self, table: Table, index: int) -> None:
-        for column, row, places in self._places(table, index):
-            for place, value in zip(places, self.storage.locate(column, row), strict=True):
-                place._assign(value)
+        # All the loads come first, since after a store LLVM would load the fields' address again.
+        pairs = [
+            (place, bind(value))
+            for column, row, places in self._places(table, index)
+            for place, value in zip(places, self.storage.locate(column, row), strict=True)
+        ]
+        for place, value in pairs:
+            place._assign(value)
 
     @traced
     def apply(self, table: Table, index: int) -> None:

@@ -95,7 +95,7 @@ def build_scene(setup: Setup, ball_radius: float, batch: Mapping[str, int]) -> t
                 [
                     grid.starts + len(grid.starts),
                     grid.faces,
-                    prepared.inside.ravel(),
+                    prepared.inside.ravel("F"),
                     packed_boxes(prepared.faces, cells),
                 ]
             )

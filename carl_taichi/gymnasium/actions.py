@@ -12,6 +12,7 @@ from carl_taichi.config.actions import CARL_SLOTS, CONTROL_COUNT, FIRST_BUTTON, 
 from carl_taichi.config.constants import ACTION_NVECS
 from carl_taichi.core.checks import function_name, one_of, switch
 from carl_taichi.env.native import Env
+from carl_taichi.game.controls import ActionFormat
 from carl_taichi.state.tensors import as_tensor, check_shape
 
 ActionFunction = Callable[[torch.Tensor], torch.Tensor]
@@ -74,16 +75,18 @@ class Actions:
         if tensor.is_floating_point() == self._discrete and self._kind != "own":
             expected = "integers" if self._discrete else "floats"
             raise TypeError(f"actions must be {expected} (discrete_actions={self._discrete}), got {tensor.dtype}")
-        if isinstance(actions, torch.Tensor) and tensor.device != env.device:
-            raise ValueError(f"actions must be on {env.device}, got {tensor.device}")
-        return tensor.detach().to(env.device).reshape(env.n_sim, env.n_cars, *shape)
+        if tensor.device != env.device:
+            if isinstance(actions, torch.Tensor):
+                raise ValueError(f"actions must be on {env.device}, got {tensor.device}")
+            tensor = tensor.to(env.device)
+        return (tensor.detach() if tensor.requires_grad else tensor).reshape(env.n_sim, env.n_cars, *shape)
 
     def as_controls(self, actions: torch.Tensor, env: Env) -> torch.Tensor:
         if self._function is not None:
             name = f"the result of action function {function_name(self._function)!r}"
             controls = as_tensor(name, self._function(actions))
             check_shape(name, controls, (env.n_sim, env.n_cars, CONTROL_COUNT))
-            return controls.to(env.device, torch.float32)
+            return controls.detach().to(env.device, torch.float32)
         if self._kind == "rlgym":
             return _look_up(actions.long(), env.simulation.check_inputs)
         if self._kind == "controls":
@@ -93,8 +96,8 @@ class Actions:
     def step(self, env: Env, actions: torch.Tensor) -> None:
         """The kernel reads CARL's actions as they are."""
         if self._kind != "carl":
-            env.step_controls(self.as_controls(actions, env))
+            env._step_checked("controls", self.as_controls(actions, env), ActionFormat.CONTROLS)
         elif self._discrete:
-            env.step(actions.int())
+            env._step_checked("actions", actions.int(), ActionFormat.DISCRETE)
         else:
-            env.step_continuous(actions.float())
+            env._step_checked("actions", actions.float(), ActionFormat.CONTINUOUS)

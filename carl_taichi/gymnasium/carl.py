@@ -8,7 +8,7 @@ from carl_taichi.config.constants import REGULATION_TICKS
 from carl_taichi.core.checks import switch
 from carl_taichi.env.episodes import Moment
 from carl_taichi.gymnasium.base import Info
-from carl_taichi.gymnasium.vector import SoccarVectorEnv
+from carl_taichi.gymnasium.vector import SoccarVectorEnv, Troubles
 
 
 class CARLTorchVectorEnv(SoccarVectorEnv):
@@ -58,8 +58,10 @@ class CARLTorchVectorEnv(SoccarVectorEnv):
     def _reward_info(self, extras: Info) -> Info:
         return extras
 
-    def _episode_info(self, returns: torch.Tensor, done: torch.Tensor) -> Info:
-        info: Info = {"reward": returns[done].tolist(), "length": self._steps.flatten()[done].tolist()}
+    def _episode_info(
+        self, returns: torch.Tensor, lengths: torch.Tensor, done: torch.Tensor, troubles: Troubles
+    ) -> Info:
+        info: Info = {"reward": returns[done].tolist(), "length": lengths[done].tolist()}
         if info["length"]:
             info.update(final_obs=self._observation(Moment.TRANSITION, self.copy_outputs), _final_obs=done)
-        return info | {key: counts for key, counts in self._trouble().items() if counts.any()}
+        return info | {key: counts for key, counts, mask in troubles if mask.any()}

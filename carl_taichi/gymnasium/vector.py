@@ -1,7 +1,7 @@
 """`SoccarVectorEnv`: the Gymnasium environment."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,9 @@ from gymnasium.vector import AutoresetMode
 
 from carl_taichi.config.constants import MAX_TEAM_SIZE, PHYS_TICKS_PER_SECOND, REGULATION_TICKS
 from carl_taichi.core.checks import finite_number, function_name, list_of_functions, whole_number
-from carl_taichi.env.episodes import Mark, Moment
+from carl_taichi.env.episodes import Moment
 from carl_taichi.env.native import Env
 from carl_taichi.env.starts import ResetProvider
-from carl_taichi.fields.match import Match
 from carl_taichi.gymnasium.actions import ActionFunction, Actions
 from carl_taichi.gymnasium.base import AUTORESET_NAMES, BatchedVectorEnv, Info
 from carl_taichi.gymnasium.observation import CARLObservation, allowed_actions
@@ -25,10 +24,12 @@ from carl_taichi.gymnasium.rewards import (
     total_reward,
 )
 from carl_taichi.gymnasium.stock_starts import Start, StartProvider
-from carl_taichi.state.names import hidden
 from carl_taichi.state.tensors import as_tensor, check_shape
 from carl_taichi.state.view import State
 from carl_taichi.viewer.options import DEFAULT_SIZE
+
+TROUBLES = ("dropped_contacts", "faults")  # counted for each row's match, since the environment was made
+Troubles = Iterable[tuple[str, torch.Tensor, torch.Tensor]]  # each one's name, counts and mask
 
 
 class SoccarVectorEnv(BatchedVectorEnv):
@@ -92,6 +93,7 @@ class SoccarVectorEnv(BatchedVectorEnv):
             reset_state_provider=None if isinstance(reset_state_provider, Start) else reset_state_provider,
             **options,
         )
+        self._env._stop_packing_state()  # a quarter of the packing, which only rewards and recordings need
         self.simulation, self.device = self._env.simulation, self._env.device
         if isinstance(reset_state_provider, Start):
             self._env.reset_state_provider = StartProvider(reset_state_provider, self.simulation, seed)
@@ -104,11 +106,6 @@ class SoccarVectorEnv(BatchedVectorEnv):
             spaces.Box(-np.inf, np.inf, shape, np.float32), self._actions.space, PHYS_TICKS_PER_SECOND / frameskip
         )
         self._returns = torch.zeros(self.num_envs, dtype=torch.float32, device=self.device)
-        transition = self._env._flat[Moment.TRANSITION]
-        self._steps, self._dropped, self._faults = (
-            hidden(Match, column).stored(transition)[:, None].expand(-1, self.n_cars)
-            for column in ("episode_steps", "dropped_contacts", "faults")
-        )
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
         """`options={"reset_mask": mask}` restarts only the matches of the marked rows."""
@@ -130,9 +127,11 @@ class SoccarVectorEnv(BatchedVectorEnv):
         before = self._for_rewards(Moment.LATEST) if self.reward_funcs else None
         self._renderer.before_step()
         self._actions.step(env, by_match)
-        terminated, truncated, done, restarted = (
-            mark.clone() if copy else mark for mark in env._car_marks[: Mark.RESTARTED + 1]
-        )
+        buffers = env._buffers
+        terminated, truncated, done, restarted, *troubled = (
+            buffers.car_marks.clone() if copy else buffers.car_marks
+        ).unbind()
+        lengths, *troubles = (buffers.car_counts.clone() if copy else buffers.car_counts).unbind()
 
         info: Info = {}
         if before is None:
@@ -149,16 +148,12 @@ class SoccarVectorEnv(BatchedVectorEnv):
         self._renderer.after_step(reward)
         returns = self._returns + reward
         self._returns = returns.masked_fill(restarted, 0)
-        info.update(self._episode_info(returns, done))
+        info.update(self._episode_info(returns, lengths, done, zip(TROUBLES, troubles, troubled, strict=True)))
         return self._output((self._observation(Moment.LATEST, copy), reward, terminated, truncated, info))
 
     def truncate(self, mask: Any) -> None:
         """Ends matches early: the next step reports them as truncated. `mask` is by match or by row."""
         self._env.truncate(self._match_mask("mask", mask))
-
-    def get_transition_state(self) -> State:
-        """A copy of the state as the last step left it, before any restart."""
-        return self._state(Moment.TRANSITION)
 
     def register_reward(self, function: RewardFunction) -> RewardFunction:
         """Adds a reward function. The first one replaces the default goal reward."""
@@ -181,8 +176,8 @@ class SoccarVectorEnv(BatchedVectorEnv):
 
     def _observation(self, moment: int, copy: bool) -> torch.Tensor:
         if self._own_observation is None:
-            rows = self._env._observations[moment].flatten(0, 1)
-            return (rows.clone() if copy else rows).as_subclass(self._row_type)
+            by_match = self._env._buffers.observations.at(moment, copy=copy)
+            return by_match.view(self.num_envs, -1).as_subclass(self._row_type)
         name = f"the result of observation function {function_name(self._own_observation)!r}"
         result = as_tensor(name, self._own_observation(self._state(moment)))
         if result.ndim < 3 or result.shape[:2] != (self.n_sim, self.n_cars):
@@ -190,7 +185,7 @@ class SoccarVectorEnv(BatchedVectorEnv):
         return result.to(self.device, torch.float32, copy=copy).flatten(0, 1)
 
     def _state(self, moment: int) -> State:
-        return self._env._bridge.named(self._env._state(moment)._flat.clone())
+        return self._env._state(moment, copy=True)
 
     def _for_rewards(self, moment: int) -> tuple[State, torch.Tensor]:
         state = self._state(moment)
@@ -209,20 +204,15 @@ class SoccarVectorEnv(BatchedVectorEnv):
             info[f"_{key}"] = torch.ones(self.num_envs, dtype=torch.bool, device=self.device)
         return info
 
-    def _episode_info(self, returns: torch.Tensor, done: torch.Tensor) -> Info:
-        ending = self._ending_info(
-            returns,
-            self._steps.clone().flatten(),
-            done,
-            lambda: self._observation(Moment.TRANSITION, self.copy_outputs),
+    def _episode_info(
+        self, returns: torch.Tensor, lengths: torch.Tensor, done: torch.Tensor, troubles: Troubles
+    ) -> Info:
+        info = self._ending_info(
+            returns, lengths, done, lambda: self._observation(Moment.TRANSITION, self.copy_outputs)
         )
-        for key, counts in self._trouble().items():
-            ending |= {key: counts, f"_{key}": counts > 0}
-        return ending
-
-    def _trouble(self) -> dict[str, torch.Tensor]:
-        """Counts for each row's match, since the environment was made."""
-        return {"dropped_contacts": self._dropped.clone().flatten(), "faults": self._faults.clone().flatten()}
+        for key, counts, mask in troubles:
+            info[key], info[f"_{key}"] = counts, mask
+        return info
 
     def _match_mask(self, name: str, mask: Any) -> torch.Tensor:
         tensor = as_tensor(name, mask).to(self.device)

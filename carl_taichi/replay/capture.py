@@ -69,7 +69,7 @@ class Capture:
     def stepped(self, reward: Any) -> None:
         by_match = as_tensor("reward", reward).detach().reshape(self._env.n_sim, -1)
         self._rewards[len(self._states)] = by_match[self._indices.to(by_match.device)]
-        self._states.append(self._env._flat[Moment.TRANSITION][self._indices])
+        self._states.append(self._env._buffers.transition_of(self._indices))
 
     def begin_again(self) -> None:
         """Makes the next look a cut, for when the frames before it were thrown away."""

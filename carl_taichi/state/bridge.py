@@ -23,14 +23,17 @@ class Bridge:
 
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
-        self.device = torch.device("cpu") if batch.runtime.device == "cpu" else torch.device("cuda", 0)
+        self.device = torch.device("cuda", 0) if batch.runtime.device == "cuda" else torch.device("cpu")
         self.dtype = torch.float64 if batch.runtime.precision == 64 else torch.float32
         self.all_matches = torch.arange(batch.n_sim, dtype=torch.int32, device=self.device)
         self.changes = 0  # counts launches that alter the state, so that a copy of it can tell when it is stale
         self._no_actions = torch.zeros((1, 1, 1), dtype=torch.int32, device=self.device)
 
     def launch(self, kernel: Kernel, *arguments: Any) -> None:
-        with on_default_stream(self.device):
+        if self.batch.runtime.device == "cuda":
+            with on_default_stream(self.device):
+                self.batch.launch(kernel, *arguments)
+        else:
             self.batch.launch(kernel, *arguments)
         self.changes += kernel is not kernels.read_state
 
@@ -43,19 +46,23 @@ class Bridge:
     def read(self, chosen: torch.Tensor) -> FlatState:
         flat = self.empty(len(chosen))
         if len(chosen):
-            self.launch(kernels.read_state, chosen, flat.ints, flat.reals)
+            self.read_into(chosen, flat)
         return flat
+
+    def read_into(self, chosen: torch.Tensor, flat: FlatState) -> None:
+        self.launch(kernels.read_state, chosen, flat.ints.view(-1), flat.reals.view(-1))
 
     def write(self, chosen: torch.Tensor, flat: FlatState) -> None:
         if len(chosen):
-            self.launch(kernels.write_state, chosen, flat.ints, flat.reals.detach())
+            self.launch(kernels.write_state, chosen, flat.ints.view(-1), flat.reals.detach().view(-1))
 
     def kick_off(self, chosen: torch.Tensor) -> None:
         if len(chosen):
             self.launch(kernels.restart, chosen)
 
     def step(self, actions: torch.Tensor, action_format: int, ticks: int, delay: int = 0) -> None:
-        words = actions.contiguous().view(torch.int32) if actions.numel() else self._no_actions
+        words = actions.contiguous() if actions.numel() else self._no_actions
+        words = words if words.dtype == torch.int32 else words.view(torch.int32)
         self.launch(kernels.step, self.batch.lanes, words, action_format, ticks, delay)
 
     def keep_going(self, ticks: int) -> None:

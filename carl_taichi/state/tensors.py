@@ -19,7 +19,9 @@ def choose_device(device: Any) -> str:
         raise TypeError(f"device must be 'auto', 'cpu' or 'cuda', got {type(device).__name__} {device!r}")
     name = str(device)
     if name == "auto":
-        return runtime.running_device() or ("cpu" if cuda_obstacle() else "cuda")
+        if (running := runtime.running_device()) not in (None, "cpu", "cuda"):
+            raise RuntimeError(f"carl_taichi runs on ti.cpu or ti.cuda, and this process started Taichi on {running}")
+        return running or ("cpu" if cuda_obstacle() else "cuda")
     if name in ("cpu", "cpu:0"):
         return "cpu"
     if name not in ("cuda", "cuda:0"):

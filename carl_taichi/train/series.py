@@ -11,6 +11,7 @@ from carl_taichi.config.constants import PHYS_TICKS_PER_SECOND
 from carl_taichi.core.checks import one_of
 from carl_taichi.core.files import AnyPath
 from carl_taichi.drivers import DRIVERS
+from carl_taichi.env.episodes import Moment
 from carl_taichi.gymnasium.actions import controls_from_discrete
 from carl_taichi.gymnasium.rocketsim import RocketSimVectorEnv
 from carl_taichi.gymnasium.vector import SoccarVectorEnv
@@ -97,11 +98,11 @@ def _play(
     own = side[:, None] == env.simulation.get_state().team_sign
     touches, goals, goals_against = torch.zeros((3, env.n_sim), dtype=torch.float64, device=env.device)
     for step in range(steps):
-        state = env.simulation.fields.to_torch()
+        state = env._state(Moment.LATEST)
         ours, theirs = player(observation, state, generator), opponent(observation, state, generator)
         observation, reward, *_ = env.step(torch.where(own[..., None], ours, theirs))
         scored = reward.view(env.n_sim, -1)[:, 0] * side
-        touches += (env.get_transition_state().car_ball_touches & own).any(dim=1)
+        touches += (env._state(Moment.TRANSITION).car_ball_touches & own).any(dim=1)
         goals += scored > 0
         goals_against += scored < 0
         progress((step + 1) / steps)
