@@ -15,6 +15,7 @@ from carl_taichi.config.mutators import Mutators
 from carl_taichi.core import runtime
 from carl_taichi.core.backend import ti
 from carl_taichi.core.checks import one_of, switch, whole_number
+from carl_taichi.core.lanes import thread_count
 from carl_taichi.core.rng import MAX_SEED
 from carl_taichi.fields.contacts import pairs_of_cars
 from carl_taichi.fields.store import MAX_BATCH_UNITS
@@ -32,7 +33,6 @@ from carl_taichi.state.view import State
 
 MAX_TICKS_PER_STEP = 1_000_000
 MAX_PREDICTED_POINTS = 1 << 27  # 5 GB
-MAX_THREADS = 4096
 
 
 def init(*, precision: int = 32, device: str | torch.device = "auto") -> None:
@@ -65,7 +65,7 @@ class Simulation:
         self.n_orange = whole_number("n_orange", n_orange, 0, MAX_TEAM_SIZE)
         self.n_cars = self.n_blue + self.n_orange
         self.n_sim = whole_number("n_sim", n_sim, 1, MAX_BATCH_UNITS // pairs_of_cars(self.n_cars))
-        threads = MAX_THREADS if num_threads is None else whole_number("num_threads", num_threads, 1, MAX_THREADS)
+        threads = thread_count(num_threads)
         whole_number("seed", seed, 0, MAX_SEED)
         self.contacts = one_of("contacts", contacts, ("rocketsim", "persistent"))
         self.game_mode = one_of("game_mode", game_mode, GAME_MODES)

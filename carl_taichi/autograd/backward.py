@@ -6,7 +6,7 @@ import torch
 from carl_taichi.autograd import kernels
 from carl_taichi.autograd.impact import add_impact_time
 from carl_taichi.autograd.tape import LOG_START, SLOT_START, Plan
-from carl_taichi.fields.store import padded
+from carl_taichi.core.lanes import padded
 from carl_taichi.state.bridge import Bridge
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.tensors import on_default_stream

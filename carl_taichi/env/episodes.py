@@ -2,6 +2,7 @@
 
 from carl_taichi.core.backend import ti
 from carl_taichi.core.kernel import kernel
+from carl_taichi.core.lanes import spread_lanes
 from carl_taichi.core.tracing import Bytes, Floats, Ints, Reals, func
 from carl_taichi.env.observe import Writer, observe
 from carl_taichi.fields.bodies import Car
@@ -9,7 +10,7 @@ from carl_taichi.fields.match import Match
 from carl_taichi.fields.store import Live, Scene, Store
 from carl_taichi.fields.transfer import copy_out
 from carl_taichi.game.faults import is_broken
-from carl_taichi.game.kernels import matches_of_lane, spread_lanes
+from carl_taichi.game.kernels import matches_of_lane
 from carl_taichi.game.spawning import kick_off
 
 NO_LIMIT = 2**30  # ticks: over a hundred days of play
@@ -78,7 +79,7 @@ def conclude(
     rewards: Floats,
     marks: Bytes,
 ) -> None:
-    spread_lanes(store)
+    spread_lanes(store.lane_per_match)
     for lane in range(lanes):
         scene = Scene(ints, reals)
         first, last = matches_of_lane(scene, lane)

@@ -10,6 +10,7 @@ from typing import Any
 
 from carl_taichi.config.constants import MAX_CARS
 from carl_taichi.core.backend import impl, ti
+from carl_taichi.core.lanes import CPU_LANES_PER_THREAD, Ranges, padded
 from carl_taichi.core.runtime import Runtime
 from carl_taichi.core.tracing import Ints, Reals, Static, bind
 from carl_taichi.fields.arena import Header
@@ -21,13 +22,6 @@ CARS_PER_UNIT = 2  # a unit is the storage of one 1v1 match
 MAX_BATCH_UNITS = 1 << 20
 SMALLEST_STORE_UNITS = 10_304  # room for two batches of 5,120
 STORE_GROWTH = 4
-LINE = 16  # 32-bit values in a cache line
-CPU_LANES_PER_THREAD = 4  # more lanes than threads, so that a fast core can take over from a slow one
-
-
-def padded(rows: int) -> int:
-    """The next odd multiple of a cache line. At a power of two, a match's values would all evict each other."""
-    return LINE * (-(-rows // LINE) | 1)
 
 
 class Store(Static):
@@ -42,7 +36,7 @@ class Store(Static):
         self.lane_per_match = runtime.device != "cpu"
         self.fields: dict[Column[Any], Any] = {}
         self.row_counts: dict[Table, int] = {}
-        self._taken: dict[int, int] = {}  # first unit: length
+        self.ranges = Ranges(units)
         builder = ti.FieldsBuilder()
         for table in state_tables(persistent):
             self._place(builder, table, padded(units * table.rows(CARS_PER_UNIT)), by_column=True)
@@ -78,21 +72,6 @@ class Store(Static):
     def nbytes(self) -> int:
         return sum(rows * self.row_bytes(table) for table, rows in self.row_counts.items())
 
-    def take(self, length: int) -> int | None:
-        """The first unit of a free range, if there is one. No batch takes over half, so a second one fits."""
-        first = 0
-        for start, taken in sorted(self._taken.items()):
-            if start - first >= length:
-                break
-            first = start + taken
-        if length > self.units // 2 or first + length > self.units:
-            return None
-        self._taken[first] = length
-        return first
-
-    def give_back(self, first: int) -> None:
-        self._taken.pop(first)
-
 
 @dataclass(frozen=True)
 class Share:
@@ -111,7 +90,7 @@ def take_share(runtime: Runtime, n_sim: int, n_cars: int, persistent: bool) -> S
     length = stride * pairs_of_cars(n_cars)
     stores = _stores.setdefault(runtime, [])
     for store in stores:
-        if store.persistent == persistent and (first := store.take(length)) is not None:
+        if store.persistent == persistent and (first := store.ranges.take(length)) is not None:
             return Share(store, first, stride)
     if threading.current_thread() is not threading.main_thread():
         raise RuntimeError("a simulation that needs new Taichi fields must be made on the main thread")

@@ -7,9 +7,10 @@ from typing import Any
 from carl_taichi.config.constants import BALL_RADIUS
 from carl_taichi.core.backend import ti
 from carl_taichi.core.kernel import Kernel
+from carl_taichi.core.lanes import cpu_lane_span
 from carl_taichi.core.runtime import Runtime
 from carl_taichi.fields.layout import WORK_TABLES, state_tables
-from carl_taichi.fields.store import CPU_LANES_PER_THREAD, LINE, take_share
+from carl_taichi.fields.store import take_share
 from carl_taichi.game.scene import Setup, build_scene
 
 BALL_SIZE_STEP = 16.0  # uu; so that randomised radii seldom rebuild the grid
@@ -19,8 +20,8 @@ class Batch:
     def __init__(self, runtime: Runtime, n_sim: int, setup: Setup, ball_radius: float, threads: int) -> None:
         self.runtime, self.n_sim, self.setup, self.n_cars = runtime, n_sim, setup, len(setup.bodies)
         self.share = take_share(runtime, n_sim, self.n_cars, setup.persistent)
-        self._release = weakref.finalize(self, self.share.store.give_back, self.share.first_unit)
-        self._span = 1 if self.share.store.lane_per_match else _cpu_lane_span(n_sim, threads, runtime.threads)
+        self._release = weakref.finalize(self, self.share.store.ranges.give_back, self.share.first_unit)
+        self._span = 1 if self.share.store.lane_per_match else cpu_lane_span(n_sim, threads, runtime.threads)
         self.lanes = -(-n_sim // self._span)
         self._largest_ball = 0.0
         self.make_room_for_ball(max(ball_radius, BALL_RADIUS))
@@ -61,12 +62,3 @@ class Batch:
         state = sum(table.rows(self.n_cars) * store.row_bytes(table) for table in state_tables(store.persistent))
         work = sum(table.rows(self.n_cars) * store.row_bytes(table) for table in WORK_TABLES)
         return int(stride * state + (stride if store.lane_per_match else self.lanes) * work)
-
-
-def _cpu_lane_span(n_sim: int, threads: int, pool_size: int) -> int:
-    """Matches a lane. The pool's size is fixed, so fewer threads means fewer lanes."""
-    lanes = min(threads, pool_size)
-    if 1 < pool_size <= threads:
-        lanes = pool_size * min(CPU_LANES_PER_THREAD, max(1, n_sim // (pool_size * 4 * LINE)))
-    span = -(-n_sim // lanes)
-    return span if span < LINE else -(-span // LINE) * LINE  # two threads should not share a cache line

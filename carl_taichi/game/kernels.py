@@ -2,7 +2,8 @@
 
 from carl_taichi.core.backend import ti
 from carl_taichi.core.kernel import kernel
-from carl_taichi.core.tracing import Ints, Reals, func, traced
+from carl_taichi.core.lanes import spread_lanes
+from carl_taichi.core.tracing import Ints, Reals, func
 from carl_taichi.fields.arena import Header
 from carl_taichi.fields.bodies import Car
 from carl_taichi.fields.match import Match
@@ -12,14 +13,6 @@ from carl_taichi.game.controls import take_controls
 from carl_taichi.game.pads import run_down_pads
 from carl_taichi.game.spawning import kick_off
 from carl_taichi.game.tick import advance, survey
-
-GPU_BLOCK_SIZE = 64  # small blocks spread a few thousand matches over all of a GPU's processors
-
-
-@traced
-def spread_lanes(store: Store) -> None:
-    """Shapes the parallel loop that follows."""
-    ti.loop_config(block_dim=GPU_BLOCK_SIZE if store.lane_per_match else 1)
 
 
 @func
@@ -37,7 +30,7 @@ def step(
     With no ticks, it only brings `on_ground` up to date in the matches whose poses were set. That takes the
     same wheel rays, and a kernel of its own would compile them a second time.
     """
-    spread_lanes(store)
+    spread_lanes(store.lane_per_match)
     for lane in range(lanes):
         first, last = matches_of_lane(Scene(ints, reals), lane)
         for index in range(first, last):

@@ -8,10 +8,9 @@ import torch
 import carl_taichi
 from carl_taichi.core.backend import ti
 from carl_taichi.core.kernel import kernel
+from carl_taichi.core.lanes import CPU_LANES_PER_THREAD, cpu_lane_span
 from carl_taichi.core.linalg import is_finite, vec
 from carl_taichi.core.tracing import Floats
-from carl_taichi.fields.store import CPU_LANES_PER_THREAD
-from carl_taichi.game.batch import _cpu_lane_span
 from carl_taichi.state.tensors import cuda_obstacle
 from tests.support import json_from, run_python
 
@@ -128,5 +127,5 @@ def test_precision_cannot_change_once_running():
 @pytest.mark.parametrize("pool_size", [1, 2, 7, 64])
 def test_a_batch_never_has_more_lanes_than_the_store_has_work_space_for(pool_size):
     for n_sim, threads in itertools.product((1, 5, 63, 1000, 4096, 100_001), (1, 3, 64, 4096)):
-        lanes = -(-n_sim // _cpu_lane_span(n_sim, threads, pool_size))
+        lanes = -(-n_sim // cpu_lane_span(n_sim, threads, pool_size))
         assert lanes <= (threads if threads < pool_size else CPU_LANES_PER_THREAD * pool_size)
