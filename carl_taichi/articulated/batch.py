@@ -1,0 +1,122 @@
+"""A batch of worlds on the host's side: its range of the store, its tensors and its launches."""
+
+import weakref
+from dataclasses import astuple
+from typing import Any
+
+import numpy as np
+import torch
+
+from carl_taichi.articulated import episodes
+from carl_taichi.articulated.model import Model
+from carl_taichi.articulated.store import MAX_BATCH_VALUES, take_range
+from carl_taichi.articulated.tables import Tables
+from carl_taichi.articulated.tasks import Task
+from carl_taichi.articulated.world import program_for, state_size, work_size
+from carl_taichi.core.checks import whole_number
+from carl_taichi.core.kernel import Kernel
+from carl_taichi.core.lanes import CPU_LANES_PER_THREAD, LINE, cpu_lane_span, padded
+from carl_taichi.core.linalg import FAR
+from carl_taichi.core.rng import match_keys
+from carl_taichi.core.runtime import Runtime
+from carl_taichi.state.tensors import on_default_stream
+
+MAX_WORLDS = 1 << 20
+
+
+class Batch:
+    """`observations`, `scores`, `counters` and `marks` hold the last launch's results, in `episodes`' rows."""
+
+    def __init__(self, runtime: Runtime, model: Model, task: Task, count: int, autoreset: str, threads: int) -> None:
+        self.model, self.task, self._runtime = model, task, runtime
+        self.device = torch.device("cpu") if runtime.device == "cpu" else torch.device("cuda", 0)
+        self.dtype = torch.float64 if runtime.precision == 64 else torch.float32
+        tables, lane_per_world = Tables(model), has_lane_per_world(runtime)
+        work = work_size(model, tables)
+        each = state_size(model) + work * lane_per_world
+        shared = 0 if lane_per_world else CPU_LANES_PER_THREAD * runtime.threads * padded(work)
+        most = min(MAX_WORLDS, (MAX_BATCH_VALUES - shared) // each - 2 * LINE)
+        self.count = whole_number("num_envs", count, 1, most)
+        self._stride = padded(self.count)
+        self._span = 1 if lane_per_world else cpu_lane_span(self.count, threads, runtime.threads)
+        store, self._first = take_range(runtime, each * self._stride + shared)
+        self._release = weakref.finalize(self, store.ranges.give_back, self._first)
+        self._program = program_for(model, tables, store, lane_per_world)
+
+        rules = _rules(model, task, autoreset)
+        table = np.concatenate([tables.values, astuple(rules)]).clip(-FAR, FAR)  # fast maths assumes no infinities
+        self._table = torch.tensor(table, dtype=self.dtype, device=self.device)
+        width = state_size(model) - rules.hidden_coordinates
+        self.observations = self._zeros(torch.float32, 2, self.count, width)
+        self.scores = self._zeros(torch.float32, episodes.SCORE_COUNT, self.count)
+        self.counters = self._zeros(torch.int32, episodes.COUNTER_COUNT, self.count)
+        self.marks = self._zeros(torch.bool, episodes.MARK_COUNT, self.count)
+        self._results = self.observations, self.scores, self.counters, self.marks.view(torch.uint8)
+
+    def reset(self, mask: torch.Tensor, seed: int | None) -> None:
+        self.check()
+        if seed is not None:
+            keys = torch.from_numpy(match_keys(seed, self.count)).to(self.device)
+            self.counters[episodes.KEY] = keys.where(mask, self.counters[episodes.KEY])
+            self.counters[episodes.EPISODES].masked_fill_(mask, 0)
+        self.counters[episodes.PHASE].masked_fill_(mask, episodes.RESET_ASKED)
+        self.step(self._zeros(torch.float32, 1, 1), timesteps=0)
+
+    def step(self, actions: torch.Tensor, timesteps: int) -> None:
+        placing = self._first, self._stride, self._span
+        limit = self.task.options.max_episode_steps
+        self._launch(episodes.step, self._program, self._table, *placing, limit, timesteps, actions, *self._results)
+
+    def read(self) -> torch.Tensor:
+        """A row for each world: its positions, then its velocities."""
+        states = self._zeros(self.dtype, self.count, state_size(self.model))
+        self._launch(episodes.transfer, self._program.store, self._first, self._stride, states, 0)
+        return states
+
+    def write(self, states: torch.Tensor) -> None:
+        """Where an episode has ended, the next begins from this state."""
+        self._launch(episodes.transfer, self._program.store, self._first, self._stride, states, 1)
+        self.counters[episodes.STEPS].masked_fill_(self.counters[episodes.PHASE] == episodes.ENDED, 0)
+        self.counters[episodes.PHASE] = episodes.RUNNING
+
+    def check(self) -> None:
+        if not self._release.alive:
+            raise RuntimeError("this environment is closed")
+        self._runtime.check()
+
+    def close(self) -> None:
+        self._release()
+
+    def __reduce__(self) -> Any:
+        raise TypeError("these worlds live in this process's Taichi field, and cannot be pickled; use get_state()")
+
+    def _launch(self, kernel: Kernel, *arguments: Any) -> None:
+        self.check()
+        with on_default_stream(self.device):
+            kernel(*arguments)
+
+    def _zeros(self, dtype: torch.dtype, *shape: int) -> torch.Tensor:
+        return torch.zeros(shape, dtype=dtype, device=self.device)
+
+
+def has_lane_per_world(runtime: Runtime) -> bool:
+    return runtime.device != "cpu"
+
+
+def _rules(model: Model, task: Task, autoreset: str) -> episodes.Rules:
+    options = task.options
+    return episodes.Rules(
+        episodes.AUTORESET_MODES.index(autoreset),
+        options.frame_skip * model.timestep,
+        options.forward_reward_weight,
+        options.ctrl_cost_weight,
+        options.healthy_reward,
+        options.terminate_when_unhealthy,
+        *options.healthy_z_range,
+        *options.healthy_angle_range,
+        *options.healthy_state_range,
+        options.reset_noise_scale,
+        task.has_normal_velocity_noise,
+        task.fastest_observed,
+        int(options.exclude_current_positions_from_observation),
+    )

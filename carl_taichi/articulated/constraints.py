@@ -1,0 +1,84 @@
+"""Lists the limits and contacts that are within their margins, as rows.
+
+A row has a Jacobian J, a target acceleration and a weight. At the joints' acceleration a, its slack is
+`J a - target`, and where that is negative it pushes with the force `-weight * slack`.
+"""
+
+from carl_taichi.articulated.contacts import capsule_contact, plane_contact, tangents
+from carl_taichi.articulated.equations import Equations
+from carl_taichi.articulated.tables import Constraint, Pair
+from carl_taichi.articulated.world import World
+from carl_taichi.core.backend import ti
+from carl_taichi.core.linalg import dot, squared, zero
+from carl_taichi.core.tracing import Vec, func
+
+
+@func
+def impedance(constraint: Constraint, depth: float) -> float:
+    """How much of its target a constraint gets, from 0 to 1. It rises with depth along two power curves."""
+    rise = ti.min(depth * constraint.inverse_width, 1.0)
+    if rise < 1.0:
+        is_early = rise <= constraint.midpoint
+        span = constraint.midpoint if is_early else 1.0 - constraint.midpoint
+        curved = span * ((rise if is_early else 1.0 - rise) / span) ** constraint.power
+        rise = curved if is_early else 1.0 - curved
+    return constraint.near_impedance + rise * (constraint.far_impedance - constraint.near_impedance)
+
+
+@func
+def put_row(
+    world: World, equations: Equations, row: int, constraint: Constraint, jacobian: Vec, depth: float, firmness: float
+) -> None:
+    world.jacobians.write(row, jacobian)
+    world.targets[row] = constraint.stiffness * firmness * depth - constraint.damping * dot(jacobian, equations.qvel)
+    world.weights[row] = firmness / ((1.0 - firmness) * constraint.give)
+
+
+@func
+def list_limits(world: World, equations: Equations) -> int:
+    rows = 0
+    for index in range(world.tables.limit_count):
+        limit = world.limit(index)
+        coordinate = world.coordinates[int(limit.joint)]
+        for side in range(2):
+            depth = limit.margin - (limit.high - coordinate if side else coordinate - limit.low)
+            if depth > 0.0:
+                inward = (1 - 2 * side) * world.only(int(limit.joint))
+                put_row(world, equations, rows, limit, inward, depth, impedance(limit, depth))
+                rows += 1
+    return rows
+
+
+@func
+def list_contacts(world: World, equations: Equations, rows: int) -> int:
+    for index in range(world.tables.pair_count):
+        pair = world.pair(index)
+        for which in range(2):
+            distance, normal, ball, has_another, hint = 0.0, zero(), zero(), False, zero()
+            if pair.is_on_plane != 0.0:
+                distance, normal, ball = plane_contact(world, pair, which)
+                hint = world.axes.read(int(pair.second))
+                has_another = squared(hint) > 0.0
+            elif ti.static(world.tables.has_capsule_pairs):
+                distance, normal, ball, has_another = capsule_contact(world, pair, which)
+            if distance < pair.margin:
+                midway = ball - (pair.second_radius + distance / 2) * normal
+                depth = pair.margin - distance
+                rows = _put_contact(world, equations, rows, pair, world.signs(index), midway, normal, hint, depth)
+            if not has_another:
+                break
+    return rows
+
+
+@func
+def _put_contact(
+    world: World, equations: Equations, rows: int, pair: Pair, signs: Vec, at: Vec, normal: Vec, hint: Vec, depth: float
+) -> int:
+    """One row for each edge of the friction pyramid, or one along the normal if there is no friction."""
+    first, second = tangents(normal, hint)
+    firmness = impedance(pair, depth)
+    for edge in range(4 if pair.friction > 0.0 else 1):
+        direction = normal + pair.friction * (1 - 2 * (edge & 1)) * (first if edge < 2 else second)
+        put_row(world, equations, rows, pair, signs * equations.speeds_along(at, direction), depth, firmness)
+        rows += 1
+    return rows

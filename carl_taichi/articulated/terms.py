@@ -1,0 +1,80 @@
+"""Lets NumPy write kernel code.
+
+A `Term` is one of a kernel's values. Arithmetic on it emits Taichi statements, and NumPy's arrays can hold it,
+so the equations of motion are written once, for numbers and for kernels alike. The model's numbers are known
+while the kernel is traced, and products with 0 and 1 are dropped: a planar robot gets planar code.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from carl_taichi.articulated.attributes import Array
+from carl_taichi.core.backend import ti
+from carl_taichi.core.linalg import components, vec
+from carl_taichi.core.tracing import Vec, bind, traced
+
+ROUNDING = 1e-13  # a constant this small is what is left of a quarter turn's cosine, or of a difference
+
+
+class Term:
+    def __init__(self, expression: Any) -> None:
+        self.expression = bind(expression)
+
+    def _with(self, operation: Callable[[Any, Any], Any], other: Any) -> Any:
+        return NotImplemented if isinstance(other, np.ndarray) else Term(operation(self.expression, plain(other)))
+
+    def __add__(self, other: Any) -> Any:
+        return self if _is(other, 0) else self._with(operator.add, other)
+
+    def __sub__(self, other: Any) -> Any:
+        return 0.0 if other is self else self if _is(other, 0) else self._with(operator.sub, other)
+
+    def __rsub__(self, other: Any) -> Any:
+        return self._with(lambda mine, theirs: theirs - mine, other)
+
+    def __mul__(self, other: Any) -> Any:
+        return 0.0 if _is(other, 0) else self if _is(other, 1) else self._with(operator.mul, other)
+
+    def __rtruediv__(self, other: Any) -> Any:
+        return self._with(lambda mine, theirs: theirs / mine, other)
+
+    def __neg__(self) -> "Term":
+        return Term(-self.expression)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+def _is(value: Any, constant: float) -> bool:
+    return isinstance(value, float | int) and abs(value - constant) < ROUNDING
+
+
+def plain(value: Any) -> Any:
+    return value.expression if isinstance(value, Term) else float(value)
+
+
+@traced
+def terms(vector: Vec) -> Array:
+    return np.array([Term(part) for part in components(vector)], object)
+
+
+@traced
+def vector(values: Iterable[Any]) -> Vec:
+    return vec(*map(plain, values))
+
+
+def cosine_and_sine(angle: Any) -> tuple[Any, Any]:
+    if isinstance(angle, Term):
+        return Term(ti.cos(angle.expression)), Term(ti.sin(angle.expression))
+    return math.cos(angle), math.sin(angle)
+
+
+def clipped(value: Term, bounds: tuple[float, float] | None) -> Term:
+    return value if bounds is None else Term(ti.max(bounds[0], ti.min(bounds[1], value.expression)))
+
+
+def cross(a: Array, b: Array) -> Array:
+    return np.array([a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]])
