@@ -3,7 +3,7 @@
 import numpy as np
 
 from carl_taichi.articulated.attributes import Array
-from carl_taichi.articulated.terms import Term, cross, plain, terms, vector
+from carl_taichi.articulated.terms import Term, cross, plain, settled, terms, vector
 from carl_taichi.articulated.tree import SHIFT, SPIN, Pose
 from carl_taichi.articulated.world import World
 from carl_taichi.core.tracing import Static, Vec, traced
@@ -13,7 +13,7 @@ class Symmetric(Static):
     """A positive definite matrix, a row and a column for each joint. Only the lower triangle is used."""
 
     def __init__(self, entries: Array) -> None:
-        self._entries = entries
+        self._entries = settled(entries)
 
     @traced
     def times(self, values: Vec) -> Vec:
@@ -58,19 +58,19 @@ class Equations(Static):
     """Of one world at one state. Making it puts the coordinates and the geoms where the constraints look for them."""
 
     def __init__(self, world: World, qpos: Vec, qvel: Vec) -> None:
-        self._pose = Pose(world.model, terms(qpos))
+        pose = Pose(world.model, terms(qpos))
         world.coordinates.write(0, qpos)
         for index, geom in enumerate(world.model.geoms):
-            centre, axis = self._pose.geom(geom)
+            centre, axis = pose.geom(geom)
             world.centres.write(index, vector(centre))
             world.axes.write(index, vector(axis))
-        self.qvel = qvel
-        self.mass = Symmetric(self._pose.mass_matrix())
-        self.forces = vector(self._pose.free_forces(terms(qvel)))
+        self.qvel, self._motions = qvel, settled(np.array(pose.motions))
+        self.mass = Symmetric(pose.mass_matrix())
+        self.forces = vector(pose.free_forces(terms(qvel)))
 
     @traced
     def speeds_along(self, point: Vec, direction: Vec) -> Vec:
         """How fast each joint, at unit speed, would move a point that it carried."""
         force = terms(direction)
         torque = cross(terms(point), force)
-        return vector(motion[SPIN] @ torque + motion[SHIFT] @ force for motion in self._pose.motions)
+        return vector(motion[SPIN] @ torque + motion[SHIFT] @ force for motion in self._motions)

@@ -21,31 +21,55 @@ ROUNDING = 1e-13  # a constant this small is what is left of a quarter turn's co
 
 
 class Term:
-    def __init__(self, expression: Any) -> None:
-        self.expression = bind(expression)
+    """Taichi's compile time grows with the square of the number of statements. So a sum of products grows as one
+    expression, and gets a variable of its own only when it is multiplied or `settled`."""
 
-    def _with(self, operation: Callable[[Any, Any], Any], other: Any) -> Any:
-        return NotImplemented if isinstance(other, np.ndarray) else Term(operation(self.expression, plain(other)))
+    def __init__(self, expression: Any, *, is_sum: bool = False) -> None:
+        self.expression, self._is_sum, self._is_variable = expression, is_sum, False
+
+    def settle(self) -> "Term":
+        if not self._is_variable:
+            self.expression, self._is_sum, self._is_variable = bind(self.expression), False, True
+        return self
+
+    def _sum(self, operation: Callable[[Any, Any], Any], other: Any) -> Any:
+        if isinstance(other, np.ndarray):
+            return NotImplemented
+        if isinstance(other, Term) and other._is_sum:
+            other.settle()  # or a running total would be written out again in each that follows
+        return Term(operation(self.expression, plain(other)), is_sum=True)
 
     def __add__(self, other: Any) -> Any:
-        return self if _is(other, 0) else self._with(operator.add, other)
+        return self if _is(other, 0) else self._sum(operator.add, other)
 
     def __sub__(self, other: Any) -> Any:
-        return 0.0 if other is self else self if _is(other, 0) else self._with(operator.sub, other)
+        return 0.0 if other is self else self if _is(other, 0) else self._sum(operator.sub, other)
 
     def __rsub__(self, other: Any) -> Any:
-        return self._with(lambda mine, theirs: theirs - mine, other)
+        return -self + other
 
     def __mul__(self, other: Any) -> Any:
-        return 0.0 if _is(other, 0) else self if _is(other, 1) else self._with(operator.mul, other)
+        if isinstance(other, np.ndarray):
+            return NotImplemented
+        if _is(other, 0) or _is(other, 1):
+            return 0.0 if _is(other, 0) else self
+        return Term(self.settle().expression * plain(other.settle() if isinstance(other, Term) else other))
 
-    def __rtruediv__(self, other: Any) -> Any:
-        return self._with(lambda mine, theirs: theirs / mine, other)
+    def __rtruediv__(self, other: float) -> "Term":
+        return Term(other / self.expression)
 
     def __neg__(self) -> "Term":
-        return Term(-self.expression)
+        return Term(-self.expression, is_sum=self._is_sum)
 
     __radd__, __rmul__ = __add__, __mul__
+
+
+def settled(values: Array) -> Array:
+    """For terms that other blocks of the kernel use, where a variable would be out of scope afterwards."""
+    for value in values.flat:
+        if isinstance(value, Term):
+            value.settle()
+    return values
 
 
 def _is(value: Any, constant: float) -> bool:
@@ -58,7 +82,7 @@ def plain(value: Any) -> Any:
 
 @traced
 def terms(vector: Vec) -> Array:
-    return np.array([Term(part) for part in components(vector)], object)
+    return np.array([Term(part).settle() for part in components(vector)], object)
 
 
 @traced
@@ -68,7 +92,7 @@ def vector(values: Iterable[Any]) -> Vec:
 
 def cosine_and_sine(angle: Any) -> tuple[Any, Any]:
     if isinstance(angle, Term):
-        return Term(ti.cos(angle.expression)), Term(ti.sin(angle.expression))
+        return Term(ti.cos(angle.settle().expression)), Term(ti.sin(angle.expression))
     return math.cos(angle), math.sin(angle)
 
 
