@@ -79,6 +79,10 @@ class Batch:
         self.counters[episodes.STEPS].masked_fill_(self.counters[episodes.PHASE] == episodes.ENDED, 0)
         self.counters[episodes.PHASE] = episodes.RUNNING
 
+    def is_under_way(self) -> torch.Tensor:
+        """Which worlds have taken a step since they last restarted."""
+        return self.counters[episodes.STEPS] > 0
+
     def check(self) -> None:
         if not self._release.alive:
             raise RuntimeError("this environment is closed")

@@ -139,7 +139,8 @@ def _take_actions(world: World, actions: Floats) -> tuple[Vec, float]:
     """The motors' forces, and the sum of the squared actions. A non-finite action counts as 0."""
     given = [bind(item(actions, world.index, motor)) for motor in range(len(world.model.motors))]
     controls = [
-        Term(ti.select(is_finite(x), clamp(ti.cast(x, float), -LARGEST_ACTION, LARGEST_ACTION), 0.0)).settle() for x in given
+        Term(ti.select(is_finite(x), clamp(ti.cast(x, float), -LARGEST_ACTION, LARGEST_ACTION), 0.0)).settle()
+        for x in given
     ]
     return vector(motor_forces(world.model, controls)), sum((x.expression * x.expression for x in controls), 0.0)
 

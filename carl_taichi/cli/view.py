@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from carl_taichi.cli.common import add_command, count, progress, report
 from carl_taichi.cli.demo import DRIVER_NAMES
-from carl_taichi.viewer.options import CAMERAS, DEFAULT_SIZE, LARGEST_SIDE, SMALLEST_SIDE
+from carl_taichi.viewer.options import CAMERAS, DEFAULT_SIZE, LARGEST_SIDE, POSE_CAMERAS, SMALLEST_SIDE
 
 if TYPE_CHECKING:
-    from carl_taichi.viewer.track import Track
+    from carl_taichi.viewer.track import Timeline
 
 
 def add_to(commands: Any) -> None:
@@ -72,17 +72,17 @@ def run(options: argparse.Namespace) -> None:
         _open(options)
 
 
-class _Tracks(Mapping[int, "Track"]):
+class _Tracks(Mapping[int, "Timeline"]):
     """Each is made when it is first shown, since a recording may hold a thousand."""
 
     def __init__(self, recording: Any) -> None:
-        self._recording, self._made = recording, dict[int, "Track"]()
+        self._recording, self._made = recording, dict[int, "Timeline"]()
 
-    def __getitem__(self, match: int) -> "Track":
-        from carl_taichi.viewer.track import Track
+    def __getitem__(self, match: int) -> "Timeline":
+        from carl_taichi.viewer.subjects import track_of
 
         if match not in self._made:
-            self._made[match] = Track(self._recording.matches[match], self._recording.settings)
+            self._made[match] = track_of(self._recording.matches[match], self._recording.settings)
         return self._made[match]
 
     def __iter__(self) -> Iterator[int]:
@@ -95,10 +95,13 @@ class _Tracks(Mapping[int, "Track"]):
 def _open(options: argparse.Namespace) -> None:
     from carl_taichi.core.files import as_path
     from carl_taichi.replay.load import load_recording
+    from carl_taichi.replay.poses import PoseRecording
     from carl_taichi.viewer.export import check_destination, export
     from carl_taichi.viewer.player import Player
-    from carl_taichi.viewer.scene import Scene, View
+    from carl_taichi.viewer.scene import View
     from carl_taichi.viewer.screen import Screen
+    from carl_taichi.viewer.subjects import scene_of
+    from carl_taichi.viewer.track import Track
 
     if options.export is not None:
         check_destination(as_path("--export", options.export), options.size)
@@ -108,14 +111,17 @@ def _open(options: argparse.Namespace) -> None:
     view = View(options.camera or "broadcast", options.car or 0, options.debug)
     player = Player(_Tracks(recording), view, options.match)
     track, start = player.track, options.start or 0.0
-    if view.car >= len(track.bodies):
+    if not isinstance(track, Track):
+        if view.camera not in POSE_CAMERAS or options.car is not None or options.debug:
+            raise ValueError("--car, --debug and the chase and ball cameras are for matches, and this is an MJCF model")
+    elif view.car >= len(track.bodies):
         raise ValueError(f"--car must be between 0 and {len(track.bodies) - 1}, got {view.car}")
     if start > track.end:
         raise ValueError(f"--start must be within the match's {track.end:.1f} s, got {start:g}")
     if options.end is not None and options.end <= start:
         raise ValueError(f"--end must be after --start, got {options.end:g} and {start:g}")
 
-    scene = Scene(recording.arena)
+    scene = scene_of(recording.model if isinstance(recording, PoseRecording) else recording.arena)
     if options.export is None:
         player.time, player.paused = start, options.paused
         with Screen(options.size or DEFAULT_SIZE, visible=True) as screen:

@@ -14,13 +14,14 @@ from carl_taichi.articulated.mjcf import load_model
 from carl_taichi.articulated.model import Model
 from carl_taichi.articulated.tasks import ANYTHING, TASKS, Task, changed, task_named
 from carl_taichi.core import runtime
-from carl_taichi.core.checks import switch, whole_number
+from carl_taichi.core.checks import one_of, switch, whole_number
 from carl_taichi.core.files import AnyPath
 from carl_taichi.core.lanes import thread_count
 from carl_taichi.core.rng import MAX_SEED
 from carl_taichi.gymnasium.base import AUTORESET_NAMES, BatchedVectorEnv, Info
+from carl_taichi.gymnasium.rendering import Renderer
 from carl_taichi.state.tensors import MAX_MAGNITUDE, as_tensor, check_finite, check_shape, choose_device
-from carl_taichi.viewer.options import DEFAULT_SIZE
+from carl_taichi.viewer.options import DEFAULT_SIZE, POSE_CAMERAS
 
 STEP_INFO = {
     "x_position": episodes.X_POSITION,
@@ -52,7 +53,8 @@ class ArticulatedVectorEnv(BatchedVectorEnv):
         array_backend: str = "torch",
         copy_outputs: bool = True,
         render_mode: str | None = None,
-        render_worlds: Any = None,
+        render_matches: Any = None,
+        render_camera: str = "broadcast",
         render_size: tuple[int, int] = DEFAULT_SIZE,
         **options: Any,
     ) -> None:
@@ -66,9 +68,11 @@ class ArticulatedVectorEnv(BatchedVectorEnv):
         mode = AUTORESET_NAMES[self.autoreset_mode]
         batch = self._batch = Batch(runtime.start(choose_device(device)), model, rules, self.num_envs, mode, threads)
         self.device = batch.device
-        low, high = np.array([motor.control_range or ANYTHING for motor in model.motors], np.float32).reshape(-1, 2).T
+        one_of("render_camera", render_camera, POSE_CAMERAS)
+        self._renderer = Renderer(batch, render_mode, render_matches, render_camera, render_size)
+        self.render_mode = render_mode
         observations = spaces.Box(-math.inf, math.inf, batch.observations.shape[2:], np.float32)
-        self._declare(observations, spaces.Box(low, high, dtype=np.float32), 1 / self.dt)
+        self._declare(observations, action_space_of(model), 1 / self.dt)
         self._everywhere = torch.ones(self.num_envs, dtype=torch.bool, device=self.device)
         batch.reset(self._everywhere, seed)
 
@@ -86,10 +90,13 @@ class ArticulatedVectorEnv(BatchedVectorEnv):
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         batch = self._batch
         batch.check()
-        batch.step(self._checked_actions(actions), self.frame_skip)
+        checked = self._checked_actions(actions)
+        self._renderer.before_step()
+        batch.step(checked, self.frame_skip)
         observations, scores, counters, marks = (
             self._rows(array) for array in (batch.observations, batch.scores, batch.counters, batch.marks)
         )
+        self._renderer.after_step(scores[episodes.REWARD])
         info = self._ending_info(
             scores[episodes.RETURN],
             counters[episodes.LENGTH],
@@ -119,7 +126,12 @@ class ArticulatedVectorEnv(BatchedVectorEnv):
                 raise ValueError(f"{name} must be within {MAX_MAGNITUDE:,.0f}, got a value of size {largest:g}")
         self._batch.write(torch.cat(halves, dim=1).contiguous())
 
+    def render(self) -> Any:
+        """With `render_mode="rgb_array"`, a tuple with a picture for each world."""
+        return self._renderer.render()
+
     def close_extras(self, **kwargs: Any) -> None:
+        self._renderer.close()
         self._batch.close()
 
     def _checked_actions(self, actions: Any) -> torch.Tensor:
@@ -142,6 +154,11 @@ class ArticulatedVectorEnv(BatchedVectorEnv):
         """One copy, split afterwards: a small batch's step costs less than a dozen calls to torch would."""
         result = self._result(buffer)
         return result.unbind() if self.array_backend == "torch" else result
+
+
+def action_space_of(model: Model) -> spaces.Box:
+    low, high = np.array([motor.control_range or ANYTHING for motor in model.motors], np.float32).reshape(-1, 2).T
+    return spaces.Box(low, high, dtype=np.float32)
 
 
 def make_registered(num_envs: int, **options: Any) -> ArticulatedVectorEnv:

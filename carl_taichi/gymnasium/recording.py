@@ -11,9 +11,11 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 
 from carl_taichi.core.checks import whole_number
 from carl_taichi.core.files import AnyPath, as_path, check_writable
+from carl_taichi.gymnasium.articulated import ArticulatedVectorEnv
 from carl_taichi.gymnasium.vector import SoccarVectorEnv
-from carl_taichi.replay.capture import Capture, chosen_matches, settings_of
+from carl_taichi.replay.capture import AnyCapture, capture_of
 from carl_taichi.replay.frames import Frames, frame_bytes, joined
+from carl_taichi.replay.poses import PoseRecording
 from carl_taichi.replay.recording import MAX_UNPACKED_BYTES, Recording
 
 STATES_AT_A_TIME = 512  # unpacked together, so that the cost is shared
@@ -36,18 +38,21 @@ class RecordMatches(VectorWrapper):
         steps: int = 4500,
         every: int | None = None,
     ) -> None:
-        if not isinstance(soccar := getattr(env, "unwrapped", env), SoccarVectorEnv):
-            raise TypeError(f"env must be a SoccarVectorEnv, or wrap one, got {type(soccar).__name__}")
+        if not isinstance(inner := getattr(env, "unwrapped", env), SoccarVectorEnv | ArticulatedVectorEnv):
+            raise TypeError(
+                f"env must be a SoccarVectorEnv or an ArticulatedVectorEnv, or wrap one, got {type(inner).__name__}"
+            )
         super().__init__(env)
-        self._source, self._path = soccar._env, as_path("path", path)
-        self._folder = Path.cwd()  # the program may leave it
-        self._indices = chosen_matches("matches", matches, self._source)
-        step_bytes = 2 * len(self._indices) * frame_bytes(soccar.n_cars)  # a restart adds a frame
+        self._source = inner._env if isinstance(inner, SoccarVectorEnv) else inner._batch
+        self._path, self._folder = as_path("path", path), Path.cwd()  # the program may leave that folder
+        first = capture_of(self._source, "matches", matches)
+        self._matches = first.matches
+        step_bytes = 2 * len(first.matches) * frame_bytes(first.layout)  # a restart adds a frame
         self._steps = whole_number("steps", steps, 1, (MAX_UNPACKED_BYTES - ARENA_ALLOWANCE_BYTES) // step_bytes)
         self._every = None if every is None else whole_number("every", every, steps, 2**62)
         self._step = self._began = 0
         check_writable(self._destination())
-        self._capture: Capture | None = None
+        self._capture: AnyCapture | None = None
         self._pieces: list[dict[int, Frames]] = []
         self._writer: threading.Thread | None = None
         self._failure: Exception | None = None
@@ -55,7 +60,7 @@ class RecordMatches(VectorWrapper):
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         if self._capture is None and (self._step == 0 or (self._every and self._step % self._every == 0)):
-            self._capture, self._began = Capture(self._source, self._indices), self._step
+            self._capture, self._began = capture_of(self._source, "matches", self._matches), self._step
             atexit.register(self._finish)  # for a program that never closes its environment
         if (capture := self._capture) is not None:
             capture.look()
@@ -80,17 +85,18 @@ class RecordMatches(VectorWrapper):
     def _destination(self) -> Path:
         return self._folder / str(self._path).replace("{step}", str(self._began))
 
-    def _end_recording(self) -> tuple[Recording, Path]:
-        assert self._capture is not None
+    def _end_recording(self) -> tuple[Recording | PoseRecording, Path]:
+        capture = self._capture
+        assert capture is not None
         if failure := self._wait_for_writer():
             warnings.warn(f"a recording could not be written: {failure}", RuntimeWarning, stacklevel=3)
-        pieces = [*self._pieces, self._capture.take()]
+        pieces = [*self._pieces, capture.take()]
         self._capture, self._pieces = None, []
         atexit.unregister(self._finish)
         matches = {match: joined([piece[match] for piece in pieces]) for match in pieces[0]}
-        return Recording(settings_of(self._source), self._source.simulation.arena, matches), self._destination()
+        return capture.recording(matches), self._destination()
 
-    def _write(self, recording: Recording, path: Path) -> None:
+    def _write(self, recording: Recording | PoseRecording, path: Path) -> None:
         try:
             recording.save(path)
         except (OSError, ValueError) as error:

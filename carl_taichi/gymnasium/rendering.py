@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from carl_taichi.articulated.batch import Batch
 from carl_taichi.core.checks import one_of
 from carl_taichi.env.native import Env
-from carl_taichi.replay.capture import Capture, chosen_matches, settings_of
+from carl_taichi.replay.capture import capture_of
 from carl_taichi.viewer.options import CAMERAS, checked_size
 from carl_taichi.viewer.remote import RemoteViewer, Setup
 
@@ -20,10 +21,11 @@ MOST_WAITING_STATES = 512
 class Renderer:
     """What `render_mode`, `render_matches`, `render_camera` and `render_size` ask for. With no mode it does nothing."""
 
-    def __init__(self, env: Env, mode: str | None, matches: Any, camera: str, size: tuple[int, int]) -> None:
-        self._env, self._mode = env, None if mode is None else one_of("render_mode", mode, RENDER_MODES)
+    def __init__(self, env: Env | Batch, mode: str | None, matches: Any, camera: str, size: tuple[int, int]) -> None:
+        self._mode = None if mode is None else one_of("render_mode", mode, RENDER_MODES)
         self._camera, self._size = one_of("render_camera", camera, CAMERAS), checked_size("render_size", size)
-        self._capture = Capture(env, chosen_matches("render_matches", matches, env))
+        self._capture = capture_of(env, "render_matches", matches)
+        self._count = env.count if isinstance(env, Batch) else env.n_sim
         self._viewer: RemoteViewer | None = None
         self._watching, self._sent_at = mode is not None, -np.inf
 
@@ -48,10 +50,10 @@ class Renderer:
                 self._show()
             return None
         pictures = self._started().draw(self._capture.take())
-        n_cars, (width, height) = self._env.n_cars, self._size
-        by_row = [np.broadcast_to(np.uint8(0), (height, width, 3))] * (self._env.n_sim * n_cars)
-        for match, by_car in pictures.items():
-            by_row[match * n_cars : (match + 1) * n_cars] = by_car
+        rows, (width, height) = self._capture.rows_per_match, self._size
+        by_row = [np.broadcast_to(np.uint8(0), (height, width, 3))] * (self._count * rows)
+        for match, by_view in pictures.items():
+            by_row[match * rows : (match + 1) * rows] = by_view
         return tuple(by_row)
 
     def close(self) -> None:
@@ -61,8 +63,8 @@ class Renderer:
 
     def _started(self) -> RemoteViewer:
         if self._viewer is None:
-            arena, visible = self._env.simulation.arena, self._mode == "human"
-            self._viewer = RemoteViewer(Setup(settings_of(self._env), arena, self._camera, self._size, visible))
+            capture, visible = self._capture, self._mode == "human"
+            self._viewer = RemoteViewer(Setup(capture.settings, capture.stage, self._camera, self._size, visible))
         return self._viewer
 
     def _show(self) -> None:

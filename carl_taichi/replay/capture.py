@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from carl_taichi.articulated.batch import Batch
 from carl_taichi.config.constants import PHYS_DT
 from carl_taichi.env.episodes import Moment
 from carl_taichi.env.native import Env
@@ -13,8 +14,9 @@ from carl_taichi.fields.bodies import Car, Event
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.schema import column_of
-from carl_taichi.replay.frames import EVENTS, Frames, blank_frames, joined, rows, state_layout
-from carl_taichi.replay.recording import MAX_MATCHES
+from carl_taichi.replay.frames import EVENTS, Frames, blank_frames, frame_layout, joined, rows, state_layout
+from carl_taichi.replay.pose_capture import PoseCapture
+from carl_taichi.replay.recording import MAX_MATCHES, Recording
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import Name, Rows, hidden
 from carl_taichi.state.tensors import as_tensor, match_indices
@@ -22,10 +24,10 @@ from carl_taichi.state.tensors import as_tensor, match_indices
 DEFAULT_MATCH_COUNT = 4
 
 
-def chosen_matches(name: str, matches: Any, env: Env) -> torch.Tensor:
+def chosen_matches(name: str, matches: Any, count: int, device: torch.device) -> torch.Tensor:
     """None stands for the first few."""
-    wanted = range(min(DEFAULT_MATCH_COUNT, env.n_sim)) if matches is None else matches
-    indices = match_indices(wanted, env.n_sim, env.device, name)
+    wanted = range(min(DEFAULT_MATCH_COUNT, count)) if matches is None else matches
+    indices = match_indices(wanted, count, device, name)
     if not 1 <= len(indices) <= MAX_MATCHES:
         raise ValueError(f"{name} must name between 1 and {MAX_MATCHES:,} matches, got {len(indices):,}")
     return indices.long()
@@ -54,6 +56,7 @@ class Capture:
     def __init__(self, env: Env, indices: torch.Tensor) -> None:
         self._env, self._indices = env, indices
         self.matches: list[int] = indices.tolist()
+        self.stage, self.layout, self.rows_per_match = env.simulation.arena, frame_layout(env.n_cars), env.n_cars
         self._states: list[FlatState] = []
         self._rewards: dict[int, torch.Tensor] = {}  # by place in `_states`
         self._last = blank_frames(len(indices), env.n_cars)  # a row for each match
@@ -62,6 +65,10 @@ class Capture:
     def __len__(self) -> int:
         """How many states wait for `take`."""
         return len(self._states)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return settings_of(self._env)
 
     def look(self) -> None:
         self._states.append(self._env._state(Moment.LATEST)._flat[self._indices])
@@ -93,6 +100,9 @@ class Capture:
         keep = played | now["cut"]
         return {match: rows(now, (keep[:, column], column)) for column, match in enumerate(self.matches)}
 
+    def recording(self, matches: dict[int, Frames]) -> Recording:
+        return Recording(self.settings, self.stage, matches)
+
     def _unpack(self) -> Frames:
         """Empties the lists into arrays of shape (states, matches, ...)."""
         states, rewards, n_cars = self._states, self._rewards, self._env.n_cars
@@ -113,6 +123,16 @@ class Capture:
             frames["reward"][list(rewards)] = torch.stack(list(rewards.values())).float().cpu().numpy()
         frames["time"], frames["cut"] = np.zeros(events.shape[:2]), np.zeros(events.shape[:2], bool)
         return frames
+
+
+AnyCapture = Capture | PoseCapture
+
+
+def capture_of(source: Env | Batch, name: str, matches: Any) -> AnyCapture:
+    """`name` is what the user knows `matches` as."""
+    if isinstance(source, Batch):
+        return PoseCapture(source, chosen_matches(name, matches, source.count, source.device))
+    return Capture(source, chosen_matches(name, matches, source.n_sim, source.device))
 
 
 def _differ(now: Frames, before: Frames, n_cars: int) -> Any:

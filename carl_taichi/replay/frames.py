@@ -44,8 +44,8 @@ def frame_layout(n_cars: int) -> Layout:
     }
 
 
-def frame_bytes(n_cars: int) -> int:
-    return sum(np.dtype(dtype).itemsize * math.prod(shape) for dtype, shape in frame_layout(n_cars).values())
+def frame_bytes(layout: Layout) -> int:
+    return sum(np.dtype(dtype).itemsize * math.prod(shape) for dtype, shape in layout.values())
 
 
 def blank_frames(count: int, n_cars: int) -> Frames:

@@ -5,12 +5,13 @@ from pathlib import Path
 from carl_taichi.core.archive import read_arrays
 from carl_taichi.core.files import AnyPath, as_path
 from carl_taichi.replay.game_replay import is_game_replay, read_game_replay
+from carl_taichi.replay.poses import PoseRecording, pose_recording_from
 from carl_taichi.replay.recording import MAX_UNPACKED_BYTES, Recording, recording_from
 
 _OPENING_BYTES = 64
 
 
-def load_recording(path: AnyPath) -> Recording:
+def load_recording(path: AnyPath) -> Recording | PoseRecording:
     """Reads a recording, or one of the game's `.replay` files. A `ValueError` says what is wrong with any other."""
     file = as_path("path", path)
     try:
@@ -19,7 +20,7 @@ def load_recording(path: AnyPath) -> Recording:
         raise ValueError(f"cannot open {file}: {error}") from error
 
 
-def _read(path: Path) -> Recording:
+def _read(path: Path) -> Recording | PoseRecording:
     if not path.is_file():
         raise ValueError("it is not a file" if path.exists() else "there is no such file")
     with path.open("rb") as file:
@@ -29,5 +30,6 @@ def _read(path: Path) -> Recording:
     if is_game_replay(opening):
         return read_game_replay(path)
     if opening.startswith(b"PK"):
-        return recording_from(read_arrays(path, MAX_UNPACKED_BYTES))
+        arrays = read_arrays(path, MAX_UNPACKED_BYTES)
+        return pose_recording_from(arrays) if "mjcf" in arrays else recording_from(arrays)
     raise ValueError("it is neither a carl_taichi recording nor one of the game's .replay files")

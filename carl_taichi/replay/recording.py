@@ -13,7 +13,7 @@ from carl_taichi.core.checks import one_of, whole_number
 from carl_taichi.core.files import AnyPath, as_path, replacing
 from carl_taichi.meshes.arena import MAX_PARTS, Arena
 from carl_taichi.meshes.layout import LAYOUT_OPTIONS
-from carl_taichi.replay.frames import Frames, frame_layout, joined, rows
+from carl_taichi.replay.frames import Frames, Layout, frame_layout, joined, rows
 
 FORMAT = "carl_taichi recording"
 VERSION = 1  # further settings and arrays need no new one: a reader keeps the first and passes over the second
@@ -41,41 +41,48 @@ class Recording:
         header = {"format": FORMAT, "version": VERSION, "settings": self.settings, "arena": asdict(self.arena.layout)}
         parts = self.arena.parts
         arrays: dict[str, Any] = {
-            "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
             "arena_part_sizes": np.array([(len(part.vertices), len(part.triangles)) for part in parts], np.int32),
             "arena_vertices": np.concatenate([part.vertices for part in parts]),
             "arena_triangles": np.concatenate([part.triangles for part in parts]).astype(np.int32),
-            "match_indices": np.array(list(self.matches), np.int32),
-            "match_lengths": np.array([len(frames["time"]) for frames in self.matches.values()], np.int32),
-            **joined(list(self.matches.values())),
         }
-        with replacing(as_path("path", path)) as file:
-            np.savez_compressed(file, **arrays)
+        save_arrays(path, header, arrays, self.matches)
+
+
+def save_arrays(path: AnyPath, header: dict[str, Any], arrays: dict[str, Any], matches: dict[int, Frames]) -> None:
+    everything: dict[str, Any] = {
+        "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
+        **arrays,
+        "match_indices": np.array(list(matches), np.int32),
+        "match_lengths": np.array([len(frames["time"]) for frames in matches.values()], np.int32),
+        **joined(list(matches.values())),
+    }
+    with replacing(as_path("path", path)) as file:
+        np.savez_compressed(file, **everything)
 
 
 def recording_from(arrays: Mapping[str, NDArray[Any]]) -> Recording:
     """Checks all that the viewer relies on. Poses that are not finite pass, since a fault is worth watching."""
-    header = _header(arrays)
+    header = checked_header(arrays, FORMAT, VERSION)
     settings = header.get("settings")
     try:
         n_cars = _check_settings(settings)
-        return Recording(settings, _arena(arrays, header.get("arena")), _matches(arrays, n_cars))
+        return Recording(settings, _arena(arrays, header.get("arena")), matches_from(arrays, frame_layout(n_cars)))
     except (TypeError, ValueError) as error:
         raise ValueError(f"the recording is damaged: {error}") from error
 
 
-def _header(arrays: Mapping[str, NDArray[Any]]) -> Any:
+def checked_header(arrays: Mapping[str, NDArray[Any]], kind: str, newest: int) -> Any:
     header = None
     if "header" in arrays and arrays["header"].nbytes <= MAX_HEADER_BYTES:
         try:
             header = json.loads(arrays["header"].tobytes())
         except (ValueError, RecursionError) as error:
             raise ValueError("it is an archive, but its header is not a recording's") from error
-    if not isinstance(header, dict) or header.get("format") != FORMAT or type(header.get("version")) is not int:
+    if not isinstance(header, dict) or header.get("format") != kind or type(header.get("version")) is not int:
         raise ValueError("it is an archive, but not a carl_taichi recording")
-    if header["version"] > VERSION:
+    if header["version"] > newest:
         raise ValueError(
-            f"it is a recording of format version {header['version']}, and this release reads up to {VERSION}. "
+            f"it is a recording of format version {header['version']}, and this release reads up to {newest}. "
             "Upgrade carl-taichi"
         )
     return header
@@ -98,7 +105,7 @@ def _check_settings(settings: Any) -> int:
     return n_cars
 
 
-def _array(arrays: Mapping[str, NDArray[Any]], name: str, dtype: type, *shape: int | None) -> NDArray[Any]:
+def checked_array(arrays: Mapping[str, NDArray[Any]], name: str, dtype: type, *shape: int | None) -> NDArray[Any]:
     """None in `shape` stands for any length."""
     if name not in arrays:
         raise ValueError(f"{name} is missing")
@@ -114,25 +121,26 @@ def _array(arrays: Mapping[str, NDArray[Any]], name: str, dtype: type, *shape: i
 def _arena(arrays: Mapping[str, NDArray[Any]], layout: Any) -> Arena:
     if not isinstance(layout, dict):
         raise ValueError("it has no arena")
-    sizes = _array(arrays, "arena_part_sizes", np.int32, None, 2)
+    sizes = checked_array(arrays, "arena_part_sizes", np.int32, None, 2)
     whole_number("the number of the arena's parts", len(sizes), 1, MAX_PARTS)
     if sizes.min() < 1:
         raise ValueError("arena_part_sizes must be positive")
     vertex_ends, triangle_ends = sizes.cumsum(axis=0, dtype=np.int64).T
-    vertices = _array(arrays, "arena_vertices", np.float64, int(vertex_ends[-1]), 3)
-    triangles = _array(arrays, "arena_triangles", np.int32, int(triangle_ends[-1]), 3)
+    vertices = checked_array(arrays, "arena_vertices", np.float64, int(vertex_ends[-1]), 3)
+    triangles = checked_array(arrays, "arena_triangles", np.int32, int(triangle_ends[-1]), 3)
     parts = zip(np.split(vertices, vertex_ends[:-1]), np.split(triangles, triangle_ends[:-1]), strict=True)
     return Arena(parts, **{name: layout[name] for name in LAYOUT_OPTIONS if name in layout})
 
 
-def _matches(arrays: Mapping[str, NDArray[Any]], n_cars: int) -> dict[int, Frames]:
-    indices = _array(arrays, "match_indices", np.int32, None)
+def matches_from(arrays: Mapping[str, NDArray[Any]], layout: Layout) -> dict[int, Frames]:
+    indices = checked_array(arrays, "match_indices", np.int32, None)
     whole_number("the number of matches", len(indices), 1, MAX_MATCHES)
-    lengths = _array(arrays, "match_lengths", np.int32, len(indices)).tolist()
+    lengths = checked_array(arrays, "match_lengths", np.int32, len(indices)).tolist()
     if min(lengths) < 1 or len(np.unique(indices)) < len(indices):
         raise ValueError("each match must appear once, with at least one frame")
-    layout = frame_layout(n_cars)
-    everything = {name: _array(arrays, name, dtype, sum(lengths), *shape) for name, (dtype, shape) in layout.items()}
+    everything = {
+        name: checked_array(arrays, name, dtype, sum(lengths), *shape) for name, (dtype, shape) in layout.items()
+    }
     matches, start = {}, 0
     for index, length in zip(indices.tolist(), lengths, strict=True):
         matches[index], start = rows(everything, slice(start, start + length)), start + length

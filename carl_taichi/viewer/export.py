@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from carl_taichi.core.backend import ti
 from carl_taichi.core.files import check_writable, replacing
 from carl_taichi.viewer.options import DEFAULT_SIZE, LARGEST_SIDE
-from carl_taichi.viewer.scene import Scene, View
+from carl_taichi.viewer.scene import AnyScene, View
 from carl_taichi.viewer.screen import Screen
-from carl_taichi.viewer.track import Track
+from carl_taichi.viewer.track import Timeline
 
 Image = NDArray[np.uint8]
 
@@ -39,8 +39,8 @@ def check_destination(path: Path, size: tuple[int, int] | None) -> None:
 
 def export(
     path: Path,
-    scene: Scene,
-    track: Track,
+    scene: AnyScene,
+    track: Timeline,
     view: View,
     span: tuple[float, float],
     size: tuple[int, int] | None,

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,12 +12,13 @@ from carl_taichi.viewer import font
 from carl_taichi.viewer.lens import Lens
 from carl_taichi.viewer.palette import BLUE, BOOST, DIM, GREY, HITBOX, ORANGE, PANEL, RED, WHITE, Colour
 from carl_taichi.viewer.shapes import NO_TRIANGLES, UP, Array, painted
-from carl_taichi.viewer.track import Instant, Track
+from carl_taichi.viewer.track import Instant, Timeline, Track
 
 Keys = Sequence[tuple[str, str]]  # each key, and what it does
 
 MARGIN, SMALL = 12, 9
 CARD_WIDTH, CARD_HEIGHT = 236, 52
+READOUT_WIDTH = 180
 NARROWEST_WITH_CARDS = 900
 TIMELINE_HEIGHT, KEY_ROW_HEIGHT = 30, 16
 LONGEST_NAME = 14
@@ -111,6 +112,15 @@ class Hud:
         figure = f"{reward:+.1f}" if 10 <= abs(reward) < 1000 else figure
         self._text(f"r {figure}", right, top + 37, SMALL, HITBOX if reward > 0 else RED if reward < 0 else GREY, 1)
 
+    def readout(self, title: str, figures: Mapping[str, float]) -> None:
+        left, right = MARGIN + 10, MARGIN + READOUT_WIDTH - 10
+        self._box(MARGIN, MARGIN, READOUT_WIDTH, KEY_ROW_HEIGHT * (len(figures) + 1) + 12, PANEL)
+        self._text(title[:LONGEST_NAME], left, MARGIN + 9, SMALL, BOOST)
+        for row, (name, value) in enumerate(figures.items(), 1):
+            top = MARGIN + 9 + KEY_ROW_HEIGHT * row
+            self._text(name, left, top, SMALL, GREY)
+            self._text(f"{value:.2f}" if abs(value) < 1e6 else f"{value:.1e}", right, top, SMALL, WHITE, 1)
+
     def name_tags(self, track: Track, now: Instant, lens: Lens, followed: int | None) -> None:
         for car in np.flatnonzero(~now["car_demoed"]).tolist():
             if car != followed and (pixel := lens.pixel(now["car_position"][car] + 75 * UP)):
@@ -129,7 +139,7 @@ class Hud:
         """In as many rows as it takes, above the timeline."""
         self._pieces.append(_key_rows(tuple(keys), self.width, self.height - TIMELINE_HEIGHT, self.scale))
 
-    def timeline(self, track: Track, time: float, status: str) -> None:
+    def timeline(self, track: Timeline, time: float, status: str) -> None:
         top, (left, right) = self.height - TIMELINE_HEIGHT, self._timeline_ends()
         self._box(0, top, self.width, TIMELINE_HEIGHT + 1, PANEL)
         self._text(status, MARGIN, top + 10, SMALL, WHITE)
@@ -143,12 +153,16 @@ class Hud:
         head = float(place(time))
         self._box(left, top + 13, right - left, 4, DIM)
         self._box(left, top + 13, head - left, 4, GREY)
+        if isinstance(track, Track):
+            self._touches_and_goals(track, place, top)
+        self._box(head - 1, top + 6, 3, 18, WHITE)
+
+    def _touches_and_goals(self, track: Track, place: Callable[[ArrayLike], Array], top: float) -> None:
         ticks = np.unique(place(track.times_of("event_touch")))[:, None, None, None] * self.scale * np.eye(7)[0]
         self._pieces.append((_scaled_box(self.scale, 0, top + 19, 1, 4, GREY) + ticks.round()).reshape(-1, 3, 7))
         scorers = track.frames["goal"][track.frames["goal"] != 0]
         for x, scorer in dict(zip(place(track.times_of("goal")).tolist(), scorers, strict=True)).items():
             self._box(x - 2, top + 8, 5, 14, BLUE if scorer > 0 else ORANGE)
-        self._box(head - 1, top + 6, 3, 18, WHITE)
 
     def _timeline_ends(self) -> tuple[float, float]:
         return min(370, 0.55 * self.width), self.width - min(135, 0.25 * self.width)

@@ -8,19 +8,22 @@ from carl_taichi.viewer.player import Player
 from carl_taichi.viewer.remote import Update
 from carl_taichi.viewer.scene import View
 from carl_taichi.viewer.screen import Input
-from carl_taichi.viewer.track import Track
+from carl_taichi.viewer.subjects import track_of
+from carl_taichi.viewer.track import Timeline
 
 CLIP_SECONDS = 30.0  # with this much still unwatched, further play is passed over
 REFILL_BELOW_SECONDS = 1.0
 KEPT_SECONDS = 120.0
 
 
-def take_in(tracks: dict[int, Track], update: Update, settings: Mapping[str, Any], *, after_gap: bool = False) -> None:
+def take_in(
+    tracks: dict[int, Timeline], update: Update, settings: Mapping[str, Any], *, after_gap: bool = False
+) -> None:
     for match, frames in update.matches.items():
         if match in tracks:
             tracks[match].extend(frames, after_gap=after_gap or update.follows_gap)
         elif len(frames["time"]):
-            tracks[match] = Track(frames, settings)
+            tracks[match] = track_of(frames, settings)
 
 
 class LivePlayer(Player):
@@ -30,7 +33,7 @@ class LivePlayer(Player):
         self, inbox: "queue.Queue[Update | None]", first: Update, settings: Mapping[str, Any], view: View
     ) -> None:
         self._inbox, self._settings, self._skipping = inbox, settings, False
-        self._growing: dict[int, Track] = {}
+        self._growing: dict[int, Timeline] = {}
         take_in(self._growing, first, settings)
         super().__init__(self._growing, view)
 

@@ -5,6 +5,7 @@ from typing import Any
 from carl_taichi.core.checks import whole_number
 
 CAMERAS = ("broadcast", "orbit", "chase", "ball")
+POSE_CAMERAS = CAMERAS[:2]  # for an articulated model
 DEFAULT_SIZE = (1280, 720)  # pixels
 SMALLEST_SIDE, LARGEST_SIDE = 64, 4096
 

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from carl_taichi.viewer.hud import Hud, Keys
-from carl_taichi.viewer.options import CAMERAS
-from carl_taichi.viewer.scene import Picture, Scene, View
+from carl_taichi.viewer.options import CAMERAS, POSE_CAMERAS
+from carl_taichi.viewer.scene import AnyScene, Picture, View
 from carl_taichi.viewer.screen import Input, Screen
-from carl_taichi.viewer.track import Track
+from carl_taichi.viewer.track import Timeline, Track
 
 SPEEDS = (0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 SKIP_SECONDS = 5.0
@@ -35,10 +35,11 @@ PLAYBACK_KEYS = (
     ("esc", "quit"),
 )
 ORBIT_KEYS = (("drag, a/d", "turn"), ("w/s", "zoom"), ("right drag", "move"), ("f", "centre on ball"))
+MATCH_ONLY_KEYS = ("g", "t", "tab", "o", "f")
 
 
 class Player:
-    def __init__(self, tracks: Mapping[int, Track], view: View, match: int | None = None) -> None:
+    def __init__(self, tracks: Mapping[int, Timeline], view: View, match: int | None = None) -> None:
         self.tracks, self.view = tracks, view
         self.match = next(iter(tracks)) if match is None else match
         self.time, self.speed = self.track.start, 1.0
@@ -48,10 +49,10 @@ class Player:
         self._hud: Hud | None = None  # of the last picture, which is what a click lands on
 
     @property
-    def track(self) -> Track:
+    def track(self) -> Timeline:
         return self.tracks[self.match]
 
-    def run(self, screen: Screen, scene: Scene) -> None:
+    def run(self, screen: Screen, scene: AnyScene) -> None:
         """Until the user closes the window."""
         then = time.perf_counter()
         while screen.is_open and not self.finished:
@@ -69,7 +70,7 @@ class Player:
         if not (self.paused or self._scrubbing):
             self._advance(user, seconds * self.speed)
 
-    def picture(self, scene: Scene, size: tuple[int, int]) -> Picture:
+    def picture(self, scene: AnyScene, size: tuple[int, int]) -> Picture:
         picture = scene.picture(self.track, self.time, self.view, size)
         self._hud = picture.hud
         if self._shows_keys:
@@ -85,14 +86,16 @@ class Player:
         return "ended" if self.time >= self.track.end else "playing"
 
     def _keys(self) -> Keys:
-        return PLAYBACK_KEYS + ORBIT_KEYS if self.view.camera == "orbit" else PLAYBACK_KEYS
+        keys = PLAYBACK_KEYS + ORBIT_KEYS if self.view.camera == "orbit" else PLAYBACK_KEYS
+        return keys if isinstance(self.track, Track) else tuple(key for key in keys if key[0] not in MATCH_ONLY_KEYS)
 
     def _advance(self, user: Input, seconds: float) -> None:
         self.seek(self.time + seconds)
 
     def _actions(self, way: int) -> dict[str, Callable[[], None]]:
-        view = self.view
-        return {
+        view, track = self.view, self.track
+        cameras = CAMERAS if isinstance(track, Track) else POSE_CAMERAS
+        actions = {
             " ": self._toggle_pause,
             "Left": lambda: self._step_frame(-1),
             "Right": lambda: self._step_frame(1),
@@ -100,16 +103,20 @@ class Player:
             "Down": lambda: self._change_speed(-1),
             "j": lambda: self.seek(self.time - SKIP_SECONDS),
             "l": lambda: self.seek(self.time + SKIP_SECONDS),
-            "g": lambda: self._jump("goal", way),
-            "t": lambda: self._jump("event_touch", way),
             "r": lambda: self.seek(-math.inf),
             "m": lambda: self._switch_match(way),
-            "Tab": lambda: self._switch_car(way),
-            "c": lambda: setattr(view, "camera", CAMERAS[(CAMERAS.index(view.camera) + way) % len(CAMERAS)]),
-            "f": lambda: setattr(view.orbit, "centre", self.track.at(self.time)["ball_position"].astype(float)),
-            "o": lambda: setattr(view, "overlay", not view.overlay),
+            "c": lambda: setattr(view, "camera", cameras[(cameras.index(view.camera) + way) % len(cameras)]),
             "h": lambda: setattr(self, "_shows_keys", not self._shows_keys),
             "Escape": lambda: setattr(self, "finished", True),
+        }
+        if not isinstance(track, Track):
+            return actions
+        return actions | {
+            "g": lambda: self._jump(track, "goal", way),
+            "t": lambda: self._jump(track, "event_touch", way),
+            "Tab": lambda: self._switch_car(track, way),
+            "f": lambda: setattr(view.orbit, "centre", track.at(self.time)["ball_position"].astype(float)),
+            "o": lambda: setattr(view, "overlay", not view.overlay),
         }
 
     def _toggle_pause(self) -> None:
@@ -122,10 +129,10 @@ class Player:
         self.paused = True
         self._go_to_next(self.track.frames["shown_at"], way, 0.0)
 
-    def _jump(self, event: str, way: int) -> None:
+    def _jump(self, track: Track, event: str, way: int) -> None:
         # While playing, a second press must get past the place that the first one jumped back to.
         grace = 0.0 if self.paused or way > 0 else 0.5
-        self._go_to_next(np.maximum(self.track.times_of(event) - LEAD_IN_SECONDS[event], self.track.start), way, grace)
+        self._go_to_next(np.maximum(track.times_of(event) - LEAD_IN_SECONDS[event], track.start), way, grace)
 
     def _go_to_next(self, times: np.ndarray, way: int, grace: float) -> None:
         if len(beyond := times[way * (times - self.time) > grace]):
@@ -139,11 +146,11 @@ class Player:
         self.match = matches[(matches.index(self.match) + way) % len(matches)]
         self.seek(self.time)
 
-    def _switch_car(self, way: int) -> None:
+    def _switch_car(self, track: Track, way: int) -> None:
         if self.view.followed is None:
             self.view.camera = "chase"
         else:
-            self.view.car = (self.view.car + way) % len(self.track.bodies)
+            self.view.car = (self.view.car + way) % len(track.bodies)
 
     def _use_mouse(self, user: Input, seconds: float) -> None:
         moved, self._cursor = np.subtract(user.cursor, self._cursor), user.cursor

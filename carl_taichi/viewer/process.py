@@ -11,9 +11,10 @@ from typing import IO, Any
 
 from carl_taichi.viewer.live import LivePlayer, take_in
 from carl_taichi.viewer.remote import Pictures, Setup, Update
-from carl_taichi.viewer.scene import Scene, View
+from carl_taichi.viewer.scene import View
 from carl_taichi.viewer.screen import Screen
-from carl_taichi.viewer.track import Track
+from carl_taichi.viewer.subjects import scene_of
+from carl_taichi.viewer.track import Timeline, Track
 
 HISTORY_SECONDS = 3.0  # as far as cameras, trails and explosions look back
 MOST_WAITING_UPDATES = 200
@@ -36,15 +37,15 @@ def _show(setup: Setup, updates: Iterator[Update]) -> None:
     with Screen(setup.size, visible=True) as screen:
         threading.Thread(target=receive, daemon=True).start()
         if (first := inbox.get()) is not None:
-            LivePlayer(inbox, first, setup.settings, View(setup.camera)).run(screen, Scene(setup.arena))
+            LivePlayer(inbox, first, setup.settings, View(setup.camera)).run(screen, scene_of(setup.stage))
 
 
 def _draw_on_request(setup: Setup, updates: Iterator[Update], answers: IO[bytes]) -> None:
-    scene, tracks = Scene(setup.arena), dict[int, Track]()
+    scene, tracks = scene_of(setup.stage), dict[int, Timeline]()
     with Screen(setup.size, visible=False) as screen:
 
-        def by_car(track: Track) -> list[Any]:
-            views = [View(setup.camera, car) for car in range(len(track.bodies))]
+        def by_car(track: Timeline) -> list[Any]:
+            views = [View(setup.camera, car) for car in range(len(track.bodies) if isinstance(track, Track) else 1)]
             shared, latest = views[0].followed is None, float(track.frames["shown_at"][-1])
             drawn = [
                 screen.capture(scene.picture(track, latest, view, setup.size))

@@ -18,6 +18,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from carl_taichi.articulated.model import Model
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.replay.frames import Frames
 
@@ -30,7 +31,7 @@ class Setup:
     """The first message."""
 
     settings: dict[str, Any]
-    arena: Arena
+    stage: Arena | Model
     camera: str
     size: tuple[int, int]
     visible: bool

@@ -1,7 +1,7 @@
 """Composes the picture of a match at one time."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -53,6 +53,14 @@ class Picture:
     hud: Hud
 
 
+class AnyScene(Protocol):
+    def picture(self, track: Any, time: float, view: View, size: tuple[int, int], oversampling: int = 1) -> Picture: ...
+
+
+def hud_scale(size: tuple[int, int], oversampling: int) -> float:
+    return max(min(size[0] / DEFAULT_SIZE[0], size[1] / DEFAULT_SIZE[1]), SMALLEST_HUD_SCALE * oversampling)
+
+
 class Scene:
     def __init__(self, arena: Arena) -> None:
         self._arena, self._stadium, self._pads = arena, Stadium(arena), effects.Pads(arena.layout)
@@ -62,7 +70,7 @@ class Scene:
         """`size` includes the oversampling."""
         now = track.at(time)
         lens = view.lens(track, now, size)
-        scale = max(min(size[0] / DEFAULT_SIZE[0], size[1] / DEFAULT_SIZE[1]), SMALLEST_HUD_SCALE * oversampling)
+        scale = hud_scale(size, oversampling)
         line_width = max(1.0, scale)
         radius = float(now["ball_radius"])
         backdrop = [

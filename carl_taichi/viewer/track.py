@@ -1,5 +1,6 @@
 """One match as a function of time: smooth between its frames, and with what the physics does not keep."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -30,9 +31,50 @@ class Instant:
         return self.values[name]
 
 
-class Track:
-    """Its time is the recording's, with a short hold added before each cut."""
+class Timeline(ABC):
+    """Frames in time. That time is the recording's, with a short hold added before each cut."""
 
+    frames: Frames
+    _cuts: Array
+
+    @property
+    def start(self) -> float:
+        return float(self.frames["shown_at"][0])
+
+    @property
+    def end(self) -> float:
+        return float(self.frames["shown_at"][-1])
+
+    @abstractmethod
+    def extend(self, frames: Frames, *, after_gap: bool = False) -> None: ...
+
+    def forget_before(self, time: float) -> None:
+        self.frames = rows(self.frames, slice(self.index(time), None))
+        self.frames["cut"][0] = True
+        self._cuts = np.flatnonzero(self.frames["cut"])
+
+    def index(self, time: float) -> int:
+        """Of the last frame that is not later."""
+        return max(0, int(np.searchsorted(self.frames["shown_at"], time, side="right")) - 1)
+
+    def past(self, name: str, time: float, ages: Array) -> Array:
+        """A value at several earlier times, none of them before this episode began."""
+        (first, last), shown_at = self._episode(time), self.frames["shown_at"]
+        before = np.clip(np.searchsorted(shown_at, time - ages, side="right") - 1, first, last)
+        after = np.minimum(before + 1, last)
+        share = np.clip((time - ages - shown_at[before]) / np.maximum(shown_at[after] - shown_at[before], 1e-9), 0, 1)
+        values = self.frames[name]
+        share = share.reshape(-1, *[1] * (values.ndim - 1))
+        return values[before] * (1 - share) + values[after] * share
+
+    def _episode(self, time: float) -> tuple[int, int]:
+        """The first and last frames between two cuts."""
+        following = int(np.searchsorted(self._cuts, self.index(time), side="right"))
+        end = self._cuts[following] if following < len(self._cuts) else len(self.frames["cut"])
+        return int(self._cuts[following - 1]), int(end) - 1
+
+
+class Track(Timeline):
     def __init__(self, frames: Frames, settings: Mapping[str, Any]) -> None:
         self.n_blue, self.max_ticks = settings["n_blue"], settings.get("max_ticks")
         self.bodies = [CAR_BODIES[name] for name in settings["car_bodies"]]
@@ -48,12 +90,8 @@ class Track:
         self.extend(rows(frames, slice(1, None)))
 
     @property
-    def start(self) -> float:
-        return float(self.frames["shown_at"][0])
-
-    @property
     def end(self) -> float:
-        return float(self.frames["shown_at"][-1]) + (GOAL_HOLD_SECONDS if self.frames["goal"][-1] else 0.0)
+        return super().end + (GOAL_HOLD_SECONDS if self.frames["goal"][-1] else 0.0)
 
     def extend(self, frames: Frames, *, after_gap: bool = False) -> None:
         if len(frames["time"]):
@@ -61,15 +99,6 @@ class Track:
             new["cut"][0] |= after_gap
             self.frames = joined([self.frames, new | _derived(last, new)])
         self._cuts = np.flatnonzero(self.frames["cut"])
-
-    def forget_before(self, time: float) -> None:
-        self.frames = rows(self.frames, slice(self.index(time), None))
-        self.frames["cut"][0] = True
-        self._cuts = np.flatnonzero(self.frames["cut"])
-
-    def index(self, time: float) -> int:
-        """Of the last frame that is not later."""
-        return max(0, int(np.searchsorted(self.frames["shown_at"], time, side="right")) - 1)
 
     def times_of(self, name: str) -> Array:
         """When `goal`, or an event of any car, happened."""
@@ -94,22 +123,6 @@ class Track:
         began_level = self.frames["blue_score"][first] == 0 == self.frames["orange_score"][first]
         now["score"] = np.maximum(now["goals"], own) if began_level else own
         return Instant(time, now)
-
-    def past(self, name: str, time: float, ages: Array) -> Array:
-        """A value at several earlier times, none of them before this episode began."""
-        (first, last), shown_at = self._episode(time), self.frames["shown_at"]
-        before = np.clip(np.searchsorted(shown_at, time - ages, side="right") - 1, first, last)
-        after = np.minimum(before + 1, last)
-        share = np.clip((time - ages - shown_at[before]) / np.maximum(shown_at[after] - shown_at[before], 1e-9), 0, 1)
-        values = self.frames[name]
-        share = share.reshape(-1, *[1] * (values.ndim - 1))
-        return values[before] * (1 - share) + values[after] * share
-
-    def _episode(self, time: float) -> tuple[int, int]:
-        """The first and last frames between two cuts."""
-        following = int(np.searchsorted(self._cuts, self.index(time), side="right"))
-        end = self._cuts[following] if following < len(self._cuts) else len(self.frames["cut"])
-        return int(self._cuts[following - 1]), int(end) - 1
 
 
 def _drawable(frames: Frames) -> Frames:
