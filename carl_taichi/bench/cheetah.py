@@ -17,7 +17,7 @@ import numpy as np
 
 from carl_taichi.core.runtime import available_cores
 from carl_taichi.gymnasium.articulated import ArticulatedVectorEnv
-from carl_taichi.gymnasium.mujoco import mujoco_env, mujoco_is_installed
+from carl_taichi.gymnasium.mujoco import mujoco_is_installed, quiet_mujoco
 
 INSTALL_PEERS = "pip install 'carl-taichi[mujoco]' envpool"
 MOST_PROCESSES = 256  # AsyncVectorEnv takes one for each environment
@@ -48,8 +48,9 @@ def _ours(device: str, count: int, threads: int) -> Any:
 
 
 def _async(count: int, threads: int) -> Any:
-    """Forked, so that the processes share their memory. They use every core, whatever `threads` is."""
-    return gymnasium.vector.AsyncVectorEnv([functools.partial(mujoco_env, "halfcheetah")] * count)
+    """Its processes use every core, whatever `threads` is."""
+    with quiet_mujoco():
+        return gymnasium.vector.AsyncVectorEnv([functools.partial(gymnasium.make, "HalfCheetah-v5")] * count)
 
 
 def _envpool(count: int, threads: int) -> Any:

@@ -43,7 +43,7 @@ class DrivingPlayer(Player):
     def __init__(self, env: Env, driver: Driver, view: View) -> None:
         """`env` has one match, and `TICKS_PER_STEP` as its frameskip."""
         self._env, self._driver, self._generator = env, driver, torch.Generator().manual_seed(0)
-        self._capture, self._steps = Capture(env, chosen_matches("matches", None, env)), 0
+        self._capture, self._steps = Capture(env, chosen_matches("matches", None, env.n_sim, env.device)), 0
         self._controls = torch.zeros((1, env.n_cars, 8))
         self._step(Input())
         track = Track(self._capture.take()[0], settings_of(env))

@@ -46,15 +46,11 @@ class PoseScene:
         floor = self._planes[0] if self._planes else None
         if floor is not None:
             focus -= ((focus - self._home) @ floor.axis) * floor.axis
-        solids = np.concatenate(
-            [models.glowing(NO_TRIANGLES)]
-            + [
-                _capsule(
-                    self._drawn(pose.origin + centre - focus), self._drawn(axis), self._scale * geom.radius, geom.colour
-                )
-                for geom, (centre, axis) in placed.items()
-            ]
-        )
+        pieces = [models.glowing(NO_TRIANGLES)]
+        for geom, (centre, axis) in placed.items():
+            drawn = self._drawn(np.array([pose.origin + centre - focus, axis]))
+            pieces.append(_capsule(drawn[0], drawn[1], self._scale * geom.radius, geom.colour))
+        solids = np.concatenate(pieces)
         lens = (view.orbit if view.camera == "orbit" else Orbit(**SIDE_VIEW, centre=np.zeros(3))).lens(size)
         backdrop = [NO_TRIANGLES, *(self._tiles(plane.centre - focus, plane.axis, lens) for plane in self._planes)]
         if floor is not None:
