@@ -81,3 +81,10 @@ _gymnasium.register(
     entry_point="carl_taichi.adapters.single:SoccarEnv",
     vector_entry_point="carl_taichi.gymnasium.vector:make_registered",
 )
+for _name in ("HalfCheetah", "Hopper", "Walker2d"):
+    _gymnasium.register(
+        f"carl_taichi/{_name}-v0",
+        vector_entry_point="carl_taichi.gymnasium.articulated:make_registered",
+        max_episode_steps=1000,
+        kwargs={"task": _name.lower()},
+    )

@@ -4,7 +4,7 @@ import argparse
 import time
 from typing import Any
 
-from carl_taichi.cli import bench_ppo, bench_viewer
+from carl_taichi.cli import bench_cheetah, bench_ppo, bench_viewer
 from carl_taichi.cli.common import (
     add_command,
     add_group,
@@ -30,6 +30,7 @@ def add_to(commands: Any) -> None:
     add_simulation_options(mesh, matches=1024)
     mesh.add_argument("--triangles", type=count(10_000, 990_000), nargs="+", default=[50_000, 200_000, 800_000])
     bench_ppo.add_to(benchmarks)
+    bench_cheetah.add_to(benchmarks)
     bench_viewer.add_to(benchmarks)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from carl_taichi.cli.common import INTERRUPTED, add_command, count, progress, report
 from carl_taichi.config.training import Settings
 
-TASKS = "soccar"
+TASKS = "soccar, halfcheetah, hopper or walker2d"
 
 
 def add_to(commands: Any) -> None:
@@ -29,8 +29,8 @@ def add_to(commands: Any) -> None:
     trial = add_command(commands, "eval", "play a checkpoint against an opponent", run_eval)
     trial.add_argument("checkpoint", metavar="CHECKPOINT", help="a file, a run's folder for its latest, or 'bot'")
     trial.add_argument("--against", help="idle (the default), chase, random, bot, or another checkpoint")
-    trial.add_argument("--engine", help="taichi (the default), or the reference: rocketsim")
-    trial.add_argument("--games", type=count(1, 1 << 16), help="default: 128")
+    trial.add_argument("--engine", help="taichi (the default), or the reference: rocketsim or mujoco")
+    trial.add_argument("--games", type=count(1, 1 << 16), help="default: 128, or 32 episodes of an MJCF model")
     trial.add_argument("--seconds", type=count(1, 3600), help="of a game (default: 120)")
     trial.add_argument("--greedy", action="store_true", help="take the likeliest actions, and do not draw them")
     trial.add_argument("--seed", type=count(0, 2**63 - 1), default=0)

@@ -1,6 +1,7 @@
-"""Gymnasium vector environments, with one row for each car."""
+"""Gymnasium vector environments, with one row for each car or articulated world."""
 
 from carl_taichi.env.starts import CARLMatchReset, CARLResetState
+from carl_taichi.gymnasium.articulated import ArticulatedVectorEnv
 from carl_taichi.gymnasium.carl import CARLTorchVectorEnv
 from carl_taichi.gymnasium.observation import CARLObservation
 from carl_taichi.gymnasium.recording import RecordMatches
@@ -10,6 +11,7 @@ from carl_taichi.gymnasium.stock_starts import KickoffStart, MirroredStart, Mixe
 from carl_taichi.gymnasium.vector import SoccarVectorEnv
 
 __all__ = [
+    "ArticulatedVectorEnv",
     "CARLMatchReset",
     "CARLObservation",
     "CARLResetState",

@@ -16,7 +16,8 @@ from carl_taichi.gymnasium.base import BatchedVectorEnv
 if TYPE_CHECKING:
     from carl_taichi.train.policy import Policy
 
-TASK_MODULES = {"soccar": "soccar"}  # each has `make_task(name)`
+# Each module has `make_task(name)`.
+TASK_MODULES = {"soccar": "soccar", **dict.fromkeys(("halfcheetah", "hopper", "walker2d"), "articulated")}
 
 
 @dataclass(frozen=True)
