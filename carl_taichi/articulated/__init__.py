@@ -1,1 +1,4 @@
-"""Trees of hinge and slide joints from MJCF files, stepped as MuJoCo steps them. `ArticulatedVectorEnv` is the way in."""
+"""Trees of hinge and slide joints from MJCF files, stepped as MuJoCo steps them.
+
+It is reached through `ArticulatedVectorEnv`, and has no public names.
+"""

@@ -34,8 +34,8 @@ class Symmetric(Static):
     @traced
     def add_outer(self, weight: float, row: Vec) -> None:
         values, weighted = terms(row), terms(weight * row)
-        for (i, j), entry in np.ndenumerate(self._entries):
-            if isinstance(entry, Term):
+        for i, j in np.ndindex(self._entries.shape):
+            if isinstance(entry := self._entries[i, j], Term):
                 entry.expression._assign(entry.expression + weighted[i].expression * values[j].expression)
 
     @traced

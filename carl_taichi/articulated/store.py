@@ -58,6 +58,9 @@ class Strip(Static):
     def __getitem__(self, place: Any) -> Any:
         return item(self._store.field, self._first + place * self._stride)
 
+    def __setitem__(self, place: Any, value: Any) -> None:
+        self[place]._assign(value)
+
     @traced
     def after(self, rows: Any, width: int = 1) -> "Strip":
         return Strip(self._store, self._first + rows * self._width * self._stride, self._stride, width)
@@ -71,4 +74,4 @@ class Strip(Static):
     def write(self, row: Any, vector: Vec) -> None:
         values = self.after(row)
         for place, part in enumerate(components(vector)):
-            values[place]._assign(part)
+            values[place] = part

@@ -77,7 +77,7 @@ class Tables:
         touching = [pair for pair in itertools.combinations(planes_first, 2) if self._may_touch(*pair)]
         pairs = [self._pair(first, second, gives[first.body] + gives[second.body]) for first, second in touching]
         signs = np.array([self._movers(second) - self._movers(first) for first, second in touching])
-        pieces = [np.ravel(piece) for piece in (model.reference_pose, *map(_rows, (limits, pairs)), signs)]
+        pieces = [model.reference_pose, _flat(limits), _flat(pairs), signs.ravel()]
         self.values = np.concatenate(pieces, dtype=float)
         self.first_limit, self.first_pair, self.first_sign, self.end = itertools.accumulate(map(len, pieces))
         self.limit_count, self.pair_count = len(limits), len(pairs)
@@ -125,7 +125,9 @@ class Tables:
         indices = self._model.geoms.index(first), self._model.geoms.index(second)
         return Pair(*self._constraint(softness, give), *indices, first.is_plane, first.radius, second.radius, friction)
 
-    def _constraint(self, softness: Softness, give: float) -> tuple[Any, ...]:
+    def _constraint(
+        self, softness: Softness, give: float
+    ) -> tuple[float, float, float, float, float, float, float, float, float]:
         near, far, midpoint = softness.solimp[[0, 1, 3]].clip(LEAST_IMPEDANCE, MOST_IMPEDANCE)
         width, power = softness.solimp[2], max(softness.solimp[4], 1.0)
         if softness.solref[0] > 0:  # a time constant, of at least two steps, and a damping ratio
@@ -138,5 +140,5 @@ class Tables:
         return softness.margin, stiffness, damping, near, far, 1 / width, midpoint, power, max(give, LEAST_GIVE)
 
 
-def _rows(records: list[Any]) -> list[tuple[Any, ...]]:
-    return [astuple(record) for record in records]
+def _flat(records: list[Any]) -> Array:
+    return np.ravel([astuple(record) for record in records])

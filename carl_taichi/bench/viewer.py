@@ -74,7 +74,9 @@ def _three_a_side(options: dict[str, Any]) -> Recording:
         for _ in range(MATCH_STEPS):
             _step(recorder, generator)
         recorder.close()
-        return load_recording(path)
+        recording = load_recording(path)
+    assert isinstance(recording, Recording)
+    return recording
 
 
 def measure_frames(

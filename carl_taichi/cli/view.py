@@ -6,11 +6,13 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from carl_taichi.cli.common import add_command, count, progress, report
-from carl_taichi.cli.demo import DRIVER_NAMES
 from carl_taichi.viewer.options import CAMERAS, DEFAULT_SIZE, LARGEST_SIDE, POSE_CAMERAS, SMALLEST_SIDE
 
 if TYPE_CHECKING:
     from carl_taichi.viewer.track import Timeline
+
+
+DRIVER_NAMES = ("chase", "random", "idle")  # importing `drivers` would bring in torch
 
 
 def add_to(commands: Any) -> None:

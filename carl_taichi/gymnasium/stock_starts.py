@@ -142,6 +142,8 @@ class ReplayStart(Start):
             raise TypeError(f"files must be a path or a list of paths, got {type(files).__name__}")
         for file in [files] if isinstance(files, str | os.PathLike | Recording) else files:
             recording = file if isinstance(file, Recording) else load_recording(file)
+            if not isinstance(recording, Recording):
+                raise ValueError(f"files must hold matches, and {file} is a recording of an MJCF model")
             for frames in recording.matches.values():
                 if len((values := _in_play(frames))["car_boost"]):
                     pieces.setdefault((recording.settings["n_blue"], recording.settings["n_orange"]), []).append(values)

@@ -1,0 +1,46 @@
+import json
+
+import pytest
+import torch
+
+from carl_taichi.bench import cheetah
+from carl_taichi.cli import main
+from carl_taichi.replay import load_recording
+
+
+@pytest.fixture
+def result_of(capsys):
+    def result_of(*arguments):
+        assert main([*map(str, arguments), "--json"]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    threads = torch.get_num_threads()
+    yield result_of
+    torch.set_num_threads(threads)
+
+
+def test_a_policy_learns_here_and_earns_as_much_in_mujoco(result_of, mujoco, tmp_path, capsys):
+    trained = result_of("train", "--task", "halfcheetah", "--out", tmp_path, "--steps", 300_000, "--threads", 1)
+    assert len(load_recording(trained["recording"]).matches[0]["time"]) == 201
+    ours, theirs = (result_of("eval", tmp_path, "--games", 8, "--engine", each) for each in ("taichi", "mujoco"))
+    assert ours["length"] == theirs["length"] == 1000
+    assert min(ours["return"], theirs["return"]) > 200  # an untrained policy gets about -250
+    assert abs(ours["return"] - theirs["return"]) < 4 * (ours["return_error"] + theirs["return_error"])
+    assert main(["eval", str(tmp_path), "--against", "chase"]) == 2
+    assert "are for soccar" in capsys.readouterr().err
+
+
+def test_the_benchmark_says_what_it_skipped(result_of, mujoco, monkeypatch, capsys):
+    monkeypatch.setattr(cheetah, "MOST_PROCESSES", 2)
+    monkeypatch.setattr(cheetah, "find_spec", lambda name: None)
+    arguments = ["bench", "cheetah", "--envs", "2", "40", "--milliseconds", "30", "--device", "cpu"]
+    result = result_of(*arguments)
+    ran = [
+        [row[name] is not None for name in ("carl_taichi", "async_vector_env", "envpool")] for row in result["by_envs"]
+    ]
+    assert ran == [[True, True, False], [True, False, False]]
+    assert (result["by_threads"][0]["envs"], result["by_threads"][0]["threads"]) == (40, 1)
+    assert main(arguments) == 0
+    output = capsys.readouterr().out
+    assert "skipped above 2" in output
+    assert cheetah.INSTALL_PEERS in output

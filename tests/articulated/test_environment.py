@@ -1,0 +1,207 @@
+import copy
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from gymnasium.vector import AutoresetMode
+
+from carl_taichi.articulated import batch
+from tests.support import json_from
+
+
+def actions_for(env, steps):
+    shape = (steps, *env.action_space.shape)
+    return (2 * torch.rand(shape, generator=torch.Generator().manual_seed(0)) - 1).to(env.device)
+
+
+def play(env, actions):
+    return torch.stack([env.step(action[: env.num_envs])[0] for action in actions])
+
+
+@pytest.mark.parametrize(("name", "sizes"), [("HalfCheetah", (17, 6)), ("Hopper", (11, 3)), ("Walker2d", (17, 6))])
+def test_the_registered_environments_suit_gymnasiums_wrappers(name, sizes):
+    inner = gymnasium.make_vec(f"carl_taichi/{name}-v0", num_envs=3, max_episode_steps=5)
+    env = gymnasium.wrappers.vector.RecordEpisodeStatistics(inner)
+    assert (env.observation_space.shape, env.action_space.shape) == ((3, sizes[0]), (3, sizes[1]))
+    assert env.metadata["autoreset_mode"] is AutoresetMode.NEXT_STEP
+    assert env.reset(seed=1)[0] in env.observation_space
+    for _ in range(11):
+        observation, _, _, truncated, info = env.step(np.full(env.action_space.shape, 0.1))
+    assert observation in env.observation_space
+    assert truncated.all()
+    assert info["episode"]["l"].tolist() == info["episode_length"].tolist() == [5] * 3
+    np.testing.assert_allclose(info["episode"]["r"], info["episode_return"], atol=1e-5)
+    env.close()
+
+
+def test_a_worlds_course_depends_on_its_seed_and_not_on_the_batch_or_the_threads(make, device):
+    options = {"task": "hopper", "device": device, "seed": 5}
+    large = make(300, **options)
+    actions = actions_for(large, 60)
+    course = play(large, actions)
+    assert torch.equal(play(make(7, num_threads=1, **options), actions), course[:, :7])
+    large.reset(seed=5)
+    assert torch.equal(play(large, actions), course)
+    large.reset(seed=6)
+    assert (play(large, actions) != course).any(dim=2).all()
+
+
+def test_the_gpus_layout_gives_the_same_step(make, monkeypatch):
+    plain = make(70, task="hopper")
+    monkeypatch.setattr(batch, "has_lane_per_world", lambda runtime: True)
+    interleaved, actions = make(70, task="hopper"), actions_for(plain, 15)
+    torch.testing.assert_close(play(interleaved, actions), play(plain, actions), atol=1e-3, rtol=0)
+
+
+def test_the_state_is_all_that_a_step_depends_on_even_far_down_the_track(make, device):
+    env, other = make(16, device=device), make(16, device=device, seed=9)
+    actions = actions_for(env, 30)
+    play(env, actions[:20])
+    qpos, qvel = env.get_state()
+    qpos[:, 0] += 5000
+    other.set_state(qpos, qvel)
+    assert torch.equal(play(other, actions[20:]), play(env, actions[20:]))
+
+
+@pytest.mark.parametrize("mode", ["same_step", "next_step", "disabled"])
+def test_how_each_mode_restarts(mode, make, device):
+    env = make(2, task="hopper", autoreset_mode=mode, device=device)
+    idle, (qpos, qvel) = torch.zeros(2, 3, device=device), env.get_state()
+    first = env.step(idle)[1]
+    qpos[0, 2] = 0.5  # leaning too far
+    env.set_state(qpos, qvel)
+    observation, reward, terminated, truncated, info = env.step(idle)
+    assert (terminated.tolist(), truncated.tolist()) == ([True, False], [False, False])
+    ending = info["final_info"] if mode == "same_step" else info
+    assert (ending["episode_length"][0], ending["episode_return"][0]) == (2, first[0] + reward[0])
+    assert info["reward_survive"].tolist() == [0, 1]
+    if mode == "same_step":
+        assert info["final_obs"][0, 1] > 0.4
+        assert info["_final_obs"].tolist() == [True, False]
+    else:
+        assert observation[0, 1] > 0.4
+        observation, reward, terminated, _, info = env.step(idle)
+        assert terminated[0] == info["_x_velocity"][0] == (mode == "disabled")
+        assert mode == "disabled" or reward[0] == 0
+    if mode == "disabled":
+        before, observation = observation, env.reset(options={"reset_mask": terminated})[0]
+        assert torch.equal(observation[1], before[1])
+    assert observation[0, 1].abs() <= 5e-3
+
+
+def test_a_state_that_is_set_after_an_ending_begins_the_next_episode(make):
+    env = make(1, autoreset_mode="next_step", max_episode_steps=2)
+    state, actions = env.get_state(), actions_for(env, 2)
+    course = play(env, actions)
+    env.set_state(*state)
+    assert torch.equal(play(env, actions), course)
+
+
+def test_a_world_that_blows_up_is_restarted_as_truncated_and_counted(make, device):
+    env, calm = make(3, device=device), make(3, device=device)
+    (qpos, qvel), action = env.get_state(), actions_for(env, 1)[0]
+    qvel[1] = 1e7
+    env.set_state(qpos, qvel)
+    observation, reward, terminated, truncated, info = env.step(action)
+    assert truncated.tolist() == info["_faults"].tolist() == [False, True, False]
+    assert (info["faults"].tolist(), terminated.any(), reward[1]) == ([0, 1, 0], False, 0)
+    assert observation[1].abs().max() < 1
+    assert info["final_obs"].isfinite().all()
+    assert torch.equal(observation[::2], calm.step(action)[0][::2])
+    assert env.step(action)[4]["faults"].tolist() == [0, 1, 0]
+
+
+def test_a_non_finite_action_counts_as_zero_unless_inputs_are_checked(make, device):
+    wild = torch.tensor([[torch.nan, torch.inf, -torch.inf, 0.5, 0, 0]], device=device)
+    ours, expected = make(1, device=device).step(wild), make(1, device=device).step(wild.nan_to_num(0, 0, 0))
+    assert torch.equal(ours[0], expected[0])
+    assert ours[1] == expected[1]
+    with pytest.raises(ValueError, match="actions must be finite"):
+        make(1, device=device, check_inputs=True).step(wild)
+
+
+def test_options_change_the_rules(make):
+    options = {"frame_skip": 1, "ctrl_cost_weight": 2, "forward_reward_weight": 0, "reset_noise_scale": 0}
+    plain, env = make(1, reset_noise_scale=0), make(1, exclude_current_positions_from_observation=False, **options)
+    action = torch.full((1, 6), 0.5)
+    for _ in range(5):
+        observation, reward, *_ = env.step(action)
+    assert reward.item() == -3
+    torch.testing.assert_close(observation[:, 1:], plain.step(action)[0], atol=1e-4, rtol=0)
+    assert observation[0, 0] == env.get_state()[0][0, 0]
+
+
+@pytest.mark.parametrize("backend", ["torch", "numpy"])
+@pytest.mark.parametrize("copies", [True, False])
+def test_outputs_are_the_callers_to_keep_unless_declined(make, backend, copies):
+    env = make(2, array_backend=backend, copy_outputs=copies)
+    kept = env.step(np.zeros((2, 6)))[:2]
+    values = [each.tolist() for each in kept]
+    env.step(np.ones((6, 2)).T)
+    assert [each.tolist() == before for each, before in zip(kept, values, strict=True)] == [copies] * 2
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"num_envs": 0},
+        {"num_envs": 2**31},
+        {"model_path": 3},
+        {"model_path": "missing.xml"},
+        {"task": "ant"},
+        {"device": "tpu"},
+        {"num_threads": 0},
+        {"seed": -1},
+        {"frame_skip": 0},
+        {"frameskip": 5},
+        {"reset_noise_scale": -1},
+        {"healthy_z_range": (2, 1)},
+        {"healthy_z_range": 1},
+        {"terminate_when_unhealthy": "no"},
+        {"render_camera": "ball"},
+    ],
+    ids=str,
+)
+def test_bad_options_are_named(make, option):
+    with pytest.raises((ValueError, TypeError), match=next(iter(option))):
+        make(**{"num_envs": 2} | option)
+
+
+def test_bad_calls_are_named_and_change_nothing(make):
+    env = make(2)
+    qpos, qvel = env.get_state()
+    for call, message in (
+        (lambda: env.step(torch.zeros(2, 5)), r"actions must have shape \(2, 6\)"),
+        (lambda: env.step(torch.zeros(2, 6, dtype=torch.int32)), "actions must be floats"),
+        (lambda: env.step(None), "actions must be a tensor"),
+        (lambda: env.set_state(qpos[0], qvel), "qpos must have shape"),
+        (lambda: env.set_state(qpos + 1, qvel / 0), "qvel must be finite"),
+        (lambda: env.set_state(qpos.double() + 1e300, qvel), "qpos must be within"),
+        (lambda: env.reset(options={"reset_mask": [1, 0]}), "reset_mask must be boolean"),
+        (lambda: env.reset(options={"reset_mask": [True]}), "reset_mask must have shape"),
+        (lambda: copy.deepcopy(env), "cannot be pickled"),
+    ):
+        with pytest.raises((ValueError, TypeError), match=message):
+            call()
+    assert all(map(torch.equal, env.get_state(), (qpos, qvel)))
+    env.close()
+    for call in (env.reset, env.get_state, lambda: env.step(torch.zeros(2, 6)), lambda: env.set_state(qpos, qvel)):
+        with pytest.raises(RuntimeError, match="closed"):
+            call()
+
+
+def test_it_runs_in_float64_and_without_mujoco():
+    dtype, height = json_from(
+        """
+import json, sys
+sys.modules["mujoco"] = None
+import carl_taichi, torch
+carl_taichi.init(precision=64, device="cpu")
+env = carl_taichi.gymnasium.ArticulatedVectorEnv(1, task="hopper")
+for _ in range(30):
+    observation = env.step(torch.zeros(1, 3))[0]
+print(json.dumps([str(env.get_state()[0].dtype), observation[0, 0].item()]))
+"""
+    )
+    assert (dtype, height) == ("torch.float64", pytest.approx(1.21, abs=0.01))  # it has landed on its foot

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from carl_taichi.cli import main
+from carl_taichi.gymnasium import RecordMatches, ReplayStart
+from carl_taichi.replay import load_recording
+from carl_taichi.viewer.player import Player
+from carl_taichi.viewer.scene import View
+from carl_taichi.viewer.screen import Input
+from carl_taichi.viewer.subjects import scene_of, track_of
+from tests.support import SAMPLES
+from tests.viewer.conftest import vulkan  # noqa: F401
+
+SAMPLE = SAMPLES / "poses-v1.npz"
+
+
+def is_cheetah(image):
+    red, _, blue = np.moveaxis(image.astype(int), -1, 0)
+    return (red > blue + 30) & (blue > 45)
+
+
+@pytest.mark.parametrize(("mode", "steps"), [("same_step", 7), ("next_step", 9)])
+def test_a_recording_holds_the_poses_and_cuts_at_restarts(make, tmp_path, device, mode, steps):
+    env = make(3, device=device, max_episode_steps=3, autoreset_mode=mode)
+    recorder, poses, rewards = RecordMatches(env, tmp_path / "run.npz", [2]), [env.get_state()[0][2].tolist()], []
+    for _ in range(steps):
+        rewards.append(recorder.step(torch.full((3, 6), 0.3, device=device))[1][2].item())
+        poses.append(env.get_state()[0][2].tolist())
+    recorder.close()
+    recording = load_recording(tmp_path / "run.npz")
+    frames = recording.matches[2]
+    assert (recording.model.name, frames["qpos"].tolist()) == ("cheetah", poses)
+    assert np.flatnonzero(frames["cut"]).tolist() == [0, steps // 2, steps - 1]
+    np.testing.assert_allclose(np.diff(frames["time"]), 0.05 * ~frames["cut"][1:])
+    np.testing.assert_array_equal(frames["reward"][1:], rewards * ~frames["cut"][1:])
+
+
+def test_a_version_1_recording_still_opens_and_plays():
+    recording = load_recording(SAMPLE)
+    frames = recording.matches[0]
+    player = Player({0: track_of(frames, recording.settings)}, View())
+    player.update(Input(pressed=("g", "t", "Tab", "o", "f", "c", "c", "c")), 0.125)
+    assert player.view.camera == "orbit"
+    np.testing.assert_allclose(player.track.at(player.time)["qpos"], frames["qpos"][2:4].mean(axis=0), atol=1e-6)
+    assert len(player.picture(scene_of(recording.model), (640, 360)).bodies) > 500
+    with pytest.raises(ValueError, match="MJCF model"):
+        ReplayStart(SAMPLE)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"qpos": np.zeros((1, 9), np.float32)}, "qpos must have shape"),
+        ({"mjcf": np.frombuffer(b"<mujoco>", np.uint8)}, "malformed XML"),
+        ({"header": np.frombuffer(b'{"format": "carl_taichi pose recording", "version": 2}', np.uint8)}, "Upgrade"),
+    ],
+)
+def test_a_damaged_recording_is_refused(tmp_path, change, reason):
+    np.savez(tmp_path / "bad.npz", **dict(np.load(SAMPLE)) | change)
+    with pytest.raises(ValueError, match=reason):
+        load_recording(tmp_path / "bad.npz")
+
+
+@pytest.mark.usefixtures("vulkan")
+def test_view_exports_the_cheetah_facing_right(tmp_path, capsys):
+    assert main(["view", str(SAMPLE), "--export", str(tmp_path / "a.png"), "--size", "640x360"]) == 0
+    rows, columns = np.nonzero(is_cheetah(np.asarray(Image.open(tmp_path / "a.png"))[..., :3])[90:])
+    assert np.ptp(columns) > 150
+    assert abs(columns.mean() - 320) < 30
+    assert columns[rows.argmin()] > 380  # its head is its highest point
+    assert main(["view", str(SAMPLE), "--camera", "ball"]) == 2
+    assert "are for matches" in capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("vulkan")
+def test_rgb_array_draws_the_chosen_worlds(make):
+    env = make(2, render_mode="rgb_array", render_matches=[1], render_size=(640, 360))
+    unchosen, before = env.render()
+    assert (unchosen.any(), before.shape) == (False, (360, 640, 3))
+    env.step(torch.ones(2, 6))
+    assert 100 < (is_cheetah(env.render()[1]) != is_cheetah(before)).sum() < 2 * is_cheetah(before).sum()
