@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.stats import kurtosis
 
 from carl_taichi.articulated.mjcf import model_from
 from carl_taichi.articulated.tasks import TASKS
@@ -69,7 +70,7 @@ def test_spaces_timing_and_reset_noise_are_gymnasiums(task, mujoco, make):
     ours, theirs = ((each - theirs.mean(axis=0)) / theirs.std(axis=0) for each in (ours, theirs))
     quantiles = (0.02, 0.25, 0.5, 0.75, 0.98)
     np.testing.assert_allclose(np.quantile(ours, quantiles, axis=0), np.quantile(theirs, quantiles, axis=0), atol=0.25)
-    np.testing.assert_allclose((ours**4).mean(axis=0), (theirs**4).mean(axis=0), rtol=0.35)  # normal, or uniform
+    np.testing.assert_allclose(kurtosis(ours), kurtosis(theirs), atol=0.7)  # a uniform's is 1.2 below a normal's
     np.testing.assert_allclose(np.corrcoef(ours.T), np.eye(ours.shape[1]), atol=0.1)
 
 

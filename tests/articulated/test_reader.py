@@ -62,7 +62,7 @@ JOINT, GEOM, BODY = 'name="bshin" pos="0 0 0"', 'name="head"', '<body name="bfoo
         ('joint="bshin"', 'joint="knee"', "must name a joint"),
         ('timestep="0.01"', 'timestep="0"', "timestep"),
         (GEOM, f'{GEOM} euler="0 1 0"', "cannot go with"),
-        (BODY, f'<body><joint armature="0"/></body>{BODY}', "moves no mass"),
+        (BODY, f'<body><joint armature="0" limited="false"/></body>{BODY}', "moves no mass"),
         (BODY, f"<body {BODY}", "malformed XML"),
     ],
 )
@@ -73,7 +73,7 @@ def test_what_we_lack_is_refused_by_name_and_line(old, new, named, saved):
 
 
 @pytest.mark.parametrize(
-    ("file", "named"), [("ant.xml", "free"), ("humanoid.xml", "PGS"), ("swimmer.xml", "density"), ("point.xml", "box")]
+    ("file", "named"), [("ant.xml", "free"), ("humanoid.xml", "tendon"), ("swimmer.xml", "density"), ("point.xml", "box")]
 )
 def test_gymnasiums_other_models_are_refused_for_what_they_need(file, named):
     with pytest.raises(ValueError, match=rf"line \d+, .*{named}"):
