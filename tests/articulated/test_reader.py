@@ -73,7 +73,8 @@ def test_what_we_lack_is_refused_by_name_and_line(old, new, named, saved):
 
 
 @pytest.mark.parametrize(
-    ("file", "named"), [("ant.xml", "free"), ("humanoid.xml", "tendon"), ("swimmer.xml", "density"), ("point.xml", "box")]
+    ("file", "named"),
+    [("ant.xml", "free"), ("humanoid.xml", "tendon"), ("swimmer.xml", "density"), ("point.xml", "box")],
 )
 def test_gymnasiums_other_models_are_refused_for_what_they_need(file, named):
     with pytest.raises(ValueError, match=rf"line \d+, .*{named}"):

@@ -11,7 +11,7 @@ from carl_taichi.viewer.scene import View
 from carl_taichi.viewer.screen import Input
 from carl_taichi.viewer.subjects import scene_of, track_of
 from tests.support import SAMPLES
-from tests.viewer.conftest import vulkan  # noqa: F401
+from tests.viewer.conftest import desktop, vulkan  # noqa: F401
 
 SAMPLE = SAMPLES / "poses-v1.npz"
 
@@ -81,3 +81,14 @@ def test_rgb_array_draws_the_chosen_worlds(make):
     assert (unchosen.any(), before.shape) == (False, (360, 640, 3))
     env.step(torch.ones(2, 6))
     assert 100 < (is_cheetah(env.render()[1]) != is_cheetah(before)).sum() < 2 * is_cheetah(before).sum()
+
+
+def test_the_live_window_shows_the_cheetah(make, request, monkeypatch):
+    display = request.getfixturevalue("desktop")
+    monkeypatch.setenv("DISPLAY", display.name)
+    env = make(2, render_mode="human")
+    for _ in range(10):
+        env.step(torch.ones(2, 6))
+    env.render()
+    display.wait_until(lambda image: is_cheetah(image[150:600]).sum() > 5000, "the cheetah")
+    assert env._renderer._viewer.running
