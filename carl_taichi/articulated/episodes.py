@@ -107,31 +107,34 @@ def _play(world: World, rules: Rules, results: Results, actions: Floats, timeste
         speed, cost = (qpos[0] - before[0]) / rules.seconds, rules.ctrl_cost_weight * effort
         survival = rules.healthy_reward if is_healthy else 0.0
         terminated = not is_healthy and rules.terminate_when_unhealthy != 0.0
-    reward = rules.forward_reward_weight * speed + survival - cost
+    progress = rules.forward_reward_weight * speed
+    reward = progress + survival - cost
     steps = results.counters[STEPS, index] + 1
     truncated = steps >= max_steps or not is_sound
 
-    _put(results.scores, RETURN, index, reward + (results.scores[RETURN, index] if steps > 1 else 0.0))
-    _put(results.scores, REWARD, index, reward)
-    _put(results.scores, X_POSITION, index, world.qpos[0], speed, rules.forward_reward_weight * speed, -cost, survival)
+    earlier = results.scores[RETURN, index] if steps > 1 else 0.0
     faults = results.counters[FAULTS, index] + int(not is_sound)
-    _put(results.counters, LENGTH, index, steps, faults, steps)
-    _put(results.marks, TERMINATED, index, terminated, truncated, terminated or truncated, True, faults > 0)
-    results.counters[PHASE, index] = ENDED if terminated or truncated else RUNNING
+    done = terminated or truncated
+    _put(
+        results.scores, index, {REWARD: reward, RETURN: earlier + reward, X_POSITION: world.qpos[0], X_VELOCITY: speed}
+    )
+    _put(results.scores, index, {REWARD_FORWARD: progress, REWARD_CTRL: -cost, REWARD_SURVIVE: survival})
+    _put(results.counters, index, {LENGTH: steps, STEPS: steps, FAULTS: faults, PHASE: ENDED if done else RUNNING})
+    _put(results.marks, index, {TERMINATED: terminated, TRUNCATED: truncated, DONE: done})
+    _put(results.marks, index, {PLAYED: True, HAS_FAULTED: faults > 0})
 
 
 @traced
-def _put(array: Reals, row: int, index: int, *values: float) -> None:
-    """Into this row and those that follow, in the array's own type."""
-    for offset, value in enumerate(values):
-        item(array, row + offset, index)._assign(ti.cast(value, array.get_type().element_type))
+def _put(array: Reals, index: int, by_row: dict[int, float]) -> None:
+    """In the array's own type."""
+    for row, value in by_row.items():
+        item(array, row, index)._assign(ti.cast(value, array.get_type().element_type))
 
 
-@func
+@traced
 def _pass_turn(results: Results, index: int) -> None:
-    for score in range(SCORE_COUNT):
-        _put(results.scores, score, index, 0.0)
-    _put(results.marks, TERMINATED, index, False, False, False, False)
+    _put(results.scores, index, dict.fromkeys(range(SCORE_COUNT), 0.0))
+    _put(results.marks, index, dict.fromkeys((TERMINATED, TRUNCATED, DONE, PLAYED), False))
 
 
 @traced

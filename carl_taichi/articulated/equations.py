@@ -36,7 +36,7 @@ class Symmetric(Static):
         values, weighted = terms(row), terms(weight * row)
         for i, j in np.ndindex(self._entries.shape):
             if isinstance(entry := self._entries[i, j], Term):
-                entry.expression._assign(entry.expression + weighted[i].expression * values[j].expression)
+                entry.expression._assign(entry.expression + plain(weighted[i]) * plain(values[j]))
 
     @traced
     def solve(self, values: Vec) -> Vec:
