@@ -64,7 +64,7 @@ class SB3VecEnv(VecEnv):  # type: ignore[misc]
     def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]
 
-    def get_images(self) -> list[NDArray[Any]]:
+    def get_images(self) -> list[Any]:
         """The first row's picture: SB3 would tile thousands."""
         return list((self.env.render() or ())[:1])
 

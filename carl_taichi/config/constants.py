@@ -5,6 +5,7 @@ longer than their nominal time; the tick counts here are the ones that it really
 """
 
 import math
+from collections.abc import Sequence
 
 PHYS_TICKS_PER_SECOND = 120
 PHYS_DT = 1 / PHYS_TICKS_PER_SECOND
@@ -72,21 +73,27 @@ MAX_SPOTS = 8  # of each kind
 KICKOFF_Z = 17.0
 RESPAWN_Z = 36.0
 
+
+def by_row(pad: Sequence[float]) -> tuple[int, float]:
+    """The key that sorts pads by y and then x. Pads a few uu apart in y, as at 1,024 and 1,036, share a row."""
+    return round(pad[1] / 64), pad[0]
+
+
 _BIG_PADS = ((-3584, 0), (3584, 0), (-3072, 4096), (3072, 4096), (-3072, -4096), (3072, -4096))
 _SMALL_PADS_IN_ONE_QUARTER = (
     (0, 4240), (1792, 4184), (940, 3308), (0, 2816), (3584, 2484), (1788, 2300), (2048, 1036), (0, 1024), (1024, 0),
 )  # fmt: skip
 _SMALL_PADS = sorted(
     {(sx * x, sy * y) for x, y in _SMALL_PADS_IN_ONE_QUARTER for sx in (-1, 1) for sy in (-1, 1)},
-    key=lambda pad: pad[::-1],
+    key=by_row,
 )
-# CARL's order: the big pads, then the small ones by y and then x.
+# CARL's order: the big pads, then the small ones by row.
 BOOST_PAD_POSITIONS = tuple(
     (float(x), float(y), z) for pads, z in ((_BIG_PADS, 73.0), (_SMALL_PADS, 70.0)) for x, y in pads
 )
 NUM_BOOST_PADS = len(BOOST_PAD_POSITIONS)
 NUM_BIG_PADS = len(_BIG_PADS)
-PADS_BY_Y = tuple(sorted(range(NUM_BOOST_PADS), key=lambda pad: BOOST_PAD_POSITIONS[pad][1::-1]))  # RLGym's order
+PADS_BY_Y = tuple(sorted(range(NUM_BOOST_PADS), key=lambda pad: by_row(BOOST_PAD_POSITIONS[pad])))  # RLGym's order
 
 # Each as (big, small)
 PAD_BOOST = (100.0, 12.0)

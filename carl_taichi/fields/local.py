@@ -59,7 +59,8 @@ class Held(Live):
         return index if table in self._variables.tables else super().row(table, index)
 
     def locate(self, column: Column[Any], row: Any) -> list[Any]:
-        return (self._variables if column.table in self._variables.tables else super()).locate(column, row)
+        held = column.table in self._variables.tables
+        return self._variables.locate(column, row) if held else super().locate(column, row)
 
 
 class _Copy(Static):

@@ -1,6 +1,7 @@
 """The usual rewards, and `WeightedReward`, which mixes them with the user's own."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 from torch.nn.functional import normalize
@@ -75,7 +76,8 @@ class WeightedReward:
             raise ValueError(f"team_spirit must be between 0 and 1, got {team_spirit}")
 
     def __call__(self, context: RewardContext) -> RewardResult:
-        total, info = torch.zeros(context.actions.shape[:2], device=context.actions.device), {}
+        total = torch.zeros(context.actions.shape[:2], device=context.actions.device)
+        info: dict[str, Any] = {}
         for label, (function, weight) in self._terms.items():
             term, extras = reward_from(function, context, label)
             total.add_(term, alpha=weight)

@@ -78,8 +78,10 @@ class SoccarVectorEnv(BatchedVectorEnv):
         self.reward_scale = finite_number("reward_scale", reward_scale)
         self._actions = Actions(actions, discrete_actions, single_action_space)
         self._own_observation = observation if callable(observation) else None
-        if isinstance(reset_state_provider, type) and issubclass(reset_state_provider, Start):
-            raise TypeError(f"reset_state_provider must be an instance, such as {reset_state_provider.__name__}()")
+        if Start in getattr(reset_state_provider, "__mro__", ()):
+            raise TypeError(
+                f"reset_state_provider must be an instance, such as {function_name(reset_state_provider)}()"
+            )
         self._row_type = CARLObservation if observation == "carl" else torch.Tensor
 
         self._env = self._native_env(

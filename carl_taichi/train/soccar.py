@@ -49,7 +49,9 @@ class Soccar:
     ) -> SoccarVectorEnv:
         starts = {KickoffStart(): 1 - RANDOM_START_SHARE, RandomStart(ball_in_air=0.3): RANDOM_START_SHARE}
         return kind(
-            *(settings.matches, settings.team_size, settings.team_size),
+            n_sim=settings.matches,
+            n_blue=settings.team_size,
+            n_orange=settings.team_size,
             discrete_actions=True,
             reward_funcs=[WeightedReward(REWARDS, team_spirit=TEAM_SPIRIT if settings.team_size > 1 else 0.0)],
             reset_state_provider=MixedStart(starts) if options.get("arena", "soccar") in ("soccar", "rlgym") else None,

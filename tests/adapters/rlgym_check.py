@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from rlgym.api import RLGym
 from rlgym.rocket_league.action_parsers import LookupTableAction, RepeatAction
-from rlgym.rocket_league.done_conditions import GoalCondition
+from rlgym.rocket_league.done_conditions import GoalCondition, TimeoutCondition
 from rlgym.rocket_league.obs_builders import DefaultObs
 from rlgym.rocket_league.reward_functions import GoalReward
 from rlgym.rocket_league.sim import RocketSimEngine
@@ -19,7 +19,7 @@ from carl_taichi.train import load_policy
 
 def rlgym(builder, parser):
     starts = MutatorSequence(FixedTeamSizeMutator(1, 1), KickoffMutator())
-    return RLGym(starts, builder, parser, GoalReward(), RocketSimEngine(), GoalCondition())
+    return RLGym(starts, builder, parser, GoalReward(), RocketSimEngine(), GoalCondition(), TimeoutCondition(30))
 
 
 def error_with_delay(delay):
@@ -49,8 +49,8 @@ def goals_of_the_bot(steps):
     seen, goals, generator = env.reset(), 0, torch.Generator()
     for _ in range(steps):
         actions = {"blue-0": np.zeros(7, int), "orange-0": policy.act(seen["orange-0"], generator)}
-        seen, rewards, terminated, _ = env.step(actions)
-        if terminated["orange-0"]:
+        seen, rewards, terminated, truncated = env.step(actions)
+        if terminated["orange-0"] or truncated["orange-0"]:
             seen, goals = env.reset(), goals + rewards["orange-0"]
     return goals
 

@@ -96,6 +96,11 @@ def test_the_builder_gives_carls_observation(options):
         np.testing.assert_allclose(built(CARLObsBuilder(**options), game), ours, atol=2e-5, rtol=1e-4)
 
 
+def test_carls_pads_are_rlgyms_with_the_big_ones_first():
+    big = [15, 18, 29, 30, 3, 4]
+    assert np.argsort(OUR_PAD).tolist() == big + [pad for pad in range(34) if pad not in big]
+
+
 def test_the_action_table_is_rlgyms(device):
     table = LookupTableAction.make_lookup_table()
     assert np.array_equal(RLGYM_ACTIONS, table)

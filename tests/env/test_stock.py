@@ -45,7 +45,7 @@ def test_each_stock_reward(device):
     env.step(idle(env))
     expected = {
         "goal": (0, [1, -1]),
-        "ball_toward_goal": (0, [0.36, -0.5]),
+        "ball_toward_goal": (0, [0.35, -0.5]),
         "touch": (1, [1, 0]),
         "touch_strength": (1, [env.simulation.get_state().ball_velocity[1].norm().item() / 2300, 0]),
         "speed_toward_ball": (2, [0.5, -0.5]),

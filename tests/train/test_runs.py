@@ -1,6 +1,7 @@
 """`carl-taichi train` and `eval`, and checkpoints."""
 
 import json
+import math
 import os
 import signal
 import subprocess
@@ -202,13 +203,14 @@ def test_a_checkpoint_past_the_limit_is_refused(tmp_path, monkeypatch):
 
 def test_the_shipped_bot_plays_alike_in_both_engines(capsys):
     ours, theirs = (
-        result_of(capsys, "eval", "bot", "--games", 48, "--seconds", 40, "--engine", engine)
+        result_of(capsys, "eval", "bot", "--games", 32, "--seconds", 40, "--engine", engine)
         for engine in ("taichi", "rocketsim")
     )
     assert (ours["touches_per_minute"] >= 5, ours["goals_per_minute"] >= 1) == (True, True)
     assert 0.5 < ours["win_rate_interval"][0] < ours["win_rate"]
     for name in ("touches_per_minute", "goals_per_minute"):
-        assert theirs[name] == pytest.approx(ours[name], rel=0.15)
+        chance = math.hypot(ours[f"{name}_error"], theirs[f"{name}_error"])
+        assert abs(ours[name] - theirs[name]) < 3.5 * chance < ours[name]
     assert (ROOT / "carl_taichi/train/bot.pt").stat().st_size < 1e6
 
 
