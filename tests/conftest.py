@@ -16,6 +16,8 @@ def on_cuda(config):
 def pytest_collection_modifyitems(config, items):
     reason = cuda_obstacle() or (None if on_cuda(config) else "run these in their own process: pytest -m cuda")
     for item in items:
+        if item.get_closest_marker("vulkan") and config.getoption("markexpr").strip() != "vulkan":
+            item.add_marker(pytest.mark.skip(reason="it compiles for two minutes: pytest -m vulkan"))
         if reason and item.get_closest_marker("cuda"):
             item.add_marker(pytest.mark.skip(reason=reason))
 

@@ -1,7 +1,11 @@
+import json
+
 import pytest
 from PIL import Image
 
-from carl_taichi.cli import main
+from carl_taichi.bench import workload
+from carl_taichi.bench.rlgym_loop import rlgym_is_installed
+from carl_taichi.cli import bench_speed, main
 from tests.support import ROOT, result_of
 
 
@@ -41,6 +45,21 @@ def test_benchmarks_report_beside_their_peers(capsys, tmp_path):
     assert Image.open(tmp_path / "ppo.png").size == (700, 360)
     assert result_of(capsys, "bench", "gradients", "-n", 8, "--rounds", 1)["cost_ratio"] > 0
     assert result_of(capsys, "bench", "mesh", "-n", 8, "--triangles", 10_000)["rows"][0]["triangles"] == 10_000
+
+
+def test_the_whole_benchmark_writes_its_tables(capsys, tmp_path, monkeypatch):
+    small = {"env": f"env -n 2 --rounds 1 --plot {tmp_path / 'env.svg'}", "scaling": "scaling -n 8 12 --rounds 1"}
+    monkeypatch.setitem(bench_speed.WHOLE_TABLE, "cpu", small)
+    monkeypatch.setattr(workload, "SETTLING_STEPS", 1)
+    result = result_of(capsys, "bench", "--out", tmp_path / "all.json")
+    assert json.loads((tmp_path / "all.json").read_text()) == result
+    (row,) = result["env"]["rows"]
+    assert {"ours", "ours_one_thread", *(("rlgym", "rlgym_async") if rlgym_is_installed() else ())} <= row.keys()
+    assert [row["team_size"] for row in result["scaling"]["by_team_size"]] == [1, 2, 3, 4]
+    assert result["scaling"]["by_threads"][0] | {"ticks_per_second": 0} == {
+        "matches": 8, "team_size": 1, "threads": 1, "ticks_per_second": 0, "speed": 1,
+    }  # fmt: skip
+    assert "<svg" in (tmp_path / "env.svg").read_text()
 
 
 def test_accuracy_and_soak(capsys):

@@ -19,7 +19,7 @@ from carl_taichi.core.runtime import available_cores
 from carl_taichi.gymnasium.articulated import ArticulatedVectorEnv
 from carl_taichi.gymnasium.mujoco import mujoco_is_installed, quiet_mujoco
 
-INSTALL_PEERS = "pip install 'carl-taichi[mujoco]' envpool"
+INSTALL_PEERS = "pip install mujoco imageio envpool"
 MOST_PROCESSES = 256  # AsyncVectorEnv takes one for each environment
 SETTLING_STEPS = 20  # so that the cheetahs have landed
 ACTION_BATCHES = 64

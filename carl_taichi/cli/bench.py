@@ -4,10 +4,9 @@ import argparse
 import time
 from typing import Any
 
-from carl_taichi.cli import bench_cheetah, bench_ppo, bench_viewer
+from carl_taichi.cli import bench_cheetah, bench_ppo, bench_speed, bench_viewer
 from carl_taichi.cli.common import (
     add_command,
-    add_group,
     add_simulation_options,
     count,
     hardware,
@@ -19,7 +18,12 @@ from carl_taichi.cli.common import (
 
 
 def add_to(commands: Any) -> None:
-    benchmarks = add_group(commands, "bench", "measure speed, beside a peer where one is installed", "BENCHMARK")
+    summary = "measure speed beside the installed peers: physics, env, scaling and ppo, or one benchmark"
+    whole = add_command(commands, "bench", summary, bench_speed.run_all)
+    whole.add_argument("--out", metavar="FILE", default="bench.json", help="of the whole run (default: %(default)s)")
+    whole.add_argument("--device", default="auto", help="auto, cpu or cuda")
+    whole.set_defaults(parse=whole.parse_args)
+    benchmarks = whole.add_subparsers(metavar="BENCHMARK")
     physics = add_command(benchmarks, "physics", "the physics alone, beside one core of RocketSim", run_physics)
     add_simulation_options(physics, matches=4096)
     gradients = add_command(benchmarks, "gradients", "forward and backward, beside the forward alone", run_gradients)
@@ -29,6 +33,7 @@ def add_to(commands: Any) -> None:
     mesh = add_command(benchmarks, "mesh", "fine meshes, beside the standard arena", run_mesh)
     add_simulation_options(mesh, matches=1024)
     mesh.add_argument("--triangles", type=count(10_000, 990_000), nargs="+", default=[50_000, 200_000, 800_000])
+    bench_speed.add_to(benchmarks)
     bench_ppo.add_to(benchmarks)
     bench_cheetah.add_to(benchmarks)
     bench_viewer.add_to(benchmarks)

@@ -24,11 +24,15 @@ def add_to(benchmarks: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    import torch
+
     from carl_taichi.bench.plots import plot_path
     from carl_taichi.bench.ppo import PARTS, measure_ppo, plot_ppo
+    from carl_taichi.core.runtime import available_cores
     from carl_taichi.state.tensors import choose_device
 
     path = plot_path(options.plot)
+    torch.set_num_threads(min(options.threads or available_cores(), available_cores()))
     rows = measure_ppo(options.matches, options.transitions, progress("measuring"), **engine_options(options))
     if path:
         plot_ppo(rows, path)

@@ -69,7 +69,11 @@ def progress(label: str) -> Callable[[float], None]:
 
 
 def report(options: argparse.Namespace, result: Mapping[str, Any], lines: Iterable[str]) -> None:
-    print(json.dumps(result, indent=2) if options.json else "\n".join(lines))
+    """Prints the result, unless a larger command gathers it in `options.reports`."""
+    if "reports" in options:
+        options.reports.append((result, lines))
+    else:
+        print(json.dumps(result, indent=2) if options.json else "\n".join(lines))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:

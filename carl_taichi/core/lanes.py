@@ -1,9 +1,10 @@
 """How a batch is laid out in shared fields, and split into lanes: one thread's worth of work each."""
 
+import os
 from typing import Any
 
 from carl_taichi.core.backend import ti
-from carl_taichi.core.checks import whole_number
+from carl_taichi.core.checks import one_of, whole_number
 from carl_taichi.core.tracing import traced
 
 LINE = 16  # 32-bit values in a cache line
@@ -21,6 +22,11 @@ def thread_count(num_threads: Any) -> int:
     return MAX_THREADS if num_threads is None else whole_number("num_threads", num_threads, 1, MAX_THREADS)
 
 
+def gpu_block_size() -> int:
+    chosen = os.environ.get("CARL_TAICHI_BLOCK_SIZE", str(GPU_BLOCK_SIZE))
+    return int(one_of("CARL_TAICHI_BLOCK_SIZE", chosen, ("32", "64", "128", "256")))
+
+
 def cpu_lane_span(n_sim: int, threads: int, pool_size: int) -> int:
     """Matches a lane. The pool's size is fixed, so fewer threads means fewer lanes."""
     lanes = min(threads, pool_size)
@@ -33,7 +39,7 @@ def cpu_lane_span(n_sim: int, threads: int, pool_size: int) -> int:
 @traced
 def spread_lanes(one_each: bool) -> None:
     """Shapes the parallel loop that follows. `one_each` is for a GPU, where each match has a lane to itself."""
-    ti.loop_config(block_dim=GPU_BLOCK_SIZE if one_each else 1)
+    ti.loop_config(block_dim=gpu_block_size() if one_each else 1)
 
 
 class Ranges:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from carl_taichi.core.backend import impl, ti
+from carl_taichi.core.lanes import gpu_block_size
 
 # Loop-invariant caching reads stale values when two indices alias, and the "advanced" passes can read
 # a vector's old component after a branch. Gradients are wrong without those passes, so there vectors
@@ -85,6 +86,7 @@ def running_device() -> str | None:
 def start(device: str, precision: int | None = None) -> Runtime:
     """The runtime on "cpu" or "cuda". One that the application started is adopted, never restarted."""
     global _runtime
+    gpu_block_size()  # so that a bad one is an error now, and not inside the compiler
     if _runtime is not None and os.getpid() != _runtime.process_id:
         _runtime.check()
     if impl.get_runtime().prog is None:

@@ -9,7 +9,7 @@ import gymnasium
 
 from carl_taichi.articulated.tasks import task_named
 
-INSTALL_MUJOCO = "pip install 'carl-taichi[mujoco]'"
+INSTALL_MUJOCO = "pip install mujoco imageio"
 
 
 def mujoco_is_installed() -> bool:

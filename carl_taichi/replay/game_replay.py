@@ -17,7 +17,7 @@ from carl_taichi.meshes.soccar import CORNER_WALL, GOAL_HALF_WIDTH, GOAL_HEIGHT
 from carl_taichi.replay.frames import Frames, blank_frames
 from carl_taichi.replay.recording import MAX_PLAYERS_A_TEAM, Recording
 
-INSTALL_REPLAY_READER = "pip install 'carl-taichi[replay]'"
+INSTALL_REPLAY_READER = "pip install subtr-actor-py"
 MAX_REPLAY_BYTES = 64 << 20  # a match takes 1 or 2 MB, and the game itself stops recording at 10
 
 SPIN_UNITS_PER_RAD_S = 100

@@ -19,7 +19,7 @@ from carl_taichi.viewer.track import Timeline
 
 Image = NDArray[np.uint8]
 
-INSTALL_VIDEO = "pip install 'carl-taichi[video]'"
+INSTALL_VIDEO = "pip install av"
 DEFAULTS = {".png": (DEFAULT_SIZE, 1), ".gif": ((640, 360), 20), ".mp4": (DEFAULT_SIZE, 30)}  # size, frames a second
 MOST_FRAMES = 500_000  # over four hours of film
 MOST_OVERSAMPLED_FILM_PIXELS = 960 * 540  # edges are smoothed by drawing twice as large, which is slow

@@ -7,7 +7,7 @@ from tests.viewer.desktop import need
 
 @pytest.fixture
 def mujoco():
-    need(mujoco_is_installed(), "MuJoCo: pip install 'carl-taichi[mujoco]'")
+    need(mujoco_is_installed(), "MuJoCo: pip install mujoco imageio")
     import mujoco
 
     with quiet_mujoco():

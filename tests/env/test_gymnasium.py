@@ -26,7 +26,10 @@ def test_a_program_written_for_carl(device):
     assert observation.ball.position[2, 1] == 0 < info["final_obs"].ball.position[2, 1]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/reference.md", "docs/gradients.md", "docs/arenas.md"])
+@pytest.mark.parametrize(
+    "page",
+    ["README.md", "docs/reference.md", "docs/gradients.md", "docs/arenas.md", "docs/training.md", "docs/rlgym.md"],
+)
 def test_the_python_in_the_docs_runs(page, tmp_path, monkeypatch):
     blocks, names = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL), {}
     monkeypatch.chdir(tmp_path)
@@ -102,6 +105,15 @@ def test_outputs_are_the_callers_unless_asked(copy):
     shoot(env, 0)
     env.step(idle(env))
     assert [torch.equal(*pair) for pair in zip(saved, [*kept[:3], kept[4]["final_obs"]], strict=True)] == [copy] * 4
+
+
+def test_a_large_output_is_not_recycled_while_any_view_of_it_lives():
+    env = SoccarVectorEnv(1024, array_backend="numpy")
+    actions = np.ones(env.action_space.shape, np.float32)
+    view = env.step(actions)[0][5:7]
+    seen = view.copy()
+    addresses = {env.step(actions)[0].ctypes.data for _ in range(8)}
+    assert (np.array_equal(view, seen), len(addresses) <= 3) == (True, True)
 
 
 def test_make_vec_under_gymnasiums_wrappers():

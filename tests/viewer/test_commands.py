@@ -121,7 +121,7 @@ def test_a_bad_option_gives_one_line(tmp_path, monkeypatch, capfd, options, mess
 def test_the_missing_video_extra_is_named(tmp_path, monkeypatch, capfd):
     monkeypatch.setitem(sys.modules, "av", None)
     assert main(["view", str(SAMPLE), "--export", str(tmp_path / "clip.gif")]) == 2
-    assert "carl-taichi[video]" in capfd.readouterr().err
+    assert "pip install av" in capfd.readouterr().err
 
 
 def test_the_demo_records_and_succeeds_with_no_display(tmp_path, monkeypatch, capfd):
