@@ -1,7 +1,6 @@
 """The `carl-taichi` command. Each subcommand has `add_to(commands)`, and imports torch only when it runs."""
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -10,9 +9,6 @@ from carl_taichi import __version__
 from carl_taichi.cli import arena, bench, demo, doctor, train, trust, view
 from carl_taichi.cli.common import INTERRUPTED, USER_ERROR
 
-# After each parallel operation torch's idle threads spin, by default for long enough to take cores from the physics.
-OPENMP_SPINS = "3000"
-
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -20,7 +16,6 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    os.environ.setdefault("GOMP_SPINCOUNT", OPENMP_SPINS)
     parser = _Parser(prog="carl-taichi", description="A batched Rocket League simulator for reinforcement learning.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

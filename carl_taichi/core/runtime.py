@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import os
 import sys
 from collections.abc import Iterator
@@ -90,7 +91,10 @@ def start(device: str, precision: int | None = None) -> Runtime:
     if _runtime is not None and os.getpid() != _runtime.process_id:
         _runtime.check()
     if impl.get_runtime().prog is None:
+        before = _thread_ids()
         _init_taichi(device, precision or 32)
+        if device == "cpu":
+            _deal_out_cores(sorted(_thread_ids() - before))
     if running_device() != device:
         raise ValueError(
             f"device must be {running_device()!r}, on which Taichi already runs in this process, got {device!r}. "
@@ -126,6 +130,22 @@ def _init_taichi(device: str, precision: int) -> None:
     finally:
         if overridden is not None:
             os.environ["TI_ARCH"] = overridden
+
+
+def _thread_ids() -> set[int]:
+    """Of this process, on Linux."""
+    return {int(task.name) for task in Path("/proc/self/task").glob("[0-9]*")}
+
+
+def _deal_out_cores(threads: list[int]) -> None:
+    """Binds each of Taichi's threads to a core. Its workers are one to a core and made in a row, so none share.
+
+    Left alone, Linux may wake them all on one core, and a step of a few milliseconds is over before it spreads them.
+    """
+    if hasattr(os, "sched_setaffinity"):
+        for thread, core in zip(threads, itertools.cycle(sorted(os.sched_getaffinity(0)))):
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(thread, {core})
 
 
 def _cache_is_writable() -> bool:
