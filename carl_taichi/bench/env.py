@@ -31,14 +31,13 @@ def measure_env(
 ) -> list[dict[str, Any]]:
     """1v1 match-steps a second. The engines take turns, and each figure is a median over the rounds."""
     workload, rows = Workload(**options), []
+    on_one_thread: dict[str, Any] = {**options, "num_threads": 1}
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as elsewhere:
         for number, count in enumerate(matches):
             samples = []
             with (
                 contextlib.closing(SoccarVectorEnv(count, max_ticks=EPISODE_TICKS, **options)) as env,
-                contextlib.closing(
-                    SoccarVectorEnv(count, max_ticks=EPISODE_TICKS, **options | {"num_threads": 1})
-                ) as one,
+                contextlib.closing(SoccarVectorEnv(count, max_ticks=EPISODE_TICKS, **on_one_thread)) as one,
             ):
                 for done in range(rounds):
                     samples.append(_round(workload, env, one if env.device.type == "cpu" else None, elsewhere))

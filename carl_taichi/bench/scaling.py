@@ -44,7 +44,7 @@ def _side_by_side(
     """The cases take turns, so that a busy machine slows them all."""
     with contextlib.ExitStack() as cleanup:
         sims = [
-            cleanup.enter_context(Simulation(count, size, size, **options | {"num_threads": threads}))
+            cleanup.enter_context(Simulation(count, size, size, **dict(options, num_threads=threads)))
             for count, size, threads in cases
         ]
         turns = [(workloads[sim.n_blue], sim, workloads[sim.n_blue].controls(sim)) for sim in sims]

@@ -131,7 +131,8 @@ def test_a_custom_arena_exported_to_cmf(tmp_path):
     """In a process of its own, since RocketSim takes one arena."""
     code = """
 import json, sys, pathlib, numpy as np, RocketSim, carl_taichi
-from carl_taichi.bench import accuracy, reference, staging
+from carl_taichi import reference
+from carl_taichi.bench import accuracy, staging
 from carl_taichi.meshes.export import export_arena
 
 court = carl_taichi.Arena("meshes/court.obj")

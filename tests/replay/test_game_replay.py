@@ -82,7 +82,7 @@ def test_a_damaged_replay_is_refused_by_the_real_decoder(replay):
 
 def test_the_missing_extra_is_named(replay, monkeypatch):
     monkeypatch.setitem(sys.modules, "subtr_actor", None)
-    with pytest.raises(ValueError, match=r"carl-taichi\[replay\]"):
+    with pytest.raises(ValueError, match="pip install subtr-actor-py"):
         load_recording(replay)
 
 
