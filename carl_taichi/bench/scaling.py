@@ -43,10 +43,10 @@ def _side_by_side(
 ) -> list[Row]:
     """The cases take turns, so that a busy machine slows them all."""
     with contextlib.ExitStack() as cleanup:
-        sims = [
-            cleanup.enter_context(Simulation(count, size, size, **dict(options, num_threads=threads)))
-            for count, size, threads in cases
-        ]
+        sims = []
+        for count, size, threads in cases:
+            chosen: dict[str, Any] = {**options, "num_threads": threads}
+            sims.append(cleanup.enter_context(Simulation(count, size, size, **chosen)))
         turns = [(workloads[sim.n_blue], sim, workloads[sim.n_blue].controls(sim)) for sim in sims]
         rates = [[work.physics_steps_a_second(sim, controls) for work, sim, controls in turns] for _ in range(rounds)]
     return [
