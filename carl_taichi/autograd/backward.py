@@ -59,13 +59,20 @@ class Tape:
             result[part] = of_state.T
         return result
 
+    def _stages_called(self, count: int) -> list[bool]:
+        """Whether each stage may have run in the recorded tick. To look would mean waiting for a GPU."""
+        if self._journal is None or not self._journal.is_cpu:
+            return [True] * len(_PLAN.frames)
+        return self._journal.numpy()[self._regions[:-1, LOG_START].numpy(), :count].any(axis=1).tolist()
+
     def _reverse_tick(self, state: FlatState, of_state: torch.Tensor) -> None:
         after = of_state.clone(memory_format=torch.contiguous_format) if self._time_of_impact else None
         tape, count = (self._journal, self._values, self._gradients), len(state.ints)
         with on_default_stream(self._device):
             kernels.record(_PLAN, *self._scene, state.ints, state.reals, self._regions, *tape)
+            called = self._stages_called(count)
             for number, (stage, frame) in reversed(list(enumerate(_PLAN.frames.items()))):
-                if frame.slot_count:
+                if frame.slot_count and called[number]:
                     kernels.reverse(
                         stage, *self._scene, count, number, self._regions, self._journal, self._differentiable
                     )

@@ -87,7 +87,7 @@ def _iterate(plan: Plan, ppo: PPO, keeper: "Keeper | None") -> bool:
     with _stop_requests() as requests:
         while True:
             statistics = ppo.iterate()
-            if not all(map(math.isfinite, statistics.values())):
+            if not torch.nn.utils.parameters_to_vector(ppo.policy.parameters()).isfinite().all():
                 raise ValueError("training has diverged, and its last checkpoint stands: try a lower --learning-rate")
             steps, now = steps + steps_at_a_time, time.monotonic()
             stopped = ppo.group.any(bool(requests))

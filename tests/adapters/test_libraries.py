@@ -10,7 +10,7 @@ from stable_baselines3.common.vec_env import VecMonitor, VecNormalize
 
 from carl_taichi.adapters.pettingzoo import SoccarParallelEnv
 from carl_taichi.adapters.sb3 import SB3VecEnv
-from carl_taichi.gymnasium import CARLTorchVectorEnv, RandomStart, SoccarVectorEnv
+from carl_taichi.gymnasium import ArticulatedVectorEnv, CARLTorchVectorEnv, RandomStart, SoccarVectorEnv
 from tests.support import shoot
 
 
@@ -58,6 +58,12 @@ def test_stable_baselines_learns_through_its_wrappers():
     env = VecNormalize(VecMonitor(SB3VecEnv(SoccarVectorEnv(8, discrete_actions=True, max_ticks=80))))
     model = PPO("MlpPolicy", env, n_steps=16, n_epochs=1, seed=0, device="cpu").learn(512)
     assert [episode["l"] for episode in model.ep_info_buffer] == [10] * 48
+
+
+def test_stable_baselines_takes_an_articulated_model():
+    env = SB3VecEnv(ArticulatedVectorEnv(8, task="halfcheetah", max_episode_steps=10))
+    model = PPO("MlpPolicy", env, n_steps=16, n_epochs=1, seed=0, device="cpu").learn(128)
+    assert [episode["l"] for episode in model.ep_info_buffer] == [10] * 8
 
 
 def test_stable_baselines_can_bootstrap():

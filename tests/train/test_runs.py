@@ -17,7 +17,7 @@ from carl_taichi.cli import main
 from carl_taichi.gymnasium import RandomStart, SoccarVectorEnv
 from carl_taichi.gymnasium.rocketsim import RocketSimVectorEnv
 from carl_taichi.replay import load_recording
-from carl_taichi.train import checkpoint, load_policy, soccar
+from carl_taichi.train import checkpoint, load_policy, ppo, soccar
 from tests.support import ROOT, SAMPLES, result_of
 
 SMALL = "--matches 4 --rollout 4 --minibatches 2 --width 4 --depth 1 --device cpu".split()  # 32 steps an iteration
@@ -62,6 +62,14 @@ def test_a_seed_decides_a_run_and_old_checkpoints_thin_out(tmp_path, capsys):
     for suffix in ("pt", "npz"):
         kept = sorted(int(path.stem[5:]) // 32 for path in (tmp_path / "a").glob(f"*.{suffix}"))
         assert kept == [1, 2, 3, 4, 5, 7, 9, 12]
+
+
+def test_a_run_that_diverges_saves_nothing_more(tmp_path, capsys, monkeypatch):
+    result_of(capsys, "train", "--out", tmp_path, "--steps", 32, *SMALL)
+    monkeypatch.setattr(ppo, "VALUE_WEIGHT", math.nan)
+    assert main(["train", "--out", str(tmp_path), "--resume", "--steps", "32"]) == 2
+    assert "diverged" in capsys.readouterr().err
+    assert checkpoint.latest_in(tmp_path) == checkpoint.checkpoint_path(tmp_path, 32)
 
 
 def started(*arguments):
