@@ -53,7 +53,7 @@ def _round(
     workload: Workload, env: SoccarVectorEnv, one_thread: SoccarVectorEnv | None, elsewhere: ProcessPoolExecutor
 ) -> dict[str, float]:
     controls = workload.controls(env.simulation)
-    actions = controls[..., _CONTROL_BY_SLOT]
+    actions = controls[..., _CONTROL_BY_SLOT].contiguous()
     rates = {"ours": workload.steps_a_second(env.simulation, env.step, actions)}
     rates["cost_over_physics"] = workload.physics_steps_a_second(env.simulation, controls) / rates["ours"]
     if one_thread is not None:

@@ -17,7 +17,7 @@ from carl_taichi.cli.common import (
 )
 
 WHOLE_TABLE = {
-    "cpu": {"physics": "physics", "env": "env", "scaling": "scaling", "ppo": "ppo -n 256 4096"},
+    "cpu": {"physics": "physics", "env": "env -n 1 256 4096", "scaling": "scaling", "ppo": "ppo -n 256 4096"},
     "cuda": {
         "physics": "physics -n 65536",
         "physics_3v3": "physics -n 16384 --team-size 3",

@@ -1,51 +1,28 @@
 """The tensors that `conclude` fills."""
 
-import weakref
-from collections import deque
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
+from carl_taichi.env.copies import Copier
 from carl_taichi.env.episodes import Count, Mark, Moment
 from carl_taichi.state.bridge import Bridge
 from carl_taichi.state.flat import FlatState
 
-SMALLEST_RECYCLED_BYTES = 1 << 19
-MOST_FREE_BLOCKS = 4
-
-
-class Recycler:
-    """Memory for copies of one tensor, used again once the last view of a copy is gone.
-
-    malloc returns large blocks to the system, and faulting their pages in again takes several times as long as
-    the copy. On a GPU torch recycles memory itself.
-    """
-
-    def __init__(self, like: torch.Tensor) -> None:
-        self._like, self._free = like, deque[NDArray[Any]](maxlen=MOST_FREE_BLOCKS)
-        self._is_worthwhile = like.is_cpu and like.nbytes >= SMALLEST_RECYCLED_BYTES
-
-    def copy(self, tensor: torch.Tensor) -> torch.Tensor:
-        if not self._is_worthwhile:
-            return tensor.clone()
-        block = self._free.pop() if self._free else np.empty_like(self._like.numpy())
-        lent = block.view()  # the tensor's storage keeps it alive
-        weakref.finalize(lent, self._free.append, block)
-        return torch.from_numpy(lent).copy_(tensor)
-
 
 class Moments:
-    """A row for each match at each `Moment`.
+    """Each match's rows at each `Moment`.
 
     The two differ only where a match was restarted, so the kernel packs no other match's transition. Those are
     copied from the latest rows when they are asked for, or before the latest rows change.
     """
 
     def __init__(self, both: torch.Tensor, restarted: torch.Tensor) -> None:
+        """`restarted` has a flag for each row."""
         self.memory, (self._transition, self.latest) = both.view(-1), both.unbind()
-        self._restarted, self._recycler = restarted, Recycler(self.latest)
+        self._restarted, self._copiers = restarted, (Copier(self._transition), Copier(self.latest))
+        self._restarted_array = restarted.numpy() if restarted.is_cpu else None
         self._is_complete = self._some_differ = False
 
     def were_packed(self, *, with_restarts: bool) -> None:
@@ -57,8 +34,9 @@ class Moments:
                 return self._completed(None)
             self._completed(self._transition)
             self._is_complete = True
-        rows = self._transition if moment == Moment.TRANSITION else self.latest
-        return self._recycler.copy(rows) if copy else rows
+        if copy:
+            return self._copiers[moment].whole()
+        return self._transition if moment == Moment.TRANSITION else self.latest
 
     def transition_of(self, matches: torch.Tensor) -> torch.Tensor:
         if self._is_complete or not self._some_differ:
@@ -66,14 +44,17 @@ class Moments:
         return torch.where(self._restarted[matches, None], self._transition[matches], self.latest[matches])
 
     def _completed(self, out: torch.Tensor | None) -> torch.Tensor:
-        if self._some_differ and not self.latest.is_cpu:
-            return torch.where(self._restarted[:, None], self._transition, self.latest, out=out)
+        if self._restarted_array is None:
+            return torch.where(self._restarted[:, None] & self._some_differ, self._transition, self.latest, out=out)
         # On the CPU a plain copy is several times as fast as `where`, and finding the rows waits for nothing.
-        rows = self._restarted.numpy().nonzero()[0] if self._some_differ else ()
-        kept = self._transition[rows] if len(rows) else None
-        out = self._recycler.copy(self.latest) if out is None else out.copy_(self.latest)
+        rows = self._restarted_array.nonzero()[0] if self._some_differ else ()
+        kept = self._transition.numpy()[rows] if len(rows) else None
+        if out is None:
+            out = self._copiers[Moment.LATEST].whole()
+        else:
+            np.copyto(out.numpy(), self.latest.numpy())
         if kept is not None:
-            out[rows] = kept
+            out.numpy()[rows] = kept
         return out
 
 
@@ -88,10 +69,18 @@ class Buffers:
         self.car_marks = marks.view(torch.bool)[: Mark.END_REQUESTED, n_sim:]
         self.end_requests = marks[Mark.END_REQUESTED, :n_sim]
         self.car_counts = torch.zeros((Count.COUNT, entries - n_sim), dtype=torch.int32, device=device)
-        observations = torch.zeros((2, n_sim, self._n_cars * obs_dim), dtype=torch.float32, device=device)
-        self._packed = [Moments(each, self.marks[Mark.RESTARTED]) for each in (observations, flat.ints, flat.reals)]
-        self.observations, self._ints, self._reals = self._packed
+        self._results = (self.car_rewards, self.car_marks.unbind(), self.car_counts.unbind())
+        self._copiers = [Copier(each) for each in (self.car_rewards, self.car_marks, self.car_counts)]
+        observations = torch.zeros((2, n_sim * self._n_cars, obs_dim), dtype=torch.float32, device=device)
+        self.observations = Moments(observations, self.car_marks[Mark.RESTARTED])
+        self._ints, self._reals = (Moments(each, self.marks[Mark.RESTARTED]) for each in (flat.ints, flat.reals))
+        self._packed = (self.observations, self._ints, self._reals)
         self.arguments = (obs_dim, *(each.memory for each in self._packed), rewards, marks, self.car_counts)
+
+    def results(self, *, copy: bool) -> tuple[torch.Tensor, Sequence[torch.Tensor], Sequence[torch.Tensor]]:
+        """By car: the rewards, the rows of `Mark` that the kernel writes, and the rows of `Count`."""
+        rewards, marks, counts = self._copiers
+        return (rewards.whole(), marks.rows(), counts.rows()) if copy else self._results
 
     def were_packed(self, *, with_restarts: bool) -> None:
         for moments in self._packed:

@@ -1,9 +1,11 @@
 """The second launch of a step: it judges each episode, packs the transition, restarts, and packs what comes next."""
 
+import functools
+
 from carl_taichi.core.backend import ti
-from carl_taichi.core.kernel import kernel
+from carl_taichi.core.kernel import Kernel, kernel
 from carl_taichi.core.lanes import spread_lanes
-from carl_taichi.core.tracing import Bytes, Floats, Ints, Reals, func
+from carl_taichi.core.tracing import Bytes, Floats, Ints, Reals, func, traced
 from carl_taichi.env.observe import Writer, observe
 from carl_taichi.env.observe_rlgym import observe_as_rlgym
 from carl_taichi.fields.bodies import Car
@@ -95,57 +97,75 @@ def _observe_all(match: Match, options: int, observations: Floats, first: int, s
             observe(ego, out, options & Option.PREVIOUS_CONTROLS != 0)
 
 
-@kernel
-def conclude(
-    store: Store,
-    ints: Ints,
-    reals: Reals,
-    lanes: int,
-    job: int,
-    options: int,
-    max_ticks: int,
-    overtime_ticks: int,
-    no_touch_ticks: int,
-    observation_size: int,
-    observations: Floats,
-    flat_ints: Ints,
-    flat_reals: Reals,
-    rewards: Floats,
-    marks: Bytes,
-    counts: Ints,
-) -> None:
-    spread_lanes(store.lane_per_match)
-    for lane in range(lanes):
-        scene = Scene(ints, reals)
-        first, last = matches_of_lane(scene, lane)
-        for index in range(first, last):
-            match = Match(Live(store, ints, reals, index, lane))
-            for moment in range(Moment.LATEST if job == Job.LOOK else Moment.TRANSITION, Moment.LATEST + 1):
-                finished = (match.terminated | match.truncated) != 0
-                restarts = job == Job.SAME_STEP and finished
-                if moment == Moment.TRANSITION:
-                    asked = marks[Mark.RESET_REQUESTED, index] != 0
-                    restarts = (job == Job.NEXT_STEP and finished) or (job == Job.RESET and asked)
-                faulted, will_restart = False, False
-                if moment == Moment.TRANSITION and job < Job.RESET and not restarts:
-                    faulted = is_broken(match)
-                steps, ticks = match.episode_steps, match.episode_ticks
-                if restarts or faulted:
-                    kick_off(match)
-                if faulted:  # the transition shows a kickoff too, so that nothing broken is ever packed
-                    match.faults += 1
-                    match.truncated, match.episode_steps, match.episode_ticks = True, steps, ticks
-                if moment == Moment.TRANSITION and (job != Job.RESET or restarts):
-                    if not restarts:
-                        _judge(match, int(marks[Mark.END_REQUESTED, index]), max_ticks, overtime_ticks, no_touch_ticks)
-                    marks[Mark.END_REQUESTED, index] = ti.u8(0)
-                    will_restart = job == Job.SAME_STEP and (match.terminated | match.truncated) != 0
-                    _report(match, index, restarts or will_restart, rewards, marks, counts)
-                level = match.blue_score == match.orange_score
-                match.overtime = overtime_ticks > 0 and level and match.episode_ticks >= max_ticks
+@traced
+def _shape_loop(store: Store, in_parallel: bool) -> None:
+    if in_parallel:
+        spread_lanes(store.lane_per_match)
+    else:
+        ti.loop_config(serialize=True)
 
-                if moment == Moment.LATEST or will_restart:
-                    row = moment * scene.n_sim + index
-                    if options & Option.STATE:
-                        copy_out(match, flat_ints, flat_reals, row)
-                    _observe_all(match, options, observations, row * match.n_cars * observation_size, observation_size)
+
+@functools.cache
+def conclusion(in_parallel: bool) -> Kernel:
+    """The kernel. A few matches are packed in less time than it takes to wake the CPU's threads."""
+
+    @kernel
+    def conclude(
+        store: Store,
+        ints: Ints,
+        reals: Reals,
+        lanes: int,
+        job: int,
+        options: int,
+        max_ticks: int,
+        overtime_ticks: int,
+        no_touch_ticks: int,
+        observation_size: int,
+        observations: Floats,
+        flat_ints: Ints,
+        flat_reals: Reals,
+        rewards: Floats,
+        marks: Bytes,
+        counts: Ints,
+    ) -> None:
+        _shape_loop(store, in_parallel)
+        for lane in range(lanes):
+            scene = Scene(ints, reals)
+            first, last = matches_of_lane(scene, lane)
+            for index in range(first, last):
+                match = Match(Live(store, ints, reals, index, lane))
+                for moment in range(Moment.LATEST if job == Job.LOOK else Moment.TRANSITION, Moment.LATEST + 1):
+                    finished = (match.terminated | match.truncated) != 0
+                    restarts = job == Job.SAME_STEP and finished
+                    if moment == Moment.TRANSITION:
+                        asked = marks[Mark.RESET_REQUESTED, index] != 0
+                        restarts = (job == Job.NEXT_STEP and finished) or (job == Job.RESET and asked)
+                    faulted, will_restart = False, False
+                    if moment == Moment.TRANSITION and job < Job.RESET and not restarts:
+                        faulted = is_broken(match)
+                    steps, ticks = match.episode_steps, match.episode_ticks
+                    if restarts or faulted:
+                        kick_off(match)
+                    if faulted:  # the transition shows a kickoff too, so that nothing broken is ever packed
+                        match.faults += 1
+                        match.truncated, match.episode_steps, match.episode_ticks = True, steps, ticks
+                    if moment == Moment.TRANSITION and (job != Job.RESET or restarts):
+                        if not restarts:
+                            _judge(
+                                match, int(marks[Mark.END_REQUESTED, index]), max_ticks, overtime_ticks, no_touch_ticks
+                            )
+                        marks[Mark.END_REQUESTED, index] = ti.u8(0)
+                        will_restart = job == Job.SAME_STEP and (match.terminated | match.truncated) != 0
+                        _report(match, index, restarts or will_restart, rewards, marks, counts)
+                    level = match.blue_score == match.orange_score
+                    match.overtime = overtime_ticks > 0 and level and match.episode_ticks >= max_ticks
+
+                    if moment == Moment.LATEST or will_restart:
+                        row = moment * scene.n_sim + index
+                        if options & Option.STATE:
+                            copy_out(match, flat_ints, flat_reals, row)
+                        _observe_all(
+                            match, options, observations, row * match.n_cars * observation_size, observation_size
+                        )
+
+    return conclude

@@ -9,7 +9,7 @@ from carl_taichi.config.actions import CONTROL_COUNT
 from carl_taichi.config.constants import ACTION_NVECS, MAX_TEAM_SIZE, NUM_BOOST_PADS, REGULATION_TICKS
 from carl_taichi.core.checks import one_of, whole_number
 from carl_taichi.env.buffers import Buffers
-from carl_taichi.env.episodes import NO_LIMIT, End, Job, Mark, Moment, Option, conclude
+from carl_taichi.env.episodes import NO_LIMIT, End, Job, Mark, Moment, Option, conclusion
 from carl_taichi.env.options import EndCondition, EndConditions, observation_options
 from carl_taichi.env.starts import BALL_BLOCK, CAR_BLOCK, ResetProvider, internal_state_values, start_values
 from carl_taichi.fields.match import Match
@@ -19,6 +19,7 @@ from carl_taichi.state.names import hidden
 from carl_taichi.state.tensors import as_tensor, check_finite, check_shape, kernel_input
 from carl_taichi.state.view import State
 
+MOST_MATCHES_IN_SERIES = 8
 AUTORESET_JOBS = {"same_step": Job.SAME_STEP, "next_step": Job.NEXT_STEP, "disabled": Job.NEVER_RESTART}
 
 
@@ -96,6 +97,7 @@ class Env:
         self.act_dim, self.action_nvec = len(ACTION_NVECS) * self.n_cars, ACTION_NVECS * self.n_cars
         self.stream = 0  # CUDA's default stream, on which the kernels run
         self._bridge = self.simulation._bridge
+        self._conclusion = conclusion(self.device.type != "cpu" or self.n_sim > MOST_MATCHES_IN_SERIES)
         self._buffers = Buffers(self._bridge, self.obs_dim)
         self._marks, self._car_rewards = self._buffers.marks, self._buffers.car_rewards
         self._latest_observations = self._by_car(self._buffers.observations.latest)
@@ -174,7 +176,9 @@ class Env:
         limits = (self.max_ticks or NO_LIMIT, self.overtime_timeout_ticks or 0, self.no_touch_timeout_ticks or NO_LIMIT)
         if job == Job.LOOK:
             self._buffers.complete_transition()
-        self._bridge.launch(conclude, self._bridge.batch.lanes, job, self._options, *limits, *self._buffers.arguments)
+        self._bridge.launch(
+            self._conclusion, self._bridge.batch.lanes, job, self._options, *limits, *self._buffers.arguments
+        )
         if job != Job.LOOK:
             self._buffers.were_packed(with_restarts=job == Job.SAME_STEP)
         self._packed_at = self._bridge.changes

@@ -129,16 +129,11 @@ class SoccarVectorEnv(BatchedVectorEnv):
         before = self._for_rewards(Moment.LATEST) if self.reward_funcs else None
         self._renderer.before_step()
         self._actions.step(env, by_match)
-        buffers = env._buffers
-        terminated, truncated, done, restarted, *troubled = (
-            buffers.car_marks.clone() if copy else buffers.car_marks
-        ).unbind()
-        lengths, *troubles = (buffers.car_counts.clone() if copy else buffers.car_counts).unbind()
+        reward, marks, (lengths, *troubles) = env._buffers.results(copy=copy)
+        terminated, truncated, done, restarted, *troubled = marks
 
         info: Info = {}
-        if before is None:
-            reward = env._car_rewards.clone() if copy else env._car_rewards
-        else:
+        if before is not None:
             after = self._for_rewards(Moment.TRANSITION)
             check_values = self.device.type == "cpu" or self.simulation.check_inputs
             context = RewardContext(before[0], after[0], before[1], after[1], by_match.clone(), check_values)
@@ -178,8 +173,7 @@ class SoccarVectorEnv(BatchedVectorEnv):
 
     def _observation(self, moment: int, copy: bool) -> torch.Tensor:
         if self._own_observation is None:
-            by_match = self._env._buffers.observations.at(moment, copy=copy)
-            return by_match.view(self.num_envs, -1).as_subclass(self._row_type)
+            return self._env._buffers.observations.at(moment, copy=copy).as_subclass(self._row_type)
         name = f"the result of observation function {function_name(self._own_observation)!r}"
         result = as_tensor(name, self._own_observation(self._state(moment)))
         if result.ndim < 3 or result.shape[:2] != (self.n_sim, self.n_cars):
