@@ -86,11 +86,11 @@ def _report(match: Match, index: int, restarted: bool, rewards: Floats, marks: B
 
 
 @func
-def _observe_all(match: Match, options: int, observations: Floats, first: int, size: int) -> None:
+def _observe_all(match: Match, options: int, observations: Floats, row: int, size: int) -> None:
     for car in range(match.n_cars):
         ego = Car(match, car)
         mirrored = (options & Option.INVERT_ORANGE) != 0 and ego.is_orange()
-        out = Writer(observations, first + car * size, options & Option.NORMALIZE != 0, mirrored)
+        out = Writer(observations, (row * match.n_cars + car) * size, options & Option.NORMALIZE != 0, mirrored)
         if options & Option.RLGYM:
             observe_as_rlgym(ego, out, options >> Option.TEAM_SLOTS_SHIFT)
         else:
@@ -151,9 +151,8 @@ def conclusion(in_parallel: bool) -> Kernel:
                         match.truncated, match.episode_steps, match.episode_ticks = True, steps, ticks
                     if moment == Moment.TRANSITION and (job != Job.RESET or restarts):
                         if not restarts:
-                            _judge(
-                                match, int(marks[Mark.END_REQUESTED, index]), max_ticks, overtime_ticks, no_touch_ticks
-                            )
+                            request = int(marks[Mark.END_REQUESTED, index])
+                            _judge(match, request, max_ticks, overtime_ticks, no_touch_ticks)
                         marks[Mark.END_REQUESTED, index] = ti.u8(0)
                         will_restart = job == Job.SAME_STEP and (match.terminated | match.truncated) != 0
                         _report(match, index, restarts or will_restart, rewards, marks, counts)
@@ -164,8 +163,6 @@ def conclusion(in_parallel: bool) -> Kernel:
                         row = moment * scene.n_sim + index
                         if options & Option.STATE:
                             copy_out(match, flat_ints, flat_reals, row)
-                        _observe_all(
-                            match, options, observations, row * match.n_cars * observation_size, observation_size
-                        )
+                        _observe_all(match, options, observations, row, observation_size)
 
     return conclude
