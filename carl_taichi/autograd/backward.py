@@ -63,7 +63,8 @@ class Tape:
         """Whether each stage may have run in the recorded tick. To look would mean waiting for a GPU."""
         if self._journal is None or not self._journal.is_cpu:
             return [True] * len(_PLAN.frames)
-        return self._journal.numpy()[self._regions[:-1, LOG_START].numpy(), :count].any(axis=1).tolist()
+        calls = self._journal.numpy()[self._regions[:-1, LOG_START].numpy(), :count]
+        return (calls.max(axis=1) > 0).tolist()
 
     def _reverse_tick(self, state: FlatState, of_state: torch.Tensor) -> None:
         after = of_state.clone(memory_format=torch.contiguous_format) if self._time_of_impact else None
