@@ -8,7 +8,7 @@ from typing import Any
 from carl_taichi.bench.rlgym_loop import FRAMESKIP
 from carl_taichi.bench.workload import Workload
 from carl_taichi.config.constants import MAX_TEAM_SIZE
-from carl_taichi.core.runtime import available_cores
+from carl_taichi.core.runtime import usable_threads
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.tensors import choose_device
 
@@ -19,7 +19,7 @@ def measure_scaling(
     matches: Sequence[int], rounds: int, progress: Callable[[float], None], **options: Any
 ) -> dict[str, list[Row]]:
     """Match-ticks a second. `speed` is over a table's first row, or by threads over the one-thread row before it."""
-    most = min(options["num_threads"] or available_cores(), available_cores())
+    most = usable_threads(options["num_threads"])
     threads = sorted({*(1 << power for power in range(most.bit_length())), most})
     middling = sorted(matches)[len(matches) // 2]
     groups = [

@@ -44,7 +44,7 @@ def run_physics(options: argparse.Namespace) -> None:
     import torch
 
     from carl_taichi.bench.physics import TICKS_PER_STEP, measure_physics
-    from carl_taichi.core.runtime import available_cores
+    from carl_taichi.core.runtime import usable_threads
     from carl_taichi.reference import INSTALL_ROCKETSIM
     from carl_taichi.simulation import Simulation
 
@@ -55,7 +55,7 @@ def run_physics(options: argparse.Namespace) -> None:
     result: dict[str, Any] = {
         "hardware": hardware(sim.device.type),
         "device": sim.device.type,
-        "threads": min(options.threads or available_cores(), available_cores()),
+        "threads": usable_threads(options.threads),
         "matches": sim.n_sim,
         "team_size": options.team_size,
         "start_seconds": time.perf_counter() - began,

@@ -28,11 +28,11 @@ def run(options: argparse.Namespace) -> None:
 
     from carl_taichi.bench.plots import plot_path
     from carl_taichi.bench.ppo import PARTS, measure_ppo, plot_ppo
-    from carl_taichi.core.runtime import available_cores
+    from carl_taichi.core.runtime import usable_threads
     from carl_taichi.state.tensors import choose_device
 
     path = plot_path(options.plot)
-    torch.set_num_threads(min(options.threads or available_cores(), available_cores()))
+    torch.set_num_threads(usable_threads(options.threads))
     rows = measure_ppo(options.matches, options.transitions, progress("measuring"), **engine_options(options))
     if path:
         plot_ppo(rows, path)

@@ -52,10 +52,10 @@ def add_to(benchmarks: Any) -> None:
 def _machine(options: argparse.Namespace) -> dict[str, Any]:
     import torch
 
-    from carl_taichi.core.runtime import available_cores
+    from carl_taichi.core.runtime import usable_threads
     from carl_taichi.state.tensors import choose_device
 
-    device, threads = choose_device(options.device), min(options.threads or available_cores(), available_cores())
+    device, threads = choose_device(options.device), usable_threads(options.threads)
     torch.set_num_threads(threads)
     return {"hardware": hardware(device), "device": device, "threads": threads}
 

@@ -37,9 +37,13 @@ def add_simulation_options(parser: argparse.ArgumentParser, matches: int) -> Non
     add_engine_options(parser)
 
 
-def add_engine_options(parser: argparse.ArgumentParser) -> None:
+def add_device_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
     parser.add_argument("--threads", type=count(1, 4096), help="CPU threads (default: all cores)")
+
+
+def add_engine_options(parser: argparse.ArgumentParser) -> None:
+    add_device_options(parser)
     parser.add_argument("--arena", default="soccar", help="soccar (built in), rlgym, or a path")
     parser.add_argument("--seed", type=count(0, 2**63 - 1), default=0)
 

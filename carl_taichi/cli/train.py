@@ -6,7 +6,7 @@ import math
 import shlex
 from typing import Any
 
-from carl_taichi.cli.common import INTERRUPTED, add_command, count, progress, report
+from carl_taichi.cli.common import INTERRUPTED, add_command, add_device_options, count, progress, report
 from carl_taichi.config.training import Settings
 
 TASKS = "soccar, halfcheetah, hopper or walker2d"
@@ -38,8 +38,7 @@ def add_to(commands: Any) -> None:
 
 
 def _add_engine_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
-    parser.add_argument("--threads", type=count(1, 4096), help="CPU threads (default: all cores)")
+    add_device_options(parser)
     parser.add_argument("--arena", help="soccar (built in, the default), rlgym, or a path")
 
 

@@ -72,6 +72,11 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def usable_threads(wanted: int | None) -> int:
+    """No more than the cores, and all of them for None."""
+    return min(wanted or available_cores(), available_cores())
+
+
 def taichi_has_cuda() -> bool:
     return bool(ti._lib.core.with_cuda())
 

@@ -15,7 +15,7 @@ import torch
 
 from carl_taichi.config.training import SHAPING_THE_POLICY, Settings
 from carl_taichi.core.files import check_writable
-from carl_taichi.core.runtime import available_cores
+from carl_taichi.core.runtime import available_cores, usable_threads
 from carl_taichi.state.tensors import choose_device
 from carl_taichi.train.checkpoint import Checkpoint, checkpoint_path, latest_in, parse, read_bytes
 from carl_taichi.train.group import Group, claim_gpu, joined
@@ -46,7 +46,7 @@ def train(plan: Plan, chosen: dict[str, Any], **options: Any) -> dict[str, Any] 
         steps, seconds = (earlier.steps, earlier.seconds) if earlier else (0, 0.0)
         seed = int(np.random.SeedSequence([settings.seed, group.rank, steps]).generate_state(1)[0])
         options["num_threads"] = options["num_threads"] or max(1, available_cores() // group.on_this_machine)
-        torch.set_num_threads(min(options["num_threads"], available_cores()))
+        torch.set_num_threads(usable_threads(options["num_threads"]))
         with contextlib.closing(task_named(settings.task).make_env(settings, seed=seed, **options)) as env:
             ppo = PPO(env, settings, group, seed)
             if earlier:
