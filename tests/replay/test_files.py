@@ -9,6 +9,7 @@ import pytest
 from carl_taichi.core import archive
 from carl_taichi.replay import load_recording
 from tests.replay.staged import SAMPLE, staged, staged_frames
+from tests.support import SAMPLES
 
 
 def rewritten(tmp_path, header=None, **changes):
@@ -125,3 +126,16 @@ def test_an_array_that_claims_more_than_it_holds_allocates_nothing(tmp_path):
         file.writestr("time.npy", claim.getvalue())
     with pytest.raises(ValueError, match="damaged"):
         load_recording(path)
+
+
+def test_version_1_still_opens():
+    recording = load_recording(SAMPLES / "recording-v1.npz")
+    frames = recording.matches[0]
+    assert (recording.settings["n_blue"], recording.arena.layout.goal_line, list(recording.matches)) == (
+        2,
+        3600,
+        [0, 1],
+    )
+    assert frames["cut"].tolist() == [True, False, False, False, True, False]
+    assert (frames["ball_position"][0].tolist(), frames["car_boost"][0].tolist()) == ([100, 200, 300], [10, 20, 30])
+    assert frames["event_jump"][:, 0].nonzero()[0].tolist() == [1, 5]

@@ -1,0 +1,105 @@
+"""Golden rollouts: half a second of eventful 2v2 for each game mode and contact model.
+
+`python -m tests.physics.golden MODE CONTACTS` records one anew. Do that only for a change that is meant to alter the
+physics, or for a new mode.
+"""
+
+import sys
+
+import numpy as np
+import torch
+
+from carl_taichi import Simulation, Snapshot
+from tests.support import SAMPLES, play
+
+BODIES = ("octane", "dominus", "plank", "merc")
+STEPS, TICKS = 8, 8
+CANDIDATES, KEPT_OF_EACH_KIND = 4096, 5
+NUMBERS = {  # with the error that counts as rounding
+    "ball_position": 0.05,
+    "ball_velocity": 0.3,
+    "ball_angular_velocity": 0.005,
+    "car_position": 0.05,
+    "car_velocity": 0.3,
+    "car_angular_velocity": 0.005,
+    "car_rotation": 0.001,
+    "car_boost": 0.001,
+    "boost_pad_timer": 0.001,
+}
+FLAGS = (
+    "car_on_ground car_demoed car_has_flipped car_has_world_contact car_ball_touches blue_score orange_score".split()
+)
+
+
+def paths(game_mode, contacts):
+    return (SAMPLES / "golden" / f"{game_mode}-{contacts}-{part}.npz" for part in ("start", "rollout"))
+
+
+def simulation(n_sim, game_mode, contacts, device="cpu"):
+    return Simulation(n_sim, 2, 2, car_body=BODIES, game_mode=game_mode, contacts=contacts, device=device)
+
+
+def roll_out(sim, controls):
+    """Each name's values, as (matches, steps, ...)."""
+    states = []
+    for held in controls.unbind(1):
+        sim.step(held.to(sim.device).contiguous(), TICKS)
+        states.append(sim.get_state())
+    return {name: torch.stack([getattr(state, name) for state in states], 1).cpu() for name in (*NUMBERS, *FLAGS)}
+
+
+def errors(rollout, other):
+    """Each match's worst error, in units of rounding."""
+    by_name = [(rollout[name].double() - other[name].double()).abs() / NUMBERS.get(name, 0.5) for name in rollout]
+    return torch.stack([error.flatten(1).amax(1) for error in by_name]).amax(0)
+
+
+def kinds_of_play(rollout):
+    def ever(condition):
+        return condition.flatten(1).any(1)
+
+    cars, height = rollout["car_position"], rollout["car_position"][..., 2]
+    apart = torch.cdist(cars, cars) + 1e4 * torch.eye(len(BODIES))
+    return {
+        "touch": ever(rollout["car_ball_touches"]),
+        "cars meet": ever(apart < 110),
+        "demolition": ever(rollout["car_demoed"].int().diff(dim=1) != 0),
+        "wall ride": ever(rollout["car_on_ground"] & (height > 200)),
+        "crash": ever(rollout["car_has_world_contact"]),
+        "dodge": ever(rollout["car_has_flipped"].int().diff(dim=1) > 0),
+        "pickup": ever(rollout["car_boost"].diff(dim=1) > 0),
+        "bounce": ever(rollout["ball_velocity"].diff(dim=1).norm(dim=-1) > 500),
+        "goal": ever((rollout["blue_score"] + rollout["orange_score"]).diff(dim=1) > 0),
+    }
+
+
+def record(game_mode, contacts):
+    """It keeps only matches that forget a nudge, since in the others rounding decides whether two bodies meet."""
+    sim, generator = simulation(CANDIDATES, game_mode, contacts), torch.Generator().manual_seed(0)
+    play(sim, 150)
+    start, state = sim.snapshot(), sim.get_state()
+    controls = torch.stack([*play(sim, STEPS // 2), *play(sim, STEPS // 2, "random")], 1).half().float()
+    sim.restore(start)
+    rollout, steady = roll_out(sim, controls), torch.ones(CANDIDATES, dtype=torch.bool)
+    for _ in range(24):
+        sim.restore(start)
+        moved = {name: getattr(state, name) for name in ("car_position", "ball_position", "car_velocity")}
+        moved = {name: value + 1e-3 * torch.randn(value.shape, generator=generator) for name, value in moved.items()}
+        sim.set_state(**moved, car_on_ground=state.car_on_ground)
+        steady &= errors(rollout, roll_out(sim, controls)) < 0.4
+    kinds = {name: (seen & steady).nonzero()[:KEPT_OF_EACH_KIND, 0] for name, seen in kinds_of_play(rollout).items()}
+    print({name: len(rows) for name, rows in kinds.items()})
+    kept = torch.cat(list(kinds.values())).unique()
+    start_path, rollout_path = paths(game_mode, contacts)
+    start[kept].save(start_path)
+    np.savez_compressed(rollout_path, controls=controls[kept], **{name: each[kept] for name, each in rollout.items()})
+
+
+def load(game_mode, contacts):
+    start_path, rollout_path = paths(game_mode, contacts)
+    rollout = {name: torch.from_numpy(array) for name, array in np.load(rollout_path).items()}
+    return Snapshot.load(start_path), rollout.pop("controls"), rollout
+
+
+if __name__ == "__main__":
+    record(*sys.argv[1:])
