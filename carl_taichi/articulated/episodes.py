@@ -4,17 +4,30 @@ import math
 from dataclasses import dataclass
 
 from carl_taichi.articulated.integrators import advance
-from carl_taichi.articulated.store import Store, Strip, item
-from carl_taichi.articulated.tables import Record
+from carl_taichi.articulated.store import Store, Strip
 from carl_taichi.articulated.terms import Term, vector
 from carl_taichi.articulated.tree import motor_forces
 from carl_taichi.articulated.world import Program, World
 from carl_taichi.core.backend import ti
 from carl_taichi.core.kernel import kernel
 from carl_taichi.core.lanes import spread_lanes
-from carl_taichi.core.linalg import FAR, clamp, components, is_finite
+from carl_taichi.core.linalg import FAR, clamp, is_finite
+from carl_taichi.core.records import Record
 from carl_taichi.core.rng import random_below
-from carl_taichi.core.tracing import Bytes, Floats, Ints, Reals, Static, Vec, bind, func, traced
+from carl_taichi.core.tracing import (
+    Bytes,
+    Floats,
+    Ints,
+    Reals,
+    Static,
+    Vec,
+    assign,
+    bind,
+    components,
+    func,
+    item,
+    traced,
+)
 
 LARGEST_STATE = 1e10  # MuJoCo too gives a world up beyond this
 LARGEST_ACTION = 1e9  # so that its cost stays finite
@@ -128,7 +141,7 @@ def _play(world: World, rules: Rules, results: Results, actions: Floats, timeste
 def _put(array: Reals, index: int, by_row: dict[int, float]) -> None:
     """In the array's own type."""
     for row, value in by_row.items():
-        item(array, row, index)._assign(ti.cast(value, array.get_type().element_type))
+        assign(item(array, row, index), ti.cast(value, array.get_type().element_type))
 
 
 @traced

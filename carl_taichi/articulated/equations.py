@@ -6,7 +6,7 @@ from carl_taichi.articulated.attributes import Array
 from carl_taichi.articulated.terms import Term, cross, plain, settled, terms, vector
 from carl_taichi.articulated.tree import SHIFT, SPIN, Pose
 from carl_taichi.articulated.world import World
-from carl_taichi.core.tracing import Static, Vec, traced
+from carl_taichi.core.tracing import Static, Vec, assign, traced
 
 
 class Symmetric(Static):
@@ -36,7 +36,7 @@ class Symmetric(Static):
         values, weighted = terms(row), terms(weight * row)
         for i, j in np.ndindex(self._entries.shape):
             if isinstance(entry := self._entries[i, j], Term):
-                entry.expression._assign(entry.expression + plain(weighted[i]) * plain(values[j]))
+                assign(entry.expression, entry.expression + plain(weighted[i]) * plain(values[j]))
 
     @traced
     def solve(self, values: Vec) -> Vec:

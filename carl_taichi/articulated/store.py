@@ -7,11 +7,11 @@ batches of one model share their kernel whatever their size.
 import threading
 from typing import Any
 
-from carl_taichi.core.backend import impl, ti
+from carl_taichi.core.backend import ti
 from carl_taichi.core.lanes import Ranges
-from carl_taichi.core.linalg import components, vec
+from carl_taichi.core.linalg import vec
 from carl_taichi.core.runtime import Runtime
-from carl_taichi.core.tracing import Static, Vec, bind, traced
+from carl_taichi.core.tracing import Static, Vec, assign, bind, components, item, traced
 
 SMALLEST_STORE_VALUES = 1 << 21
 STORE_GROWTH = 4
@@ -43,12 +43,6 @@ def take_range(runtime: Runtime, length: int) -> tuple[Store, int]:
     return take_range(runtime, length)
 
 
-@traced
-def item(array: Any, *indices: Any) -> Any:
-    """`array[indices]` of a field or a kernel's array, for plain Python that runs while tracing."""
-    return impl.subscript(None, array, *indices)
-
-
 class Strip(Static):
     """Values of a store that lie `stride` apart, as rows of `width`."""
 
@@ -59,7 +53,7 @@ class Strip(Static):
         return item(self._store.field, self._first + place * self._stride)
 
     def __setitem__(self, place: Any, value: Any) -> None:
-        self[place]._assign(value)
+        assign(self[place], value)
 
     @traced
     def after(self, rows: Any, width: int = 1) -> "Strip":

@@ -1,31 +1,19 @@
 """What a kernel looks up about joints, limits and the pairs of geoms that may touch, worked out once."""
 
 import itertools
-from dataclasses import astuple, dataclass, fields
-from typing import Any, Self
+from dataclasses import astuple, dataclass
+from typing import Any
 
 import numpy as np
 
 from carl_taichi.articulated.attributes import Array
 from carl_taichi.articulated.model import WORLD, Body, Geom, Model, Softness
-from carl_taichi.articulated.store import item
 from carl_taichi.articulated.tree import SHIFT, SPIN, Pose
-from carl_taichi.core.tracing import Reals, Static, bind, traced
+from carl_taichi.core.records import Record
 
 LEAST_IMPEDANCE, MOST_IMPEDANCE = 1e-4, 1 - 1e-4
 LEAST_FRICTION = 1e-5
 LEAST_GIVE = 1e-9  # 1/kg; a body that only spins about its centre has none, and float32 cannot be that stiff
-
-
-@dataclass
-class Record(Static):
-    """Numbers by name on the host, and a row of an array inside a kernel."""
-
-    @classmethod
-    @traced
-    def at(cls, table: Reals, first: int, row: int = 0) -> Self:
-        start = bind(first + row * len(fields(cls)))
-        return cls(*(item(table, start + column) for column in range(len(fields(cls)))))
 
 
 @dataclass

@@ -14,8 +14,8 @@ import numpy as np
 
 from carl_taichi.articulated.attributes import Array
 from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import components, vec
-from carl_taichi.core.tracing import Vec, bind, traced
+from carl_taichi.core.linalg import vec
+from carl_taichi.core.tracing import Vec, bind, components, traced
 
 ROUNDING = 1e-13  # a constant this small is what is left of a quarter turn's cosine, or of a difference
 

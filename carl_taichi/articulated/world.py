@@ -3,12 +3,12 @@
 from typing import Any
 
 from carl_taichi.articulated.model import Model
-from carl_taichi.articulated.store import Store, Strip, item
+from carl_taichi.articulated.store import Store, Strip
 from carl_taichi.articulated.tables import Limit, Pair, Tables
 from carl_taichi.core.backend import ti
 from carl_taichi.core.lanes import padded
 from carl_taichi.core.linalg import vec
-from carl_taichi.core.tracing import Reals, Static, Vec, bind, traced
+from carl_taichi.core.tracing import Reals, Static, Vec, bind, item, traced
 
 ROW_EXTRAS = 4  # a constraint row's weight, target, slack and slope, beside its Jacobian
 

@@ -5,7 +5,7 @@ sooner. The term is the gradient of a detour that changes no value: fly the two 
 `gap / approach` that the impact is away, run the tick, and fly them back by the same time.
 """
 
-from carl_taichi.autograd.tape import Flat, Versioned
+from carl_taichi.autograd.tape import InColumn, Versioned
 from carl_taichi.core.kernel import kernel
 from carl_taichi.core.linalg import cross, dot, unit, vec, zero
 from carl_taichi.core.tracing import Ints, Reals, Static, Vec, func
@@ -20,7 +20,7 @@ SLOWEST_IMPACT = 50.0  # uu/s; slower contacts are resting or rolling, and have 
 class Tick(Static):
     """A match before and after a tick, and the gradient with respect to each of the two."""
 
-    def __init__(self, before: Flat, after: Versioned, pull_before: Flat, pull_after: Flat) -> None:
+    def __init__(self, before: InColumn, after: Versioned, pull_before: InColumn, pull_after: InColumn) -> None:
         self.before, self.after, self.pull_before, self.pull_after = before, after, pull_before, pull_after
 
 
@@ -33,7 +33,7 @@ def _turning(rotation: Vec, spin: Vec) -> Vec:
 
 
 @func
-def _gain_from_flight(state: Flat, pull: Flat, index: int, acceleration: Vec) -> float:
+def _gain_from_flight(state: InColumn, pull: InColumn, index: int, acceleration: Vec) -> float:
     """How fast the loss changes as one body flies on."""
     body, gradient = Body(state, index), Body(pull, index)
     gain = dot(gradient.position, body.velocity) + dot(gradient.velocity, acceleration)
@@ -77,10 +77,10 @@ def add_impact_time(ints: Ints, reals: Reals, journal: Ints, values: Reals, grad
     for index in range(pull.shape[1]):
         after = Versioned(ints, reals, journal, values, index)
         tick = Tick(
-            Flat(ints, reals, journal, values, index),
+            InColumn(ints, reals, journal, values, index),
             after,
-            Flat(ints, reals, journal, gradients, index),
-            Flat(ints, reals, journal, pull, index),
+            InColumn(ints, reals, journal, gradients, index),
+            InColumn(ints, reals, journal, pull, index),
         )
         hardest, fastest = NONE, SLOWEST_IMPACT
         for candidate in range(Match(after).contact_count):

@@ -10,7 +10,7 @@ from carl_taichi.fields.layout import STATE_TABLES, flat_start
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.schema import Table
 from carl_taichi.fields.stage import Stage
-from carl_taichi.game.tick import advance, survey
+from carl_taichi.game.tick import advance, detect_contacts
 
 MATCHES_PER_TASK = 64  # whole cache lines, so that two threads never share one
 
@@ -69,7 +69,7 @@ def record(
 
         match = Match(tape)
         match.step_ticks = 0
-        survey(match)
+        detect_contacts(match)
         advance(match)
         _seed(tape, journal, gradients, index)
 

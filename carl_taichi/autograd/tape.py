@@ -16,8 +16,7 @@ The n-th call of a stage has the same place in every match, so neighbouring matc
 from dataclasses import dataclass, field
 from typing import Any
 
-from carl_taichi.core.backend import impl
-from carl_taichi.core.tracing import Differentiable, Ints, Reals, Static, bind, traced
+from carl_taichi.core.tracing import Differentiable, Ints, Reals, Static, assign, bind, item, traced
 from carl_taichi.fields.layout import STATE_TABLES, WORK_TABLES, flat_size, flat_start
 from carl_taichi.fields.schema import Column, Lifetime, View
 from carl_taichi.fields.stage import Stage
@@ -64,7 +63,7 @@ class Plan(Static):
 
 
 def _frame(regions: Ints, number: int, call: int) -> Frame:
-    log_start, log_size, slot_start, slot_count = (impl.subscript(None, regions, number, column) for column in range(4))
+    log_start, log_size, slot_start, slot_count = (item(regions, number, column) for column in range(4))
     return Frame(bind(log_start + 1 + call * log_size), bind(slot_start + call * slot_count))
 
 
@@ -72,7 +71,7 @@ def latest_slots_start(n_cars: Any) -> Any:
     return flat_size(TABLES, n_cars, real=False)
 
 
-class Flat(Scene):
+class InColumn(Scene):
     """A match in flat form, in one column of each array."""
 
     def __init__(self, scene_ints: Ints, scene_reals: Reals, ints: Ints, reals: Reals, match: int) -> None:
@@ -83,7 +82,7 @@ class Flat(Scene):
         }
 
     def _at(self, real: bool, place: Any) -> Any:
-        return impl.subscript(None, self._arrays[real], place, self._match)
+        return item(self._arrays[real], place, self._match)
 
     def _home(self, column: Column[Any], row: Any) -> Any:
         table = column.table
@@ -96,7 +95,7 @@ class Flat(Scene):
         return [self._at(column.real, home + part) for part in range(column.size)]
 
 
-class Versioned(Flat):
+class Versioned(InColumn):
     """A match on the tape, with each real at its latest slot."""
 
     def __init__(self, scene_ints: Ints, scene_reals: Reals, journal: Ints, values: Reals, match: int) -> None:
@@ -110,7 +109,7 @@ class Versioned(Flat):
         home = self._home(column, row)
         entry = bind(self._at(False, self.latest_slots + home if column.real else home))
         if self._frame is not None:
-            self._at(False, self._frame.next_entry())._assign(entry)
+            assign(self._at(False, self._frame.next_entry()), entry)
         return [self._at(True, entry + part) for part in range(column.size)] if column.real else [entry]
 
 
@@ -133,16 +132,16 @@ class Recording(Versioned):
         if column.real:
             assert self._frame is not None or column.table.lifetime is Lifetime.WORK, "only a stage may change a real"
             slot = home if self._frame is None else self._frame.next_slots(column.size)
-            self._at(False, self.latest_slots + home)._assign(slot)
+            assign(self._at(False, self.latest_slots + home), slot)
         for part, value in enumerate(values):
-            self._at(column.real, slot + part)._assign(value)
+            assign(self._at(column.real, slot + part), value)
 
     def run_stage(self, stage: Stage[Any], view: View) -> None:
         number = len(self._plan.frames) if stage not in self._plan.frames else list(self._plan.frames).index(stage)
-        calls = self._at(False, bind(impl.subscript(None, self._regions, number, LOG_START)))
+        calls = self._at(False, bind(item(self._regions, number, LOG_START)))
         self._frame = self._plan.frames[stage] = _frame(self._regions, number, bind(calls))
-        calls._assign(calls + 1)
-        self._at(False, self._frame.place + SUBJECT)._assign(view.index)
+        assign(calls, calls + 1)
+        assign(self._at(False, self._frame.place + SUBJECT), view.index)
         stage.in_own_block(view)
         self._frame = None
 
@@ -166,10 +165,10 @@ class Replay(Scene):
         self._frame = _frame(regions, number, call)
 
     def _logged(self, place: Any) -> Any:
-        return bind(impl.subscript(None, self._journal, place, self._match))
+        return bind(item(self._journal, place, self._match))
 
     def _slots(self, first: Any, count: int) -> list[Any]:
-        return [impl.subscript(None, self._values, first + part, self._match) for part in range(count)]
+        return [item(self._values, first + part, self._match) for part in range(count)]
 
     def locate(self, column: Column[Any], row: Any) -> list[Any]:
         if column.table.lifetime is Lifetime.SCENE:
@@ -180,7 +179,7 @@ class Replay(Scene):
     def assign(self, column: Column[Any], row: Any, values: list[Any]) -> None:
         if column.real:
             for slot, value in zip(self._slots(self._frame.next_slots(column.size), column.size), values, strict=True):
-                slot._assign(value)
+                assign(slot, value)
 
     @traced
     def run(self, stage: Stage[Any]) -> None:

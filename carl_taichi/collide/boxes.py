@@ -9,8 +9,8 @@ import numpy as np
 
 from carl_taichi.collide.grid import Cells, Faces
 from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import clamp, components
-from carl_taichi.core.tracing import Static, Vec, bind, traced
+from carl_taichi.core.linalg import clamp
+from carl_taichi.core.tracing import Static, Vec, bind, components, traced
 from carl_taichi.fields.arena import Header
 from carl_taichi.meshes.mesh import Indices
 

@@ -6,7 +6,7 @@ two lines that cross there. A line (a, b, c) keeps the side where a*s + b*t + c 
 
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import dot, vec
-from carl_taichi.core.tracing import Mat, Vec, func, traced
+from carl_taichi.core.tracing import Mat, Vec, func, matrix, traced
 
 MAX_VERTICES = 8
 SQUARE_SIDES = 4  # labels 0 to 3: s = -1, t = 1, s = 1, t = -1
@@ -17,7 +17,7 @@ ON_THE_LINE = 1e-3  # so that rounding alone never cuts an edge that runs along 
 def square() -> Mat:
     """The polygon with corners (+-1, +-1)."""
     corners = [[-1.0, -1.0, 3.0, 0.0], [-1.0, 1.0, 0.0, 1.0], [1.0, 1.0, 1.0, 2.0], [1.0, -1.0, 2.0, 3.0]]
-    return ti.lang.matrix.make_matrix(corners + [[0.0] * 4] * (MAX_VERTICES - SQUARE_SIDES))
+    return matrix(corners + [[0.0] * 4] * (MAX_VERTICES - SQUARE_SIDES))
 
 
 @traced

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from carl_taichi.core.backend import Expr, impl, ti
-from carl_taichi.core.tracing import Static, Vec, bind, func, traced
+from carl_taichi.core.backend import ti
+from carl_taichi.core.tracing import Static, Vec, bind, components, func, matrix, traced
 
 TINY_SQUARED = 1e-20  # floor under a squared length, so that neither it nor its gradient divides by zero
 FAR = 1e30  # beyond any distance in a search for the least
@@ -16,18 +16,12 @@ FAR = 1e30  # beyond any distance in a search for the least
 
 @traced
 def vec(*parts: Any) -> Vec:
-    return ti.lang.matrix.make_matrix([float(part) if isinstance(part, int) else part for part in parts], float)
+    return matrix([float(part) if isinstance(part, int) else part for part in parts], float)
 
 
 @traced
 def zero() -> Vec:
     return vec(0, 0, 0)
-
-
-@traced
-def components(vector: Vec) -> list[Any]:
-    builder = impl.get_runtime().compiling_callable.ast_builder()
-    return [Expr(part) for part in builder.expand_exprs([bind(vector).ptr])]
 
 
 @traced

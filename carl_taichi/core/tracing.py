@@ -6,10 +6,12 @@ runs during the walk and emits expressions.
 """
 
 import inspect
-from collections.abc import Callable
-from typing import Annotated, Any, TypeAlias, TypeVar, cast, get_origin
+import operator
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar, get_origin
 
-from carl_taichi.core.backend import impl, ti
+from carl_taichi.core.backend import Expr, impl, ti
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -41,6 +43,70 @@ def bind(value: Any) -> Any:
     return impl.expr_init(value)
 
 
+@traced
+def item(array: Any, *indices: Any) -> Any:
+    """`array[indices]` of a field, a kernel's array or a local vector, for `traced` code."""
+    return impl.subscript(None, array, *indices)
+
+
+@traced
+def assign(place: Any, value: Any) -> None:
+    """`place = value` for a variable or an `item`, in `traced` code."""
+    place._assign(value)
+
+
+@traced
+def matrix(rows: Sequence[Any], dtype: Any = None) -> Mat:
+    """`ti.Vector` or `ti.Matrix`, for `traced` code."""
+    return ti.lang.matrix.make_matrix(rows, dtype)
+
+
+@traced
+def components(vector: Vec) -> list[Any]:
+    builder = impl.get_runtime().compiling_callable.ast_builder()
+    return [Expr(part) for part in builder.expand_exprs([bind(vector).ptr])]
+
+
+@traced
+def cast(value: Any, dtype: Any) -> Any:
+    """`ti.cast`, for Python's own numbers too."""
+    return ti.cast(Expr(value), dtype)
+
+
+def in_double_precision() -> bool:
+    return bool(impl.current_cfg().default_fp == ti.f64)
+
+
+class Proxy(Expr):  # type: ignore[misc]
+    """An expression whose loads and stores are a subclass's to make. `+=` on it is never atomic."""
+
+    _OPERATORS: ClassVar = {
+        "Add": operator.add,
+        "Sub": operator.sub,
+        "Mult": operator.mul,
+        "Div": operator.truediv,
+        "BitOr": operator.or_,
+    }
+    dbg_info, ptr_type_checked = None, True
+
+    def load(self) -> Any:
+        raise NotImplementedError
+
+    def store(self, value: Any) -> None:
+        raise NotImplementedError
+
+    @cached_property
+    def ptr(self) -> Any:
+        """It waits until it is used, so that the target of an assignment is not read."""
+        return Expr(self.load()).ptr
+
+    def _assign(self, value: Any) -> None:
+        self.store(value)
+
+    def _augassign(self, value: Any, operation: str) -> None:
+        self.store(self._OPERATORS[operation](self, value))
+
+
 def is_static(annotation: Any) -> bool:
     kind = get_origin(annotation) or annotation
     return inspect.isclass(kind) and issubclass(kind, Static)
@@ -53,4 +119,4 @@ def func(function: Function) -> Function:
         for name, annotation in function.__annotations__.items()
         if name != "return" and (is_static(annotation) or annotation in ARRAY_TYPES)
     }
-    return cast(Function, ti.func(function))
+    return ti.func(function)

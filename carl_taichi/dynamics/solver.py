@@ -1,12 +1,12 @@
-"""The sequential-impulse solver: bounce and friction on the velocities, then a separate push out of penetration."""
+"""Projected Gauss-Seidel with split impulses: bounce and friction, then a separate push out of penetration."""
 
 import math
 
 from carl_taichi.collide.persistent import is_kept
 from carl_taichi.config.constants import CAR_ON_BALL, CAR_ON_CAR, PHYS_DT
-from carl_taichi.core.backend import impl, ti
+from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import FAR, clamp, cross, dot, squared, unit, vec, zero
-from carl_taichi.core.tracing import Vec, func, traced
+from carl_taichi.core.tracing import Vec, func, in_double_precision, traced
 from carl_taichi.fields.bodies import NONE, Body
 from carl_taichi.fields.contacts import Contact, KeptPoint, Kind, Row
 from carl_taichi.fields.match import Match
@@ -24,7 +24,7 @@ WARM_START_SHARE = 0.85  # of a kept point's last impulse
 @traced
 def _settled_speed() -> float:
     """The sweeps stop once none changes a speed by this much, in uu/s: a few roundings at the top speeds."""
-    return 1e-11 if impl.current_cfg().default_fp == ti.f64 else 1e-3
+    return 1e-11 if in_double_precision() else 1e-3
 
 
 @stage
@@ -38,10 +38,10 @@ def predict(body: Body) -> None:
 @func
 def _aim_row(row: Row, direction: Vec, target_speed: float) -> None:
     contact = row.contact()
-    mobility = Body(row, contact.body).mobility(contact.arm, direction)
+    inverse_effective_mass = Body(row, contact.body).inverse_effective_mass(contact.arm, direction)
     if contact.other != NONE:
-        mobility += Body(row, contact.other).mobility(contact.other_arm, direction)
-    row.direction, row.mass, row.target_speed, row.impulse = direction, 1.0 / mobility, target_speed, 0.0
+        inverse_effective_mass += Body(row, contact.other).inverse_effective_mass(contact.other_arm, direction)
+    row.direction, row.mass, row.target_speed, row.impulse = direction, 1.0 / inverse_effective_mass, target_speed, 0.0
 
 
 @func
@@ -86,7 +86,7 @@ def prepare_friction(contact: Contact) -> None:
 
 
 @traced
-def _give(body: Body, impulse: float, direction: Vec, moment: Vec) -> None:
+def _apply_impulse(body: Body, impulse: float, direction: Vec, moment: Vec) -> None:
     body.solved_velocity = body.solved_velocity + impulse * body.inverse_mass * direction
     body.solved_spin = body.solved_spin + impulse * body.spin_from(moment)
 
@@ -100,9 +100,11 @@ def _warm_start(contact: Contact) -> None:
     for is_friction in range(2):
         row = Row(contact, bounce.index + is_friction)
         row.impulse = ti.max(dot(last, row.direction), -FAR if is_friction else 0.0)
-        _give(Body(row, contact.body), row.impulse, row.direction, cross(contact.arm, row.direction))
+        _apply_impulse(Body(row, contact.body), row.impulse, row.direction, cross(contact.arm, row.direction))
         if contact.other != NONE:
-            _give(Body(row, contact.other), -row.impulse, row.direction, cross(contact.other_arm, row.direction))
+            _apply_impulse(
+                Body(row, contact.other), -row.impulse, row.direction, cross(contact.other_arm, row.direction)
+            )
 
 
 @func
@@ -139,9 +141,9 @@ def relax(row: Row) -> None:
     impulse = clamp(row.impulse + (row.target_speed - speed) * row.mass, low, high)
     change = impulse - row.impulse
     row.impulse = impulse
-    _give(body, change, direction, moment)
+    _apply_impulse(body, change, direction, moment)
     if contact.other != NONE:
-        _give(Body(row, contact.other), -change, direction, other_moment)
+        _apply_impulse(Body(row, contact.other), -change, direction, other_moment)
     Match(row).unsettled |= abs(change) > _settled_speed() * row.mass
 
 

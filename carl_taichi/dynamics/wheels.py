@@ -36,7 +36,9 @@ def stand_on_body(wheel: Wheel) -> None:
     _axle, sideways, rolling = _tyre_axes(wheel)
     other_arm = wheel.car().position - other.position + arm
     roll_speed = dot(other.velocity_at(arm), rolling)  # at the car's arm, as in the game
-    wheel.ground = vec(dot(other.velocity_at(other_arm), sideways), roll_speed, other.mobility(other_arm, sideways))
+    wheel.ground = vec(
+        dot(other.velocity_at(other_arm), sideways), roll_speed, other.inverse_effective_mass(other_arm, sideways)
+    )
 
 
 @stage
@@ -50,7 +52,7 @@ def spring(wheel: Wheel) -> None:
     past_stop = compression - handling.SUSPENSION_SLACK
     wanted = ti.max(0.0, handling.PUSH_BACK_RATE / PHYS_DT * past_stop - rising)
     on_stop = (wheel.surface == Surface.ARENA) & (past_stop > 0.0)
-    push_back = ti.select(on_stop, wanted / (WHEELS_PER_CAR * car.mobility(arm, normal)), wheel.push_back)
+    push_back = ti.select(on_stop, wanted / (WHEELS_PER_CAR * car.inverse_effective_mass(arm, normal)), wheel.push_back)
 
     cosine = dot(normal, car.up)
     leverage = 1.0 / ti.max(cosine, handling.STEEPEST_WHEEL_COSINE)
@@ -69,7 +71,9 @@ def tyre(wheel: Wheel) -> None:
     axle, sideways, rolling = _tyre_axes(wheel)
     velocity, ground = car.velocity_at(arm), wheel.ground
     side_speed, roll_speed = dot(velocity, sideways) - ground.x, dot(velocity, rolling) - ground.y
-    side_force = -CAR_MASS / 3 * handling.SIDEWAYS_DAMPING * side_speed / (car.mobility(arm, sideways) + ground.z)
+    side_force = (
+        -CAR_MASS / 3 * handling.SIDEWAYS_DAMPING * side_speed / (car.inverse_effective_mass(arm, sideways) + ground.z)
+    )
     braking = clamp(handling.BRAKE_FORCE_PER_SPEED * roll_speed, -car.brake_force, car.brake_force)
     roll_force = (car.engine_force - ti.select(car.engine_force == 0.0, braking, 0.0)) * car.force_scale
     side_grip, roll_grip = wheel.side_grip, wheel.roll_grip

@@ -10,7 +10,7 @@ from carl_taichi.env.observe import Writer, observe
 from carl_taichi.env.observe_rlgym import observe_as_rlgym
 from carl_taichi.fields.bodies import Car
 from carl_taichi.fields.match import Match
-from carl_taichi.fields.store import Live, Scene, Store
+from carl_taichi.fields.store import InFields, Scene, Store
 from carl_taichi.fields.transfer import copy_out
 from carl_taichi.game.faults import is_broken
 from carl_taichi.game.kernels import matches_of_lane
@@ -133,7 +133,7 @@ def conclusion(in_parallel: bool) -> Kernel:
             scene = Scene(ints, reals)
             first, last = matches_of_lane(scene, lane)
             for index in range(first, last):
-                match = Match(Live(store, ints, reals, index, lane))
+                match = Match(InFields(store, ints, reals, index, lane))
                 for moment in range(Moment.LATEST if job == Job.LOOK else Moment.TRANSITION, Moment.LATEST + 1):
                     finished = (match.terminated | match.truncated) != 0
                     restarts = job == Job.SAME_STEP and finished

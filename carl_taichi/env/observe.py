@@ -6,9 +6,9 @@ from typing import Any
 from carl_taichi.config import constants
 from carl_taichi.config.constants import NUM_BOOST_PADS, PHYS_DT
 from carl_taichi.config.handling import SECOND_JUMP_SECONDS, SECOND_JUMP_TICKS
-from carl_taichi.core.backend import impl, ti
-from carl_taichi.core.linalg import axes_of, components, norm, vec
-from carl_taichi.core.tracing import Floats, Static, Vec, bind, func, traced
+from carl_taichi.core.backend import ti
+from carl_taichi.core.linalg import axes_of, norm, vec
+from carl_taichi.core.tracing import Floats, Static, Vec, assign, bind, components, func, item, traced
 from carl_taichi.env.layout import ARENA_DIAGONAL, ARENA_EXTENT, GOAL_CENTRE_Z
 from carl_taichi.fields.bodies import Ball, Body, Car
 from carl_taichi.fields.match import Pad
@@ -25,13 +25,13 @@ class Writer(Static):
 
     @traced
     def skip(self, count: int) -> None:
-        self._next._assign(self._next + count)
+        assign(self._next, self._next + count)
 
     @traced
     def _store(self, stride: int, values: Sequence[Any]) -> None:
         """All are worked out first, since after a store LLVM loads everything again."""
         for place, value in enumerate([bind(ti.cast(value, ti.f32)) for value in values]):
-            impl.subscript(None, self._observations, self._next + place * stride)._assign(value)
+            assign(item(self._observations, self._next + place * stride), value)
 
     @traced
     def plain(self, *values: Any) -> None:

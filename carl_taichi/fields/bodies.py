@@ -5,8 +5,8 @@ Cars are bodies 0 to n - 1, blue first, and the ball is body n.
 
 from typing import ClassVar
 
-from carl_taichi.core.linalg import Axes, components, cross, dot, vec
-from carl_taichi.core.tracing import Vec, bind, traced
+from carl_taichi.core.linalg import Axes, cross, dot, vec
+from carl_taichi.core.tracing import Vec, bind, components, traced
 from carl_taichi.fields.schema import Flag, Integer, Lifetime, Quaternion, Real, Storage, Table, Vector, Vector2, View
 
 WHEELS_PER_CAR = 4  # front right, front left, rear right, rear left
@@ -70,7 +70,7 @@ class Body(View):
         return vec(xx * x + xy * y + zx * z, xy * x + yy * y + yz * z, zx * x + yz * y + zz * z)
 
     @traced
-    def mobility(self, arm: Vec, direction: Vec) -> float:
+    def inverse_effective_mass(self, arm: Vec, direction: Vec) -> float:
         """The speed that a point gains along a direction from a unit impulse along it."""
         moment = bind(cross(arm, direction))
         return self.inverse_mass + dot(moment, self.spin_from(moment))
@@ -187,7 +187,7 @@ class Wheel(View):
     normal = Vector(WHEEL_WORK)
     mount_arm = Vector(WHEEL_WORK)
     arm = Vector(WHEEL_WORK)
-    ground = Vector(WHEEL_WORK)  # of a body underneath: its speeds across and along the tyre, and its mobility across
+    ground = Vector(WHEEL_WORK)  # of a body underneath: its speeds across and along the tyre, and its 1/mass across
     support = Real(WHEEL_WORK)  # the impulse of the spring and the bump stop
 
     mount = Vector(WHEEL_SHAPE)  # in the car's axes, from its origin

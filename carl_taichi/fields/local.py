@@ -7,11 +7,11 @@ So it loads each again after every store. Local variables it can tell apart, and
 from typing import Any
 
 from carl_taichi.config.constants import MAX_CARS
-from carl_taichi.core.backend import impl, ti
-from carl_taichi.core.tracing import Ints, Reals, Static, bind, func, traced
+from carl_taichi.core.backend import ti
+from carl_taichi.core.tracing import Ints, Reals, Static, bind, func, item, matrix, traced
 from carl_taichi.fields import arena, bodies, match, rules
 from carl_taichi.fields.schema import Column, Storage, Table
-from carl_taichi.fields.store import Live, Scene, Store
+from carl_taichi.fields.store import InFields, Scene, Store
 
 # Pads and contacts are many and seldom touched, so they stay in their fields.
 SHARED = (arena.HEADER, bodies.CAR_SHAPE, bodies.WHEEL_SHAPE)
@@ -40,15 +40,15 @@ class Locals(Storage):
     def locate(self, column: Column[Any], row: Any) -> list[Any]:
         if column.table.rows(MAX_CARS) == 1:
             return self._variables[column]
-        return [impl.subscript(None, variable, row) for variable in self._variables[column]]
+        return [item(variable, row) for variable in self._variables[column]]
 
 
 def _variable(rows: int, real: bool) -> Any:
     zero = 0.0 if real else 0
-    return bind(zero if rows == 1 else ti.lang.matrix.make_matrix([zero] * rows, float if real else ti.i32))
+    return bind(zero if rows == 1 else matrix([zero] * rows, float if real else ti.i32))
 
 
-class Held(Live):
+class InLocals(InFields):
     """One match, with what `Locals` holds in the place of the fields."""
 
     def __init__(self, variables: Locals, store: Store, ints: Ints, reals: Reals, match: int, lane: int) -> None:
@@ -91,10 +91,10 @@ def fetch_scene(variables: Locals, scene: Scene) -> None:
 
 
 @traced
-def fetch(variables: Locals, stored: Live) -> None:
+def fetch(variables: Locals, stored: InFields) -> None:
     _copy_tables(_Copy(stored, variables, variables.held(FETCHED), stored.n_cars))
 
 
 @traced
-def write_back(variables: Locals, stored: Live) -> None:
+def write_back(variables: Locals, stored: InFields) -> None:
     _copy_tables(_Copy(variables, stored, variables.held(CHANGING), stored.n_cars))

@@ -5,16 +5,14 @@ and its attributes turn `car.velocity += push` into loads and stores. Where thos
 the Taichi fields when the game runs, a tape when it is differentiated.
 """
 
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
-from carl_taichi.core.backend import Expr
-from carl_taichi.core.linalg import components, vec
-from carl_taichi.core.tracing import Static, Vec, bind, traced
+from carl_taichi.core.linalg import vec
+from carl_taichi.core.tracing import Proxy, Static, Vec, assign, bind, cast, components, traced
 
 Value = TypeVar("Value")
 
@@ -60,39 +58,31 @@ class Storage(Static):
 
     def assign(self, column: "Column[Any]", row: Any, values: list[Any]) -> None:
         for place, value in zip(self.locate(column, row), values, strict=True):
-            place._assign(value)
+            assign(place, value)
 
     def run_stage(self, stage: Any, view: "View") -> None:
         stage.in_own_block(view)
 
 
-class Variable(Expr):  # type: ignore[misc]
-    """A column's value in one row. Assigning to it stores, and `+=` is never atomic: a match has one thread."""
-
-    _OPERATORS: ClassVar = {"Add": operator.add, "Sub": operator.sub, "Mult": operator.mul, "BitOr": operator.or_}
+class Variable(Proxy):
+    """A column's value in one row. Assigning to it stores, and needs no atomics: a match has one thread."""
 
     def __init__(self, storage: Storage, column: "Column[Any]", row: Any) -> None:
         self._storage, self._column, self._row = storage, column, row
-        self.dbg_info, self.ptr_type_checked = None, True
 
-    # Both wait until they are used, so that the target of an assignment is not read.
     @cached_property
     def _parts(self) -> list[Any]:
         return self._storage.locate(self._column, self._row)
 
-    @cached_property
-    def ptr(self) -> Any:
-        return (self._parts[0] if self._column.size == 1 else vec(*self._parts)).ptr
+    def load(self) -> Any:
+        return self._parts[0] if self._column.size == 1 else vec(*self._parts)
 
-    def _assign(self, value: Any) -> None:
+    def store(self, value: Any) -> None:
         if self._column.size > 1:
             values = components(value)
         else:
-            values = [bind(Expr(value).__ti_float__() if self._column.real else Expr(value).__ti_int__())]
+            values = [bind(cast(value, float if self._column.real else int))]
         self._storage.assign(self._column, self._row, values)
-
-    def _augassign(self, value: Any, operation: str) -> None:
-        self._assign(self._OPERATORS[operation](self, value))
 
     # Copies, which Taichi refuses to assign to: a vector is stored whole.
     x = property(lambda self: self._parts[0] * 1)

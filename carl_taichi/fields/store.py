@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from carl_taichi.config.constants import MAX_CARS
-from carl_taichi.core.backend import impl, ti
+from carl_taichi.core.backend import ti
 from carl_taichi.core.lanes import CPU_LANES_PER_THREAD, Ranges, padded
 from carl_taichi.core.runtime import Runtime
-from carl_taichi.core.tracing import Ints, Reals, Static, bind
+from carl_taichi.core.tracing import Ints, Reals, Static, bind, item
 from carl_taichi.fields.arena import Header
 from carl_taichi.fields.contacts import pairs_of_cars
 from carl_taichi.fields.layout import WORK_TABLES, scene_start, state_tables
@@ -118,10 +118,10 @@ class Scene(Storage):
         # The mask changes no row. It shows LLVM that the sums cannot overflow, so that it folds them into addresses.
         width = column.table.width(real=column.real)
         base = (row & (1 << 30 - width.bit_length()) - 1) * width
-        return [impl.subscript(None, self._scene[column.real], base + (first + part)) for part in range(column.size)]
+        return [item(self._scene[column.real], base + (first + part)) for part in range(column.size)]
 
 
-class Live(Scene):
+class InFields(Scene):
     """One match in the store's fields."""
 
     def __init__(self, store: Store, scene_ints: Ints, scene_reals: Reals, match: int, lane: int = 0) -> None:
@@ -143,4 +143,4 @@ class Live(Scene):
     def locate(self, column: Column[Any], row: Any) -> list[Any]:
         if column.table.lifetime is Lifetime.SCENE:
             return super().locate(column, row)
-        return [impl.subscript(None, part, row) for part in self._store.scalar_fields(column)]
+        return [item(part, row) for part in self._store.scalar_fields(column)]

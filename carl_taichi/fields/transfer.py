@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from carl_taichi.core.backend import impl, ti
-from carl_taichi.core.tracing import Ints, Reals, Static, bind, func, traced
+from carl_taichi.core.backend import ti
+from carl_taichi.core.tracing import Ints, Reals, Static, assign, bind, func, item, traced
 from carl_taichi.fields.layout import flat_size, flat_start, state_tables
 from carl_taichi.fields.schema import Column, Table, View
 
@@ -32,7 +32,7 @@ class _FlatRow(Static):
         for column in table.columns:
             array, start = self.arrays[column.real], starts[column.real]
             slots = range(column.offset, column.offset + column.size)
-            yield column, row, [impl.subscript(None, array, start + slot) for slot in slots]
+            yield column, row, [item(array, start + slot) for slot in slots]
 
     @traced
     def fill(self, table: Table, index: int) -> None:
@@ -43,7 +43,7 @@ class _FlatRow(Static):
             for place, value in zip(places, self.storage.locate(column, row), strict=True)
         ]
         for place, value in pairs:
-            place._assign(value)
+            assign(place, value)
 
     @traced
     def apply(self, table: Table, index: int) -> None:

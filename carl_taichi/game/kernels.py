@@ -6,14 +6,14 @@ from carl_taichi.core.lanes import spread_lanes
 from carl_taichi.core.tracing import Ints, Reals, func
 from carl_taichi.fields.arena import Header
 from carl_taichi.fields.bodies import Car
-from carl_taichi.fields.local import Held, Locals, fetch, fetch_scene, write_back
+from carl_taichi.fields.local import InLocals, Locals, fetch, fetch_scene, write_back
 from carl_taichi.fields.match import Match
-from carl_taichi.fields.store import Live, Scene, Store
+from carl_taichi.fields.store import InFields, Scene, Store
 from carl_taichi.fields.transfer import copy_in, copy_out
 from carl_taichi.game.controls import take_controls
 from carl_taichi.game.pads import run_down_pads
 from carl_taichi.game.spawning import kick_off
-from carl_taichi.game.tick import advance, survey
+from carl_taichi.game.tick import advance, detect_contacts
 
 
 @func
@@ -37,11 +37,11 @@ def step(
         fetch_scene(variables, scene)
         first, last = matches_of_lane(scene, lane)
         for index in range(first, last):
-            stored = Live(store, ints, reals, index, lane)
+            stored = InFields(store, ints, reals, index, lane)
             if ticks == 0 and not Match(stored).pose_was_set:
                 continue
             fetch(variables, stored)
-            match = Match(Held(variables, store, ints, reals, index, lane))
+            match = Match(InLocals(variables, store, ints, reals, index, lane))
             if ticks > 0:
                 match.goal, match.step_ticks = 0, 0
                 for car in range(match.n_cars):
@@ -52,7 +52,7 @@ def step(
                         take_controls(Car(match, car), actions, index, action_format)
                 if tick < ticks or match.pose_was_set:
                     match.pose_was_set = False
-                    survey(match)
+                    detect_contacts(match)
                 if tick < ticks:
                     advance(match)
             if ticks > 0:
@@ -63,16 +63,16 @@ def step(
 @kernel
 def restart(store: Store, ints: Ints, reals: Reals, chosen: Ints) -> None:
     for row in range(chosen.shape[0]):
-        kick_off(Match(Live(store, ints, reals, chosen[row])))
+        kick_off(Match(InFields(store, ints, reals, chosen[row])))
 
 
 @kernel
 def read_state(store: Store, ints: Ints, reals: Reals, chosen: Ints, flat_ints: Ints, flat_reals: Reals) -> None:
     for row in range(chosen.shape[0]):
-        copy_out(Match(Live(store, ints, reals, chosen[row])), flat_ints, flat_reals, row)
+        copy_out(Match(InFields(store, ints, reals, chosen[row])), flat_ints, flat_reals, row)
 
 
 @kernel
 def write_state(store: Store, ints: Ints, reals: Reals, chosen: Ints, flat_ints: Ints, flat_reals: Reals) -> None:
     for row in range(chosen.shape[0]):
-        copy_in(Match(Live(store, ints, reals, chosen[row])), flat_ints, flat_reals, row)
+        copy_in(Match(InFields(store, ints, reals, chosen[row])), flat_ints, flat_reals, row)

@@ -16,13 +16,13 @@ from carl_taichi.fields.contacts import Contact, Kind, Row
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import Rules
 from carl_taichi.game.heatseeker import rebound, seek
+from carl_taichi.game.hits import bump, cool_down, hit_ball
 from carl_taichi.game.pads import claim_pad, refuel
 from carl_taichi.game.spawning import await_respawn
-from carl_taichi.game.strikes import cool_down, hit_ball, strike
 
 
 @func
-def survey(match: Match) -> None:
+def detect_contacts(match: Match) -> None:
     """The first half of a tick: all that follows from the poses alone."""
     begin_ball(Ball(match))
     for index in range(match.n_cars):
@@ -69,7 +69,7 @@ def advance(match: Match) -> None:
             hit_ball(contact)
         elif contact.kind == Kind.CAR_CAR:
             for side in range(2):
-                strike(Row(match, 2 * index + side))
+                bump(Row(match, 2 * index + side))
     if ti.static(match.storage.persistent):
         keep_contacts(match)
     solve(match)

@@ -8,7 +8,7 @@ from carl_taichi.core.backend import ti
 from carl_taichi.core.kernel import kernel
 from carl_taichi.core.tracing import Ints, Reals
 from carl_taichi.fields.bodies import Ball
-from carl_taichi.fields.store import Live, Store
+from carl_taichi.fields.store import InFields, Store
 from carl_taichi.state.bridge import Bridge
 from carl_taichi.state.names import NAMES
 
@@ -27,7 +27,7 @@ class BallPrediction:
 @kernel
 def _read_ball(store: Store, ints: Ints, reals: Reals, step: int, path: Reals) -> None:
     for match in range(path.shape[2]):
-        ball = Ball(Live(store, ints, reals, match))
+        ball = Ball(InFields(store, ints, reals, match))
         motion = (ball.position, ball.velocity, ball.spin)
         for quantity, axis in ti.static(ti.ndrange(3, 3)):
             path[quantity, step, match, axis] = motion[quantity][axis]

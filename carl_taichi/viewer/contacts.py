@@ -14,8 +14,8 @@ from carl_taichi.core.tracing import Ints, Reals, Vec, func
 from carl_taichi.fields.bodies import WHEELS_PER_CAR, Body, Car, Surface
 from carl_taichi.fields.contacts import Contact, Kind, contact_capacity
 from carl_taichi.fields.match import Match
-from carl_taichi.fields.store import Live, Store
-from carl_taichi.game.tick import survey
+from carl_taichi.fields.store import InFields, Store
+from carl_taichi.game.tick import detect_contacts
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.simulation import Simulation
 from carl_taichi.viewer.shapes import Array
@@ -35,8 +35,8 @@ def _note(lines: Reals, row: int, kind: int, start: Vec, end: Vec) -> None:
 @kernel
 def _find_lines(store: Store, ints: Ints, reals: Reals, lines: Reals) -> None:
     for only in range(1):
-        match = Match(Live(store, ints, reals, only, only))
-        survey(match)
+        match = Match(InFields(store, ints, reals, only, only))
+        detect_contacts(match)
         for index in range(match.n_cars):
             car = Car(match, index)
             for corner in range(WHEELS_PER_CAR if car.moves else 0):

@@ -1,16 +1,15 @@
 """Writes a picture or a film of a match, with no display."""
 
 import math
-import tempfile
 from collections.abc import Callable, Iterable
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+import PIL.Image
 from numpy.typing import NDArray
 
-from carl_taichi.core.backend import ti
 from carl_taichi.core.files import check_writable, replacing
 from carl_taichi.viewer.options import DEFAULT_SIZE, LARGEST_SIDE
 from carl_taichi.viewer.scene import AnyScene, View
@@ -69,7 +68,7 @@ def export(
                 progress(done / count)
 
         if kind == ".png":
-            _write_png(file, draw(span[0]))
+            PIL.Image.fromarray(draw(span[0])).save(file, "PNG")
         elif kind == ".gif":
             samples = [draw(time) for time in times[:: math.ceil(count / PALETTE_SAMPLES)]]
             _write_gif(file, film(), samples, rate)
@@ -84,12 +83,6 @@ def _video_library() -> Any:
     except ImportError:
         raise ValueError(f"GIF and MP4 need PyAV: {INSTALL_VIDEO}") from None
     return av
-
-
-def _write_png(file: BinaryIO, image: Image) -> None:
-    with tempfile.TemporaryDirectory() as folder:  # Taichi writes only to a name that ends in .png
-        ti.tools.imwrite(image[::-1].swapaxes(0, 1), str(scratch := Path(folder, "picture.png")))
-        file.write(scratch.read_bytes())
 
 
 def _frame(image: Image, number: int, rate: int) -> Any:

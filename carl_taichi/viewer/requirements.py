@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 
-from carl_taichi.core.backend import ti
+from carl_taichi.core.ggui import has_vulkan
 
 
 @contextlib.contextmanager
@@ -28,7 +28,7 @@ def silenced() -> Iterator[None]:
 
 def vulkan_obstacle() -> str | None:
     with silenced():
-        if ti._lib.core.GGUI_AVAILABLE and ti._lib.core.with_vulkan():
+        if has_vulkan():
             return None
     return "there is no Vulkan driver. Install your GPU's, or Debian's mesa-vulkan-drivers"
 

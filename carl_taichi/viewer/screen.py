@@ -1,22 +1,19 @@
-"""The GGUI window, and the only module that talks to it.
-
-Triangles go to GGUI's compiled half as NumPy arrays. Its Python half takes only fields, of a fixed length, and
-compiles a kernel for each, only to copy them into such an array. The light is already in the colours.
-"""
+"""The GGUI window, and the only module that talks to it. The light is already in the colours."""
 
 import contextlib
 import math
 import tempfile
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from carl_taichi.core import runtime
-from carl_taichi.core.backend import get_field_info, ti
+from carl_taichi.core.backend import ti
+from carl_taichi.core.ggui import draw_mesh, draw_triangles
 from carl_taichi.viewer.lens import FAR, NEAR
-from carl_taichi.viewer.palette import NIGHT, WHITE
+from carl_taichi.viewer.palette import NIGHT
 from carl_taichi.viewer.requirements import require, silenced
 from carl_taichi.viewer.scene import Picture
 from carl_taichi.viewer.shapes import Array
@@ -94,19 +91,17 @@ class Screen:
         self._camera.fov(math.degrees(picture.lens.field_of_view))
         self._scene.set_camera(self._camera)
         self._scene.ambient_light((1, 1, 1))
-        if count := 3 * len(picture.bodies):
-            vertices = self._vertices(picture.bodies, (1, 1, -1), (0, 0, 0))
-            self._scene.scene.mesh(vertices, True, get_field_info(None), WHITE, True, count, 0, count, 0, False)
+        if len(picture.bodies):
+            draw_mesh(self._scene, self._vertices(picture.bodies, (1, 1, -1), (0, 0, 0)))
         self._canvas.scene(self._scene)
         self._draw_flat(picture.hud.triangles(), width, height)
 
     def _draw_flat(self, triangles: Array, width: int, height: int) -> None:
         """On a software driver these cost less than half as much a pixel as the scene's."""
         if len(triangles):
-            vertices = self._vertices(triangles, (1 / width, -1 / height, 0), (0, 1, 0))
-            self._canvas.canvas.triangles(vertices, get_field_info(None), True, WHITE)
+            draw_triangles(self._canvas, self._vertices(triangles, (1 / width, -1 / height, 0), (0, 1, 0)))
 
-    def _vertices(self, triangles: Array, scale: tuple[float, ...], offset: tuple[float, ...]) -> Any:
+    def _vertices(self, triangles: Array, scale: tuple[float, ...], offset: tuple[float, ...]) -> Array:
         """In GGUI's layout: position, normal, texture coordinates, colour."""
         points = triangles.reshape(-1, 7)
         vertices = np.empty((len(points), 12), np.float32)
@@ -114,7 +109,7 @@ class Screen:
         for axis in range(3):
             vertices[:, axis] = points[:, axis] * scale[axis] + offset[axis]
         self._in_use.append(vertices)
-        return get_field_info(vertices)
+        return vertices
 
     def close(self) -> None:
         # On its way out GGUI writes `imgui.ini` into the working folder.

@@ -32,7 +32,7 @@ def hit_ball(contact: Contact) -> None:
 
 
 @stage
-def strike(side: Row) -> None:
+def bump(side: Row) -> None:
     """One car of a contact as the attacker: the first for an even index, the other for an odd one."""
     rules, contact, swapped = Rules(side), side.contact(), side.index & 1
     attacker = Car(side, contact.other if swapped else contact.body)
