@@ -28,7 +28,7 @@ from carl_taichi.state.bridge import Bridge, Fields
 from carl_taichi.state.edit import edit_state, moves_cars
 from carl_taichi.state.prediction import BallPrediction, predict_ball
 from carl_taichi.state.rules import mutator_values, write_rules
-from carl_taichi.state.snapshot import Snapshot, fitted
+from carl_taichi.state.snapshot import Snapshot
 from carl_taichi.state.tensors import check_finite, choose_device, kernel_input, match_indices
 from carl_taichi.state.view import State
 
@@ -78,36 +78,36 @@ class Simulation:
         bodies = [CAR_BODIES[name] for name in self.car_bodies]
         setup = Setup(self.arena, GAME_MODES[game_mode], self.n_blue, bodies, contacts == "persistent")
         rules = self._rules(mutators, self.n_sim)
-        self._bridge = Bridge(Batch(runtime.start(chosen_device), self.n_sim, setup, _largest_ball(rules), threads))
-        self.device = self._bridge.device
-        self.fields = Fields(self._bridge)
+        self.bridge = Bridge(Batch(runtime.start(chosen_device), self.n_sim, setup, _largest_ball(rules), threads))
+        self.device = self.bridge.device
+        self.fields = Fields(self.bridge)
         self._reported_drops = 0
-        self._bridge.begin(seed, rules)
+        self.bridge.begin(seed, rules)
 
     def reset(self, simulation_indices: Any = None, *, seed: int | None = None) -> None:
         """Puts matches at a shuffled kickoff, with no trace of their past. A seed restarts their random numbers."""
         chosen = self._chosen(simulation_indices)
         if seed is not None:
-            self._bridge.reseed(chosen, seed)
-        self._bridge.kick_off(chosen)
+            self.bridge.reseed(chosen, seed)
+        self.bridge.kick_off(chosen)
 
     def set_state(self, simulation_indices: Any = None, **values: Any) -> None:
         """Sets any of the state's names, from tensors, arrays or lists with one row for each chosen match."""
         chosen = self._chosen(simulation_indices)
-        flat = self._bridge.read(chosen)
+        flat = self.bridge.read(chosen)
         with torch.no_grad():
             edit_state(flat, values, self.arena.layout)
-        self._bridge.write(chosen, flat)
+        self.bridge.write(chosen, flat)
         if moves_cars(values):
-            self._bridge.find_ground()
+            self.bridge.find_ground()
 
     def set_mutators(self, mutators: Mutators, simulation_indices: Any = None) -> None:
         """Replaces the chosen matches' mutators. A value given by match has one entry for each chosen match."""
         chosen = self._chosen(simulation_indices)
-        rules, flat = self._rules(mutators, len(chosen)), self._bridge.read(chosen)
+        rules, flat = self._rules(mutators, len(chosen)), self.bridge.read(chosen)
         write_rules(flat, rules)
-        self._bridge.batch.make_room_for_ball(_largest_ball(rules))
-        self._bridge.write(chosen, flat)
+        self.bridge.batch.make_room_for_ball(_largest_ball(rules))
+        self.bridge.write(chosen, flat)
 
     def get_state(self) -> State:
         state = self.fields.to_torch()
@@ -121,7 +121,7 @@ class Simulation:
         They are float32 of shape (n_sim, n_cars, 8): throttle, steer, pitch, yaw, roll, jump, boost, handbrake.
         A batch with no cars needs none.
         """
-        self._bridge.batch.check()
+        self.bridge.batch.check()
         ticks = whole_number("ticks", ticks, 1, MAX_TICKS_PER_STEP)
         shape = (self.n_sim, self.n_cars, len(CONTROLS))
         if controls is None and self.n_cars == 0:
@@ -129,35 +129,37 @@ class Simulation:
         tensor = kernel_input("controls", controls, torch.float32, self.device, shape)
         if self.check_inputs:
             check_finite("controls", tensor)
-        self._bridge.step(tensor, ActionFormat.CONTROLS, ticks)
+        self.bridge.step(tensor, ActionFormat.CONTROLS, ticks)
 
     def snapshot(self, simulation_indices: Any = None) -> Snapshot:
         """Everything about the chosen matches, mutators and random numbers included."""
-        return Snapshot(self._bridge.read(self._chosen(simulation_indices)), self._description())
+        chosen = self._chosen(simulation_indices)
+        episode = {name: each[chosen] for name, each in self.bridge.episode.items()}
+        return Snapshot(self.bridge.read(chosen), self._description(), episode)
 
     def restore(self, snapshot: Snapshot, simulation_indices: Any = None) -> None:
         """Puts a snapshot's matches in the chosen ones, in order. A snapshot of one match is copied to them all."""
         chosen = self._chosen(simulation_indices)
-        flat = fitted(snapshot, self._description(), self._bridge.empty(len(chosen)))
-        self._bridge.batch.make_room_for_ball(snapshot._largest_ball)
-        self._bridge.write(chosen, flat)
+        if not isinstance(snapshot, Snapshot):
+            raise TypeError(f"snapshot must be a Snapshot, got {type(snapshot).__name__}")
+        snapshot.put_into(self.bridge, self._description(), chosen)
 
     def predict_ball(self, steps: int, ticks: int = 1) -> BallPrediction:
         """Where each ball will be after each of `steps` steps if no car touches it. The matches do not change."""
-        self._bridge.batch.check()
+        self.bridge.batch.check()
         ticks = whole_number("ticks", ticks, 1, MAX_TICKS_PER_STEP)
         most = min(MAX_TICKS_PER_STEP // ticks, MAX_PREDICTED_POINTS // self.n_sim)
-        return predict_ball(self._bridge, whole_number("steps", steps, 1, most), ticks)
+        return predict_ball(self.bridge, whole_number("steps", steps, 1, most), ticks)
 
     def synchronize(self) -> None:
         """Waits for the device. Only timing needs this: torch sees every result in order without it."""
-        self._bridge.batch.check()
+        self.bridge.batch.check()
         ti.sync()
 
     def close(self) -> None:
         with contextlib.suppress(RuntimeError):  # closed already, or the runtime is gone
             self._report_dropped_contacts(self.fields.to_torch())
-        self._bridge.batch.close()
+        self.bridge.batch.close()
 
     def __enter__(self) -> Self:
         return self
@@ -195,9 +197,9 @@ class Simulation:
             )
 
     def _chosen(self, simulation_indices: Any) -> torch.Tensor:
-        self._bridge.batch.check()
+        self.bridge.batch.check()
         if simulation_indices is None:
-            return self._bridge.all_matches
+            return self.bridge.all_matches
         return match_indices(simulation_indices, self.n_sim, self.device)
 
 

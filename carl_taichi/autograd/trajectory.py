@@ -82,7 +82,7 @@ def rollout(
         raise TypeError(f"sim must be a Simulation, got {type(sim).__name__}")
     if sim.contacts != "rocketsim":
         raise ValueError(f"sim must have contacts='rocketsim' for gradients, got {sim.contacts!r}")
-    bridge = sim._bridge
+    bridge = sim.bridge
     bridge.batch.check()
     controls = _checked_controls(sim, controls)
     ticks = whole_number("ticks", ticks, 1, MAX_TICKS // len(controls))
@@ -132,4 +132,4 @@ def _checked_controls(sim: Simulation, controls: Any) -> torch.Tensor:
         )
     if sim.check_inputs:
         check_finite("controls", tensor)
-    return tensor.to(sim._bridge.dtype).nan_to_num(0.0, 0.0, 0.0).clamp(-1, 1)
+    return tensor.to(sim.bridge.dtype).nan_to_num(0.0, 0.0, 0.0).clamp(-1, 1)

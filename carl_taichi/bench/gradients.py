@@ -45,9 +45,10 @@ def measure_gradients(sim: Simulation, rounds: int, progress: Callable[[float], 
     for done in range(rounds):
         timings.append((seconds(forward), seconds(forward_and_backward)))
         progress((done + 1) / rounds)
+    saved = sim.get_state().flat
     return {
         "first_gradient_seconds": first,
         "cost_ratio": statistics.median(both / alone for alone, both in timings),
         "ticks_per_second": sim.n_sim * STEPS * TICKS_PER_STEP / statistics.median(both for _, both in timings),
-        "saved_bytes_per_match_tick": (start._flat.ints.nbytes + start._flat.reals.nbytes) // sim.n_sim,
+        "saved_bytes_per_match_tick": (saved.ints.nbytes + saved.reals.nbytes) // sim.n_sim,
     }

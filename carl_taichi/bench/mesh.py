@@ -53,7 +53,7 @@ def measure_meshes(counts: Sequence[int], progress: Callable[[float], None], **o
             {
                 "triangles": sim.arena.triangle_count,
                 "load_seconds": seconds,
-                "scene_megabytes": sum(4 * array.shape[0] for array in sim._bridge.batch.scene) / 1e6,
+                "scene_megabytes": sum(4 * array.shape[0] for array in sim.bridge.batch.scene) / 1e6,
                 "speed_ratio": statistics.median(fine / coarse for fine, coarse in rates),
                 "dropped_contacts": int(sim.get_state().dropped_contacts.sum()),
             }

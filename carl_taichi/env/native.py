@@ -96,9 +96,9 @@ class Env:
         self.n_sim, self.n_cars, self.device = self.simulation.n_sim, self.simulation.n_cars, self.simulation.device
         self.act_dim, self.action_nvec = len(ACTION_NVECS) * self.n_cars, ACTION_NVECS * self.n_cars
         self.stream = 0  # CUDA's default stream, on which the kernels run
-        self._bridge = self.simulation._bridge
+        self.bridge = self.simulation.bridge
         self._conclusion = conclusion(self.device.type != "cpu" or self.n_sim > MOST_MATCHES_IN_SERIES)
-        self._buffers = Buffers(self._bridge, self.obs_dim)
+        self._buffers = Buffers(self.bridge, self.obs_dim)
         self._marks, self._car_rewards = self._buffers.marks, self._buffers.car_rewards
         self._latest_observations = self._by_car(self._buffers.observations.latest)
         self._conclude(Job.RESET)  # of no match: it only fills the buffers
@@ -127,7 +127,7 @@ class Env:
         return self._step("controls", controls, ActionFormat.CONTROLS)
 
     def _step(self, name: str, actions: Any, action_format: ActionFormat) -> torch.Tensor:
-        self._bridge.batch.check()
+        self.bridge.batch.check()
         dtype = torch.int32 if action_format == ActionFormat.DISCRETE else torch.float32
         width = CONTROL_COUNT if action_format == ActionFormat.CONTROLS else len(ACTION_NVECS)
         tensor = kernel_input(name, actions, dtype, self.device, (self.n_sim, self.n_cars, width))
@@ -146,7 +146,7 @@ class Env:
         return self._latest_observations
 
     def _advance(self, actions: torch.Tensor, action_format: ActionFormat) -> None:
-        self._bridge.step(actions, action_format, self._frameskip, self._action_delay)
+        self.bridge.step(actions, action_format, self._frameskip, self._action_delay)
 
     def reset(self, *, seed: int | None = None) -> None:
         self.reset_selected(torch.ones(self.n_sim, dtype=torch.bool, device=self.device), seed=seed)
@@ -155,7 +155,7 @@ class Env:
         """Restarts the matches where `mask`, of shape (n_sim,), is true."""
         chosen = self._mask(mask)
         if seed is not None:
-            self._bridge.reseed(self._bridge.all_matches[chosen], seed)
+            self.bridge.reseed(self.bridge.all_matches[chosen], seed)
         self._marks[Mark.RESET_REQUESTED].copy_(chosen)
         self._conclude(Job.RESET)
         self._provide_starts(self._marks[Mark.RESET_REQUESTED])
@@ -165,7 +165,7 @@ class Env:
         self._buffers.end_requests |= self._mask(mask).byte() * End.TRUNCATE
 
     def _mask(self, mask: Any) -> torch.Tensor:
-        self._bridge.batch.check()
+        self.bridge.batch.check()
         tensor = as_tensor("mask", mask)
         if tensor.dtype != torch.bool:
             raise TypeError(f"mask must be boolean, got {tensor.dtype}")
@@ -176,17 +176,17 @@ class Env:
         limits = (self.max_ticks or NO_LIMIT, self.overtime_timeout_ticks or 0, self.no_touch_timeout_ticks or NO_LIMIT)
         if job == Job.LOOK:
             self._buffers.complete_transition()
-        self._bridge.launch(
-            self._conclusion, self._bridge.batch.lanes, job, self._options, *limits, *self._buffers.arguments
+        self.bridge.launch(
+            self._conclusion, self.bridge.batch.lanes, job, self._options, *limits, *self._buffers.arguments
         )
         if job != Job.LOOK:
             self._buffers.were_packed(with_restarts=job == Job.SAME_STEP)
-        self._packed_at = self._bridge.changes
+        self._packed_at = self.bridge.changes
 
     def _refresh(self) -> None:
         """Packs the latest state again if anything, `self.simulation` included, has changed it."""
-        self._bridge.batch.check()
-        if self._packed_at != self._bridge.changes:
+        self.bridge.batch.check()
+        if self._packed_at != self.bridge.changes:
             self._conclude(Job.LOOK)
 
     def _provide_starts(self, restarted: torch.Tensor) -> None:
@@ -248,7 +248,7 @@ class Env:
             self._options |= Option.STATE
             self._conclude(Job.LOOK)
         self._refresh()
-        return self._bridge.named(self._buffers.flat(moment, copy=copy))
+        return self.bridge.named(self._buffers.flat(moment, copy=copy))
 
     def _carl_state(self, moment: int) -> torch.Tensor:
         state = self._state(moment)
@@ -261,7 +261,7 @@ class Env:
         return state.blue_score - state.orange_score
 
     def _overtime(self, moment: int) -> torch.Tensor:
-        return hidden(Match, "overtime").read(self._state(moment)._flat)
+        return hidden(Match, "overtime").read(self._state(moment).flat)
 
     def get_obs(self) -> torch.Tensor:
         """(n_sim, n_cars, obs_dim), after any restart. Each `get_transition_*` is the same from before it."""
@@ -269,7 +269,7 @@ class Env:
         return self._latest_observations
 
     def get_transition_obs(self) -> torch.Tensor:
-        self._bridge.batch.check()
+        self.bridge.batch.check()
         return self._by_car(self._buffers.observations.at(Moment.TRANSITION))
 
     def get_state(self) -> torch.Tensor:
@@ -300,7 +300,7 @@ class Env:
 
     def get_rewards(self) -> torch.Tensor:
         """For each match, 1 if blue scored in the last step, and -1 if orange did."""
-        self._bridge.batch.check()
+        self.bridge.batch.check()
         return self._buffers.rewards
 
     def get_dones(self) -> torch.Tensor:
@@ -313,7 +313,7 @@ class Env:
         return self._mark(Mark.TRUNCATED)
 
     def _mark(self, mark: int) -> torch.Tensor:
-        self._bridge.batch.check()
+        self.bridge.batch.check()
         return self._marks[mark]
 
     def close(self) -> None:

@@ -10,6 +10,7 @@ from carl_taichi.core.tracing import Vec, bind, components, traced
 from carl_taichi.fields.schema import Flag, Integer, Lifetime, Quaternion, Real, Storage, Table, Vector, Vector2, View
 
 WHEELS_PER_CAR = 4  # front right, front left, rear right, rear left
+ALL_WHEELS = (1 << WHEELS_PER_CAR) - 1
 NONE = -1  # in place of the index of a body, a pad or a contact
 
 BODY = Table("body", Lifetime.STATE, lambda n_cars: n_cars + 1)
@@ -97,6 +98,7 @@ class Car(Body):
     world_contact_normal = Vector(CAR)
     has_world_contact = Flag(CAR)  # of the chassis, in the last tick
     on_ground = Flag(CAR, True)
+    wheel_contacts = Integer(CAR, ALL_WHEELS)  # a bit for each wheel whose ray hit something in the last tick
     is_boosting = Flag(CAR)
     boosting_ticks = Integer(CAR)
     is_supersonic = Flag(CAR)

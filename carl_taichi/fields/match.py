@@ -4,6 +4,7 @@ from carl_taichi.config import constants
 from carl_taichi.config.modes import SEEKER_FIRST_SPEED
 from carl_taichi.core.rng import random_below
 from carl_taichi.core.tracing import bind, traced
+from carl_taichi.fields.bodies import NONE
 from carl_taichi.fields.schema import Flag, Integer, Lifetime, Real, Table, Vector, View
 
 MATCH = Table("match", Lifetime.STATE, lambda n_cars: 1)
@@ -22,6 +23,7 @@ class Match(View):
     orange_score = Integer(MATCH)
     ball_in_goal = Flag(MATCH)
     goal = Integer(MATCH)  # in the last step: 1 for blue, -1 for orange
+    last_toucher = Integer(MATCH, NONE)
     pose_was_set = Flag(MATCH)  # so `on_ground` is out of date
     seeker_side = Integer(MATCH)  # the sign of y of the goal that a Heatseeker ball makes for, or 0
     seeker_speed = Real(MATCH, SEEKER_FIRST_SPEED)

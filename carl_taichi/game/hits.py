@@ -20,7 +20,7 @@ NORMAL_DEMOS, DEMOS_ON_CONTACT = DEMO_MODES.index("normal"), DEMO_MODES.index("o
 def hit_ball(contact: Contact) -> None:
     match, car, ball = Match(contact), Car(contact, contact.body), Ball(contact)
     car.events |= Event.TOUCH
-    match.ticks_since_touch = 0
+    match.ticks_since_touch, match.last_toucher = 0, car.index
     if car.hit_cooldown_ticks == 0:
         car.hit_cooldown_ticks = constants.HIT_INTERVAL_TICKS
         speed = ti.min(norm(ball.velocity - car.velocity), constants.HIT_MAX_SPEED)

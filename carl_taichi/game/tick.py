@@ -108,12 +108,13 @@ def _run_wheels(car: Car) -> None:
 
 @func
 def _count_wheels(car: Car) -> None:
-    down, surfaces = 0, Surface.NOTHING
+    down, contacts, surfaces = 0, 0, Surface.NOTHING
     for corner in range(WHEELS_PER_CAR):
         surface = car.wheel(corner).surface
         down += int(surface != Surface.NOTHING)
+        contacts |= int(surface != Surface.NOTHING) << corner
         surfaces |= surface
-    car.wheels_down, car.surfaces = down, surfaces
+    car.wheels_down, car.surfaces, car.wheel_contacts = down, surfaces, contacts
     if car.moves:
         car.on_ground = down >= WHEELS_FOR_GROUND
 

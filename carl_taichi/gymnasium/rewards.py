@@ -15,18 +15,18 @@ from carl_taichi.state.view import State
 
 
 def _car_event(bit: int) -> Any:
-    return property(lambda events: hidden(Car, "events").stored(events._flat) & bit != 0)
+    return property(lambda events: hidden(Car, "events").stored(events.flat) & bit != 0)
 
 
 def _match_value(column: str) -> Any:
-    return property(lambda events: hidden(Match, column).read(events._flat))
+    return property(lambda events: hidden(Match, column).read(events.flat))
 
 
 class Events:
     """What happened in any tick of a step. The first group is (n_sim,), and the second boolean (n_sim, n_cars)."""
 
     def __init__(self, current: State) -> None:
-        self._flat, self._current = current._flat, current
+        self.flat, self._current = current.flat, current
 
     score_delta = _match_value("goal")  # 1 if blue scored, -1 if orange did
     terminated = _match_value("terminated")
@@ -79,7 +79,7 @@ class RewardContext:
 
     @property
     def overtime(self) -> torch.Tensor:
-        return hidden(Match, "overtime").read(self.current._flat)
+        return hidden(Match, "overtime").read(self.current.flat)
 
 
 @dataclass(frozen=True)

@@ -38,14 +38,14 @@ class _RocketSimEnv(Env):
                 self.reference.step(held, ticks)
         self._held = controls.clone()
 
-        layout, flat = self.simulation.arena.layout, self._bridge.read(self._bridge.all_matches)
+        layout, flat = self.simulation.arena.layout, self.bridge.read(self.bridge.all_matches)
         values = vars(self.reference.get_state()) | self.reference.get_play()
         edit_state(flat, {name: value for name, value in values.items() if name not in _NOT_SETTABLE}, layout)
         y, touched = values["ball_position"][:, 1], values["car_ball_touches"].any(dim=1).to(self.device)
         hidden(Match, "goal").write(flat, y.sign() * (y.abs() > layout.goal_line + BALL_RADIUS))
         hidden(Match, "episode_ticks").stored(flat).add_(self.frameskip)
         hidden(Match, "ticks_since_touch").stored(flat).add_(self.frameskip).mul_(~touched)
-        self._bridge.write(self._bridge.all_matches, flat)
+        self.bridge.write(self.bridge.all_matches, flat)
 
     def _provide_starts(self, restarted: torch.Tensor) -> None:
         super()._provide_starts(restarted)
@@ -53,7 +53,7 @@ class _RocketSimEnv(Env):
 
     def _hand_over(self, restarted: torch.Tensor) -> None:
         if len(indices := restarted.nonzero().flatten()):
-            state = self._bridge.named(self._bridge.read(indices.to(self.device, torch.int32)))
+            state = self.bridge.named(self.bridge.read(indices.to(self.device, torch.int32)))
             self.reference.start({name: getattr(state, name).cpu() for name in START_NAMES}, indices.tolist())
             self._held[indices] = 0
 

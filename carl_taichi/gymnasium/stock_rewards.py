@@ -82,7 +82,7 @@ class WeightedReward:
             term, extras = reward_from(function, context, label)
             total.add_(term, alpha=weight)
             info |= {**extras, f"reward/{label}": term.mean()}
-        return RewardResult(self._shared(total, context.current._n_blue), info)
+        return RewardResult(self._shared(total, context.current.n_blue), info)
 
     def _shared(self, reward: torch.Tensor, n_blue: int) -> torch.Tensor:
         if not (self._team_spirit or self._zero_sum):

@@ -176,12 +176,12 @@ class StartProvider:
     """A `Start` as a `reset_state_provider` of one simulation."""
 
     def __init__(self, start: Start, simulation: Simulation, seed: int) -> None:
-        self._start, self._bridge, self._n_blue = start, simulation._bridge, simulation.n_blue
+        self._start, self.bridge, self._n_blue = start, simulation.bridge, simulation.n_blue
         self.generator = torch.Generator(simulation.device).manual_seed(seed)
 
     def __call__(self, restarted: torch.Tensor) -> Values:
         indices = restarted.nonzero().flatten()
-        state = self._bridge.named(self._bridge.read(indices.int()))
+        state = self.bridge.named(self.bridge.read(indices.int()))
         kickoff = {name: getattr(state, name) for name in START_NAMES}
         return {"simulation_indices": indices, **self._start.draw(kickoff, self._n_blue, self.generator)}
 

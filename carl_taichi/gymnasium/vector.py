@@ -124,7 +124,7 @@ class SoccarVectorEnv(BatchedVectorEnv):
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         env, copy = self._env, self.copy_outputs
-        env._bridge.batch.check()
+        env.bridge.batch.check()
         by_match = self._actions.by_match(actions, env)
         before = self._for_rewards(Moment.LATEST) if self.reward_funcs else None
         self._renderer.before_step()

@@ -71,7 +71,7 @@ class Capture:
         return settings_of(self._env)
 
     def look(self) -> None:
-        self._states.append(self._env._state(Moment.LATEST)._flat[self._indices])
+        self._states.append(self._env._state(Moment.LATEST).flat[self._indices])
 
     def stepped(self, reward: Any) -> None:
         by_match = as_tensor("reward", reward).detach().reshape(self._env.n_sim, -1)
@@ -109,7 +109,7 @@ class Capture:
         self._states, self._rewards = [], {}
         ints, reals = torch.stack([each.ints for each in states]), torch.stack([each.reals for each in states])
         flat = dataclasses.replace(states[0], ints=ints.cpu(), reals=reals.cpu())
-        state, events = self._env._bridge.named(flat), hidden(Car, "events").stored(flat).numpy()
+        state, events = self._env.bridge.named(flat), hidden(Car, "events").stored(flat).numpy()
         frames = {
             name: np.array(getattr(state, name).numpy(), dtype, order="C")
             for name, (dtype, _) in state_layout(n_cars).items()

@@ -27,6 +27,7 @@ class Bridge:
         self.dtype = torch.float64 if batch.runtime.precision == 64 else torch.float32
         self.all_matches = torch.arange(batch.n_sim, dtype=torch.int32, device=self.device)
         self.changes = 0  # counts launches that alter the state, so that a copy of it can tell when it is stale
+        self.episode: dict[str, torch.Tensor] = {}  # what an environment keeps by match, so that snapshots hold it too
         self._no_actions = torch.zeros((1, 1, 1), dtype=torch.int32, device=self.device)
 
     def launch(self, kernel: Kernel, *arguments: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from carl_taichi.config import constants
-from carl_taichi.fields.bodies import Car, Event
+from carl_taichi.fields.bodies import NONE, Car, Event
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.schema import Flag
@@ -27,6 +27,7 @@ _STAND_INS = {
 }
 _POSES = {"car_position", "car_rotation", "car_forward", "car_up", "ball_position", "car_demoed"}
 _RANGES = {"car_boost": (0.0, constants.BOOST_MAX), "car_handbrake": (0.0, 1.0)}
+_CAR_NUMBERS = ("last_toucher", "car_bump_victim")
 _SHORTEST_DIRECTION = 1e-6
 
 
@@ -86,9 +87,9 @@ def _checked(flat: FlatState, name: str, value: Any) -> torch.Tensor:
     if name == "heatseeker_target_side" and (wrong := tensor != tensor.sign()).any():
         raise ValueError(f"{name} must be -1, 0 or 1, got {tensor[wrong][0].item():g}")
     counts = not stored.column.real and not isinstance(stored.column, Flag) and name != "heatseeker_target_side"
-    if (outside := (tensor < (0 if counts else -MAX_MAGNITUDE)) | (tensor > MAX_MAGNITUDE)).any():
-        lowest = "0" if counts else f"-{MAX_MAGNITUDE:.0e}"
-        raise ValueError(f"{name} must be between {lowest} and {MAX_MAGNITUDE:.0e}, got {tensor[outside][0].item():g}")
+    low, high = (NONE, flat.n_cars - 1) if name in _CAR_NUMBERS else (0 if counts else -MAX_MAGNITUDE, MAX_MAGNITUDE)
+    if (outside := (tensor < low) | (tensor > high)).any():
+        raise ValueError(f"{name} must be between {low:g} and {high:g}, got {tensor[outside][0].item():g}")
     if counts and not stored.in_seconds and (fractions := tensor != tensor.round()).any():
         raise ValueError(f"{name} must be whole numbers, got {tensor[fractions][0].item():g}")
     return tensor

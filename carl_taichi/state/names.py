@@ -65,7 +65,7 @@ NAMES: dict[str, Name] = {
         Rows.ALL,
         """rotation boost handbrake on_ground demoed is_boosting is_supersonic
         is_holding_jump is_jumping has_jumped has_double_jumped has_flipped is_flipping flip_axis
-        is_auto_flipping auto_flip_timer auto_flip_direction has_world_contact world_contact_normal""",
+        is_auto_flipping auto_flip_timer auto_flip_direction has_world_contact world_contact_normal bump_victim""",
     ),
     **_car_timers(
         boosting_time="boosting_ticks",
@@ -78,7 +78,7 @@ NAMES: dict[str, Name] = {
         bump_cooldown="bump_cooldown_ticks",
     ),
     "boost_pad_timer": Name(column_of(Pad, "cooldown_ticks"), in_seconds=True),
-    **_same_names("", Match, Rows.LAST, "blue_score orange_score episode_ticks dropped_contacts faults"),
+    **_same_names("", Match, Rows.LAST, "blue_score orange_score episode_ticks last_toucher dropped_contacts faults"),
     "heatseeker_target_side": Name(column_of(Match, "seeker_side"), Rows.LAST),
     "heatseeker_target_speed": Name(column_of(Match, "seeker_speed"), Rows.LAST),
     "heatseeker_time_since_hit": Name(column_of(Match, "seeker_ticks"), Rows.LAST, in_seconds=True),

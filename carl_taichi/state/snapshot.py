@@ -1,7 +1,10 @@
 """`Snapshot`: everything about some matches, in memory or in a file.
 
 The file is a NumPy `.npz`, without pickle. `header` is UTF-8 JSON: the format's name and version, and the
-options of the simulation. Each other member is one stored column, named `table.column`, with a row a match.
+options of the simulation. Each other member has a row a match: a stored column, named `table.column`, or something
+that an environment keeps for an episode, named `episode.` and its own name.
+
+A change to the state's columns needs a new version, with an entry in `MIGRATIONS`.
 """
 
 import json
@@ -11,44 +14,78 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from carl_taichi.config.constants import MAX_TEAM_SIZE, NUM_BOOST_PADS
 from carl_taichi.config.mutators import RANGES
 from carl_taichi.core.archive import read_arrays
 from carl_taichi.core.checks import whole_number
 from carl_taichi.core.files import as_path, replacing
-from carl_taichi.fields.bodies import NONE
+from carl_taichi.fields.bodies import ALL_WHEELS, NONE
 from carl_taichi.fields.layout import state_tables
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.schema import Column
+from carl_taichi.state.bridge import Bridge
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import hidden
+from carl_taichi.state.tensors import as_tensor
 
-FORMAT, VERSION = "carl_taichi snapshot", 1
+FORMAT, VERSION = "carl_taichi snapshot", 2
 MAX_UNPACKED_BYTES = 4 << 30  # twice the largest batch
+EPISODE_PREFIX = "episode."
+
+Arrays = dict[str, NDArray[Any]]
+
+
+def _from_version_1(arrays: Arrays) -> Arrays:
+    return arrays | {
+        "match.last_toucher": np.full_like(arrays["match.goal"], NONE),
+        "car.wheel_contacts": arrays["car.on_ground"] * ALL_WHEELS,
+    }
+
+
+MIGRATIONS = {1: _from_version_1}  # each gives the next version's members
 
 
 class Snapshot:
     """Made by `Simulation.snapshot` or `Snapshot.load`. `snapshot[rows]` picks some of its matches."""
 
-    def __init__(self, flat: FlatState, description: Mapping[str, Any]) -> None:
-        self._flat, self._description = flat, dict(description)
+    def __init__(
+        self, flat: FlatState, description: Mapping[str, Any], episode: Mapping[str, torch.Tensor] | None = None
+    ) -> None:
+        self._flat, self._description, self._episode = flat, dict(description), dict(episode or {})
 
     def __len__(self) -> int:
         return len(self._flat.ints)
 
     def __getitem__(self, rows: Any) -> "Snapshot":
         chosen = torch.arange(len(self), device=self._flat.ints.device)[rows].reshape(-1)
-        return Snapshot(self._flat[chosen], self._description)
+        return Snapshot(
+            self._flat[chosen], self._description, {name: each[chosen] for name, each in self._episode.items()}
+        )
 
-    @property
-    def _largest_ball(self) -> float:
-        return float(hidden(Rules, "ball_radius").stored(self._flat).max()) if len(self) else 0.0
+    def put_into(self, bridge: Bridge, description: Mapping[str, Any], chosen: torch.Tensor) -> None:
+        """What the environment keeps for an episode starts from zero, unless the snapshot has it too."""
+        for option, value in description.items():
+            if self._description[option] != value:
+                raise ValueError(f"snapshot must have {option}={value!r}, got {self._description[option]!r}")
+        if len(self) not in (1, len(chosen)):
+            raise ValueError(f"snapshot must hold one match, or the {len(chosen)} that are chosen, got {len(self)}")
+        flat = bridge.empty(len(chosen))
+        flat.ints.copy_(self._flat.ints)
+        flat.reals.copy_(self._flat.reals)
+        if len(self):
+            bridge.batch.make_room_for_ball(float(hidden(Rules, "ball_radius").stored(self._flat).max()))
+        bridge.write(chosen, flat)
+        for name, kept in bridge.episode.items():
+            saved = self._episode.get(name)
+            kept[chosen] = 0 if saved is None or saved.shape[1:] != kept.shape[1:] else saved.to(kept)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """The file appears whole or not at all."""
         header = json.dumps({"format": FORMAT, "version": VERSION, **self._description}).encode()
         arrays = {name: self._flat.column(column).cpu().numpy() for name, column in _columns(self._description)}
+        arrays |= {EPISODE_PREFIX + name: each.cpu().numpy() for name, each in self._episode.items()}
         with replacing(as_path("path", path)) as file:
             np.savez_compressed(file, header=np.frombuffer(header, np.uint8), **arrays)  # type: ignore[arg-type]
 
@@ -64,32 +101,20 @@ class Snapshot:
             raise ValueError(f"{path} cannot be used as a snapshot: {error}") from None
 
 
-def fitted(snapshot: Any, description: Mapping[str, Any], flat: FlatState) -> FlatState:
-    """Fills `flat` from a snapshot, if that suits a simulation of this description."""
-    if not isinstance(snapshot, Snapshot):
-        raise TypeError(f"snapshot must be a Snapshot, got {type(snapshot).__name__}")
-    for option, value in description.items():
-        if snapshot._description[option] != value:
-            raise ValueError(f"snapshot must have {option}={value!r}, got {snapshot._description[option]!r}")
-    if len(snapshot) not in (1, len(flat.ints)):
-        raise ValueError(f"snapshot must hold one match, or the {len(flat.ints)} that are chosen, got {len(snapshot)}")
-    flat.ints.copy_(snapshot._flat.ints)
-    flat.reals.copy_(snapshot._flat.reals)
-    return flat
-
-
 def _columns(description: Mapping[str, Any]) -> Iterator[tuple[str, Column[Any]]]:
     for table in state_tables(description["contacts"] == "persistent"):
         for column in table.columns:
             yield f"{table.name}.{column.name}", column
 
 
-def _read(arrays: Mapping[str, Any]) -> Snapshot:
+def _read(arrays: Arrays) -> Snapshot:
     header = json.loads(arrays["header"].tobytes())
     if header["format"] != FORMAT:
         raise ValueError(f"it is a {header['format']!r}")
-    if header["version"] != VERSION:
-        raise ValueError(f"it has version {header['version']!r}, and this carl_taichi reads version {VERSION}")
+    if header["version"] not in (*MIGRATIONS, VERSION):
+        raise ValueError(f"it has version {header['version']!r}, and this carl_taichi reads up to {VERSION}")
+    for version in range(int(header["version"]), VERSION):
+        arrays = MIGRATIONS[version](arrays)
     description = {option: header[option] for option in ("n_blue", "n_orange", "car_body", "game_mode", "contacts")}
     n_cars = sum(whole_number(team, header[team], 0, MAX_TEAM_SIZE) for team in ("n_blue", "n_orange"))
 
@@ -110,5 +135,11 @@ def _read(arrays: Mapping[str, Any]) -> Snapshot:
             raise ValueError(f"{name} is {values.dtype} of shape {values.shape}")
         if name in bounds and not ((low <= values) & (values <= high)).all():
             raise ValueError(f"{name} is out of range")
-        flat.column(column).copy_(torch.from_numpy(values.astype(values.dtype.newbyteorder("="))))
-    return Snapshot(flat, description)
+        flat.column(column).copy_(as_tensor(name, values))
+    episode = {name: values for name, values in arrays.items() if name.startswith(EPISODE_PREFIX)}
+    for name, values in episode.items():
+        if values.shape[:1] != (len(positions),):
+            raise ValueError(f"{name} has shape {values.shape}")
+    return Snapshot(
+        flat, description, {name.removeprefix(EPISODE_PREFIX): as_tensor(name, each) for name, each in episode.items()}
+    )

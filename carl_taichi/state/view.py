@@ -7,7 +7,7 @@ import torch
 
 from carl_taichi.config.constants import BOOST_PAD_POSITIONS, NUM_BOOST_PADS
 from carl_taichi.config.handling import SECOND_JUMP_TICKS
-from carl_taichi.fields.bodies import CAR_CONTROLS, Car, Event
+from carl_taichi.fields.bodies import CAR_CONTROLS, WHEELS_PER_CAR, Car, Event
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import NAMES, hidden
 from carl_taichi.state.rotations import rotation_axes
@@ -20,11 +20,11 @@ class State:
     """
 
     def __init__(self, flat: FlatState, n_blue: int, pads: Sequence[Sequence[float]] = BOOST_PAD_POSITIONS) -> None:
-        self._flat, self._n_blue, self._pads = flat, n_blue, pads
+        self.flat, self.n_blue, self.pads = flat, n_blue, pads
 
     def __getattr__(self, name: str) -> torch.Tensor:
         if name in NAMES:
-            value = NAMES[name].read(self._flat)
+            value = NAMES[name].read(self.flat)
         elif name in DERIVED:
             value = DERIVED[name](self)
         else:
@@ -40,16 +40,21 @@ class State:
         return {name: getattr(self, name) for name in NAMES}
 
     def _constant(self, values: Any) -> torch.Tensor:
-        return torch.tensor(values, dtype=self._flat.reals.dtype).to(self._flat.reals.device, non_blocking=True)
+        return torch.tensor(values, dtype=self.flat.reals.dtype).to(self.flat.reals.device, non_blocking=True)
 
 
 def _has_flip_or_jump(state: State) -> torch.Tensor:
-    in_time = NAMES["car_air_time_since_jump"].stored(state._flat) < SECOND_JUMP_TICKS
+    in_time = NAMES["car_air_time_since_jump"].stored(state.flat) < SECOND_JUMP_TICKS
     return in_time & ~state.car_has_flipped & ~state.car_has_double_jumped
 
 
 def _controls(state: State) -> torch.Tensor:
-    return torch.cat([state._flat.table(CAR_CONTROLS, real=real) for real in (True, False)], dim=-1)
+    return torch.cat([state.flat.table(CAR_CONTROLS, real=real) for real in (True, False)], dim=-1)
+
+
+def _wheel_contact(state: State) -> torch.Tensor:
+    bits = hidden(Car, "wheel_contacts").stored(state.flat)
+    return bits[..., None] >> torch.arange(WHEELS_PER_CAR, device=bits.device) & 1 != 0
 
 
 def _axis(index: int) -> Callable[[State], torch.Tensor]:
@@ -61,11 +66,12 @@ DERIVED: dict[str, Callable[[State], torch.Tensor]] = {
     "car_right": _axis(1),
     "car_up": _axis(2),
     "car_has_flip_or_jump": _has_flip_or_jump,
-    "car_ball_touches": lambda state: hidden(Car, "events").stored(state._flat) & Event.TOUCH != 0,
+    "car_ball_touches": lambda state: hidden(Car, "events").stored(state.flat) & Event.TOUCH != 0,
+    "car_wheel_contact": _wheel_contact,
     "car_controls": _controls,
     "boost_pad_active": lambda state: state.boost_pad_timer == 0,
     "boost_pad_positions": lambda state: state._constant(
-        [*state._pads, *[(0, 0, 0)] * (NUM_BOOST_PADS - len(state._pads))]
+        [*state.pads, *[(0, 0, 0)] * (NUM_BOOST_PADS - len(state.pads))]
     ),
-    "team_sign": lambda state: state._constant([1 if car < state._n_blue else -1 for car in range(state._flat.n_cars)]),
+    "team_sign": lambda state: state._constant([1 if car < state.n_blue else -1 for car in range(state.flat.n_cars)]),
 }

@@ -68,7 +68,7 @@ class Probe:
 
     def find(self, now: Instant) -> tuple[Array, Array, Array]:
         """Lines of shape (n, 2, 3): the rays that hit nothing, those that hit, and each contact along its normal."""
-        simulation, n_cars, bridge = self._simulation, self._simulation.n_cars, self._simulation._bridge
+        simulation, n_cars, bridge = self._simulation, self._simulation.n_cars, self._simulation.bridge
         rotations = np.where(now["car_rotation"].any(axis=1, keepdims=True), now["car_rotation"], (0, 0, 0, 1))
         if (radius := float(now["ball_radius"])) != self._ball_radius:
             simulation.set_mutators(Mutators(ball_radius=radius))

@@ -52,7 +52,7 @@ def contact_kinds(sim, scenes):
     from carl_taichi.state.flat import FlatState
 
     sim.restore(scenes)
-    flat, tape = sim.snapshot()._flat, Tape(sim._bridge, time_of_impact=False)
+    flat, tape = sim.get_state().flat, Tape(sim.bridge, time_of_impact=False)
     tape.pull_back(flat[None], torch.zeros_like(flat.reals))
     work = FlatState(tape._journal.T[:COUNT], tape._values.T[:COUNT], sim.n_cars)
     listed = work.column(column_of(Contact, "kind"))

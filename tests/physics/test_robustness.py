@@ -133,7 +133,7 @@ def test_persistent_car_on_its_roof_rests_on_four_points(height, device):
     rested = sim.get_state()
     sim.step(controls(sim), 600)
     state = sim.get_state()
-    assert (sim.snapshot()._flat.column(column_of(KeptPoint, "in_use"))[:, :4] == 1).all()
+    assert (sim.get_state().flat.column(column_of(KeptPoint, "in_use"))[:, :4] == 1).all()
     assert (state.car_up[:, 0, 2] < -0.9999).all()
     assert state.car_velocity[:, 0].abs().max() < 0.05
     assert (state.car_position - rested.car_position)[:, 0].abs().max() < 0.1

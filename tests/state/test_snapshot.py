@@ -31,12 +31,14 @@ def test_one_match_is_copied_to_many(device):
     assert torch.equal(everything(sim), before[[4, 4, 2, 3, 4, 4]])
 
 
-def test_version_1_still_opens():
+@pytest.mark.parametrize("version", range(1, snapshot.VERSION + 1))
+def test_every_version_still_opens(version):
     sim = Simulation(2, contacts="persistent")
-    sim.restore(Snapshot.load(SAMPLES / "snapshot-v1.npz"))
+    sim.restore(Snapshot.load(SAMPLES / f"snapshot-v{version}.npz"))
     state = sim.get_state()
     assert state.ball_position.tolist() == [[100, 200, 300], [-100, -200, 400]]
     assert state.car_boost.tolist() == [[10, 20], [30, 40]]
+    assert (state.last_toucher.tolist(), state.car_wheel_contact.all()) == ([-1, -1], True)
     sim.step(controls(sim), 120)
     assert sim.get_state().ball_velocity[:, 2].tolist() == pytest.approx([-100, 100], abs=0.01)
 
@@ -54,9 +56,9 @@ def changed(path, **members):
         (lambda path: np.savez(path, x=np.zeros(3)), "not a carl_taichi snapshot"),
         (
             lambda path: changed(
-                path, header=np.frombuffer(json.dumps({"format": snapshot.FORMAT, "version": 2}).encode(), np.uint8)
+                path, header=np.frombuffer(json.dumps({"format": snapshot.FORMAT, "version": 99}).encode(), np.uint8)
             ),
-            "version 2",
+            "version 99",
         ),
         (lambda path: changed(path, **{"car.boost": None}), "car.boost"),
         (lambda path: changed(path, **{"car.boost": np.zeros(5)}), "car.boost"),
