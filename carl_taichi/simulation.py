@@ -29,6 +29,7 @@ from carl_taichi.state.edit import edit_state, moves_cars
 from carl_taichi.state.prediction import BallPrediction, predict_ball
 from carl_taichi.state.rules import mutator_values, write_rules
 from carl_taichi.state.snapshot import Snapshot
+from carl_taichi.state.teams import absent_counts, checked_team_sizes, keep_absent_cars_out
 from carl_taichi.state.tensors import check_finite, choose_device, kernel_input, match_indices
 from carl_taichi.state.view import State
 
@@ -44,7 +45,10 @@ def init(*, precision: int = 32, device: str | torch.device = "auto") -> None:
 
 
 class Simulation:
-    """`n_sim` matches, each of `n_blue` against `n_orange` cars, standing at kickoff. Cars are numbered blue first."""
+    """`n_sim` matches, each of `n_blue` against `n_orange` cars, standing at kickoff. Cars are numbered blue first.
+
+    `team_sizes`, (n_sim, 2), gives each match fewer: that many of each team's first cars play.
+    """
 
     def __init__(
         self,
@@ -52,6 +56,7 @@ class Simulation:
         n_blue: int = 1,
         n_orange: int = 1,
         *,
+        team_sizes: Any = None,
         device: str | torch.device = "auto",
         num_threads: int | None = None,
         seed: int = 0,
@@ -66,6 +71,8 @@ class Simulation:
         self.n_orange = whole_number("n_orange", n_orange, 0, MAX_TEAM_SIZE)
         self.n_cars = self.n_blue + self.n_orange
         self.n_sim = whole_number("n_sim", n_sim, 1, MAX_BATCH_UNITS // pairs_of_cars(self.n_cars))
+        if team_sizes is not None:
+            team_sizes = checked_team_sizes(team_sizes, self.n_sim, self.n_blue, self.n_orange)
         threads = thread_count(num_threads)
         whole_number("seed", seed, 0, MAX_SEED)
         self.contacts = one_of("contacts", contacts, ("rocketsim", "persistent"))
@@ -83,6 +90,11 @@ class Simulation:
         self.fields = Fields(self.bridge)
         self._reported_drops = 0
         self.bridge.begin(seed, rules)
+        if team_sizes is not None:
+            flat = self.bridge.read(self.bridge.all_matches)
+            absent_counts(flat).copy_(torch.tensor([self.n_blue, self.n_orange]) - team_sizes)
+            self.bridge.write(self.bridge.all_matches, flat)
+            self.reset(seed=seed)
 
     def reset(self, simulation_indices: Any = None, *, seed: int | None = None) -> None:
         """Puts matches at a shuffled kickoff, with no trace of their past. A seed restarts their random numbers."""
@@ -97,6 +109,7 @@ class Simulation:
         flat = self.bridge.read(chosen)
         with torch.no_grad():
             edit_state(flat, values, self.arena.layout)
+        keep_absent_cars_out(flat, self.n_blue)
         self.bridge.write(chosen, flat)
         if moves_cars(values):
             self.bridge.find_ground()
@@ -132,7 +145,7 @@ class Simulation:
         self.bridge.step(tensor, ActionFormat.CONTROLS, ticks)
 
     def snapshot(self, simulation_indices: Any = None) -> Snapshot:
-        """Everything about the chosen matches, mutators and random numbers included."""
+        """Everything about the chosen matches, team sizes, mutators and random numbers included."""
         chosen = self._chosen(simulation_indices)
         episode = {name: each[chosen] for name, each in self.bridge.episode.items()}
         return Snapshot(self.bridge.read(chosen), self._description(), episode)

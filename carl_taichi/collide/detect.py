@@ -64,8 +64,8 @@ def find_car_on_bodies(car: Car) -> None:
             wheel = car.wheel(corner)
             origin = car.position - ball.position + axes.to_world(wheel.mount)
             offer_hit(wheel, ray_to_sphere(origin, -axes.up, radius), Surface.BALL, ball.index)
-    for count in range(match.n_cars):
-        other = Car(car, match.n_cars - 1 - count)
+    for count in range(match.n_present):
+        other = match.present_car(match.n_present - 1 - count)
         near = squared(other.box_centre - car.box_centre) < (car.reach + other.box_radius) ** 2
         if near and other.index != car.index and other.moves:
             axes, other_axes = car.axes(), other.axes()
@@ -97,11 +97,11 @@ def find_car_on_planes(car: Car) -> None:
 
 @func
 def find_ball_on_cars(ball: Ball) -> None:
-    rules = Rules(ball)
+    match, rules = Match(ball), Rules(ball)
     radius = rules.ball_radius
     contact_range = ball_contact_range(radius)
-    for count in range(ball.index if rules.enable_car_ball_collision else 0):
-        car = Car(ball, ball.index - 1 - count)
+    for count in range(match.n_present if rules.enable_car_ball_collision else 0):
+        car = match.present_car(match.n_present - 1 - count)
         offset = ball.position - car.box_centre
         if car.moves and squared(offset) < (car.box_radius + radius + contact_range) ** 2:
             _outward, distance = box_to_point(car.core(), car.axes().to_local(offset))
@@ -127,8 +127,8 @@ def find_ball_on_arena(ball: Ball) -> None:
 @func
 def detect(match: Match) -> None:
     match.contact_count, match.seeker_meets_wall = 0, False
-    for count in range(match.n_cars):
-        car = Car(match, match.n_cars - 1 - count)
+    for count in range(match.n_present):
+        car = match.present_car(match.n_present - 1 - count)
         car.world_contact = NONE
         for corner in range(WHEELS_PER_CAR):
             wheel = car.wheel(corner)

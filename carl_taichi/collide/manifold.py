@@ -13,7 +13,7 @@ def add_contact(body: Body, kind: int, other: int, face: int, feature: int) -> i
     """The new contact's index. If the list is full, that is NONE and the loss is counted."""
     match = Match(body)
     index = match.contact_count
-    if index < contact_capacity(match.n_cars):
+    if index < contact_capacity(match.n_present):
         contact = Contact(match, index)
         contact.kind, contact.body, contact.other, contact.face, contact.feature = (
             kind,

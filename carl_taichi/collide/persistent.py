@@ -151,8 +151,8 @@ def is_kept(contact: Contact) -> bool:
 @func
 def keep_contacts(match: Match) -> None:
     """Replaces the cars' fresh contacts in the list with their manifolds' points."""
-    for index in range(match.n_cars):
-        _refresh(Car(match, index))
+    for nth in range(match.n_present):
+        _refresh(match.present_car(nth))
     remaining = 0
     for index in range(match.contact_count):
         contact = Contact(match, index)
@@ -163,5 +163,5 @@ def keep_contacts(match: Match) -> None:
             copy_row(contact.normal_row(), Contact(match, remaining).normal_row(), ROW)
             remaining += 1
     match.contact_count = remaining
-    for index in range(match.n_cars):
-        _list_kept_points(Car(match, index))
+    for nth in range(match.n_present):
+        _list_kept_points(match.present_car(nth))

@@ -171,8 +171,8 @@ def push_apart(contact: Contact) -> None:
 @func
 def solve(match: Match) -> None:
     count = match.contact_count
-    for index in range(match.n_cars + 1):
-        predict(Body(match, index))
+    for nth in range(match.n_present + 1):
+        predict(match.present_body(nth))
     for index in range(count):
         contact = Contact(match, index)
         if contact.kind >= Kind.BALL_ARENA or contact.gap < 0.0:

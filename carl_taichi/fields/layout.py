@@ -13,6 +13,7 @@ from carl_taichi.fields.schema import Table
 STATE_TABLES = (
     match.MATCH,
     match.LASTING,
+    match.TEAMS,
     rules.RULES,
     match.PAD,
     bodies.BODY,

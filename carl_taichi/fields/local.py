@@ -16,7 +16,7 @@ from carl_taichi.fields.store import InFields, Scene, Store
 # Pads and contacts are many and seldom touched, so they stay in their fields.
 SHARED = (arena.HEADER, bodies.CAR_SHAPE, bodies.WHEEL_SHAPE)
 CHANGING = (match.MATCH, bodies.BODY, bodies.CAR, bodies.CAR_CONTROLS, bodies.CAR_EVENTS, bodies.WHEEL)
-FETCHED = (*CHANGING, rules.RULES)
+FETCHED = (match.TEAMS, *CHANGING, rules.RULES)
 HELD = (*SHARED, *FETCHED, match.MATCH_WORK, bodies.BODY_WORK, bodies.CAR_WORK, bodies.WHEEL_WORK)
 
 
@@ -64,18 +64,36 @@ class InLocals(InFields):
 
 
 class _Copy(Static):
-    def __init__(self, source: Storage, target: Storage, tables: list[Table], n_cars: int) -> None:
-        self._source, self._target, self.tables, self._n_cars = source, target, tables, n_cars
+    """Every row of some tables."""
+
+    def __init__(self, source: Storage, target: Storage, tables: list[Table]) -> None:
+        self._source, self._target, self.tables = source, target, tables
 
     @traced
     def count(self, table: Table) -> int:
-        return table.rows(self._n_cars)
+        return table.rows(self._source.n_cars)
 
     @traced
     def row(self, table: Table, index: int) -> None:
         rows = bind(self._source.row(table, index)), bind(self._target.row(table, index))
         for column in table.columns:
             self._target.assign(column, rows[1], self._source.locate(column, rows[0]))
+
+
+class _CopyPresent(_Copy):
+    """All but the absent cars' rows. `held` is in the variables, where `TEAMS` must arrive before those rows."""
+
+    def __init__(self, source: Storage, target: Storage, tables: list[Table], held: match.Match) -> None:
+        super().__init__(source, target, tables)
+        self._match = held
+
+    @traced
+    def count(self, table: Table) -> int:
+        return table.rows(self._match.n_present)
+
+    @traced
+    def row(self, table: Table, index: int) -> None:
+        super().row(table, bind(self._match.present_row(table, index)))
 
 
 @func
@@ -87,14 +105,14 @@ def _copy_tables(copy: _Copy) -> None:
 
 @traced
 def fetch_scene(variables: Locals, scene: Scene) -> None:
-    _copy_tables(_Copy(scene, variables, variables.held(SHARED), scene.n_cars))
+    _copy_tables(_Copy(scene, variables, variables.held(SHARED)))
 
 
 @traced
-def fetch(variables: Locals, stored: InFields) -> None:
-    _copy_tables(_Copy(stored, variables, variables.held(FETCHED), stored.n_cars))
+def fetch(variables: Locals, stored: InFields, held: match.Match) -> None:
+    _copy_tables(_CopyPresent(stored, variables, variables.held(FETCHED), held))
 
 
 @traced
-def write_back(variables: Locals, stored: InFields) -> None:
-    _copy_tables(_Copy(variables, stored, variables.held(CHANGING), stored.n_cars))
+def write_back(variables: Locals, stored: InFields, held: match.Match) -> None:
+    _copy_tables(_CopyPresent(variables, stored, variables.held(CHANGING), held))

@@ -2,13 +2,15 @@
 
 from carl_taichi.config import constants
 from carl_taichi.config.modes import SEEKER_FIRST_SPEED
+from carl_taichi.core.backend import ti
 from carl_taichi.core.rng import random_below
 from carl_taichi.core.tracing import bind, traced
-from carl_taichi.fields.bodies import NONE
+from carl_taichi.fields.bodies import BODY, CAR, NONE, Body, Car
 from carl_taichi.fields.schema import Flag, Integer, Lifetime, Real, Table, Vector, View
 
 MATCH = Table("match", Lifetime.STATE, lambda n_cars: 1)
 LASTING = Table("lasting", Lifetime.STATE, MATCH.rows)  # untouched by a kickoff
+TEAMS = Table("teams", Lifetime.STATE, MATCH.rows)  # likewise, and by a step
 MATCH_WORK = Table("match_work", Lifetime.WORK, MATCH.rows)
 PAD = Table("pad", Lifetime.STATE, lambda n_cars: constants.NUM_BOOST_PADS)
 PAD_PLACE = Table("pad_place", Lifetime.SCENE, PAD.rows)
@@ -17,7 +19,13 @@ PAD_MAP = Table("pad_map", Lifetime.SCENE, lambda n_cars: PAD_MAP_SIDE**2)
 
 
 class Match(View):
-    tables = (MATCH, LASTING, MATCH_WORK)
+    """It has room for `n_cars` cars, of which each team's first ones are present.
+
+    A car's index is its place in that room. A step holds only the present cars, so a tick's loops go through
+    `present_car`. An absent one counts as demolished, and never respawns.
+    """
+
+    tables = (MATCH, LASTING, TEAMS, MATCH_WORK)
 
     blue_score = Integer(MATCH)
     orange_score = Integer(MATCH)
@@ -40,6 +48,9 @@ class Match(View):
     dropped_contacts = Integer(LASTING)
     faults = Integer(LASTING)  # episodes that ended non-finite, or with a body outside the arena
 
+    blue_absent = Integer(TEAMS)
+    orange_absent = Integer(TEAMS)
+
     step_ticks = Integer(MATCH_WORK)  # run so far in this step
     contact_count = Integer(MATCH_WORK)
     unsettled = Flag(MATCH_WORK)  # the solver's last sweep changed something
@@ -54,6 +65,39 @@ class Match(View):
     @property
     def n_blue(self) -> int:
         return self.storage.n_blue
+
+    @property
+    def blue_present(self) -> int:
+        return self.n_blue - self.blue_absent
+
+    @property
+    def n_present(self) -> int:
+        return self.n_cars - self.blue_absent - self.orange_absent
+
+    @traced
+    def is_present(self, car: int) -> bool:
+        return car < ti.select(car < self.n_blue, self.blue_present, self.n_cars - self.orange_absent)
+
+    @traced
+    def present_row(self, table: Table, nth: int) -> int:
+        """The nth of a table's rows, counting none that belongs to an absent car."""
+        nth, per_car = bind(nth), table.rows(1) - table.rows(0)
+        if per_car == 0:
+            return nth
+        skipped = ti.select(nth < per_car * self.blue_present, 0, self.blue_absent)
+        if table.rows(0):  # the ball's comes last
+            skipped = skipped + ti.select(nth < per_car * self.n_present, 0, self.orange_absent)
+        return nth + per_car * skipped
+
+    @traced
+    def present_car(self, nth: int) -> Car:
+        """For `nth` below `n_present`."""
+        return Car(self, self.present_row(CAR, nth))
+
+    @traced
+    def present_body(self, nth: int) -> Body:
+        """The present cars, and then the ball."""
+        return Body(self, self.present_row(BODY, nth))
 
     @traced
     def draw(self, limit: int) -> int:

@@ -4,7 +4,7 @@ from carl_taichi.collide.containment import is_inside
 from carl_taichi.core.linalg import axes_of, dot, is_finite, least, vec
 from carl_taichi.core.tracing import func
 from carl_taichi.fields.arena import Header
-from carl_taichi.fields.bodies import Body, Car
+from carl_taichi.fields.bodies import Car
 from carl_taichi.fields.match import Match
 from carl_taichi.meshes.mesh import MAX_COORDINATE
 
@@ -15,11 +15,11 @@ FURTHEST = 2 * MAX_COORDINATE  # uu; the only bound, planes apart, of an arena t
 def is_broken(match: Match) -> bool:
     """Whether some body is not finite, or has left the arena."""
     broken = False
-    for index in range(match.n_cars + 1):
-        body = Body(match, index)
+    for nth in range(match.n_present + 1):
+        body = match.present_body(nth)
         centre, in_play, boost = body.position, True, 0.0
-        if index < match.n_cars:
-            car = Car(match, index)
+        if nth < match.n_present:
+            car = Car(match, body.index)
             centre += axes_of(car.rotation).to_world(car.box_offset)
             in_play, boost = not car.demoed, car.boost
         if not is_finite(dot(abs(centre) + abs(body.velocity) + abs(body.spin), vec(1, 1, 1)) + boost):

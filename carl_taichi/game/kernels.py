@@ -5,7 +5,6 @@ from carl_taichi.core.kernel import kernel
 from carl_taichi.core.lanes import spread_lanes
 from carl_taichi.core.tracing import Ints, Reals, func
 from carl_taichi.fields.arena import Header
-from carl_taichi.fields.bodies import Car
 from carl_taichi.fields.local import InLocals, Locals, fetch, fetch_scene, write_back
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.store import InFields, Scene, Store
@@ -40,16 +39,16 @@ def step(
             stored = InFields(store, ints, reals, index, lane)
             if ticks == 0 and not Match(stored).pose_was_set:
                 continue
-            fetch(variables, stored)
             match = Match(InLocals(variables, store, ints, reals, index, lane))
+            fetch(variables, stored, match)
             if ticks > 0:
                 match.goal, match.step_ticks = 0, 0
-                for car in range(match.n_cars):
-                    Car(match, car).events = 0
+                for nth in range(match.n_present):
+                    match.present_car(nth).events = 0
             for tick in range(ticks + 1):
                 if ticks > 0 and tick == delay:
-                    for car in range(match.n_cars):
-                        take_controls(Car(match, car), actions, index, action_format)
+                    for nth in range(match.n_present):
+                        take_controls(match.present_car(nth), actions, index, action_format)
                 if tick < ticks or match.pose_was_set:
                     match.pose_was_set = False
                     detect_contacts(match)
@@ -57,7 +56,7 @@ def step(
                     advance(match)
             if ticks > 0:
                 run_down_pads(match)
-            write_back(variables, stored)
+            write_back(variables, stored, match)
 
 
 @kernel

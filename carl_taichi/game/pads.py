@@ -79,7 +79,7 @@ def claim_pad(car: Car) -> None:
             if _is_on_pad(car, Pad(car, index)):
                 held = index
                 for earlier in range(car.index):
-                    if Car(car, earlier).held_pad == index:
+                    if Match(car).is_present(earlier) and Car(car, earlier).held_pad == index:
                         held = NONE
     car.held_pad = held
 

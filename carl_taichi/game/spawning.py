@@ -57,6 +57,7 @@ def kick_off(match: Match) -> None:
     for index in range(match.n_cars):
         car = Car(match, index)
         _spawn(car, Spot(car, spots[index - match.n_blue if car.is_orange() else index]), constants.KICKOFF_Z)
+        car.demoed = not match.is_present(index)
         restore_initial(car, CAR_CONTROLS)
         restore_initial(car, CAR_EVENTS)
     if ti.static(match.storage.persistent):

@@ -25,13 +25,13 @@ from carl_taichi.game.spawning import await_respawn
 def detect_contacts(match: Match) -> None:
     """The first half of a tick: all that follows from the poses alone."""
     begin_ball(Ball(match))
-    for index in range(match.n_cars):
-        car = Car(match, index)
+    for nth in range(match.n_present):
+        car = match.present_car(nth)
         car.moves = not car.demoed
         begin_car(car)
     detect(match)
-    for index in range(match.n_cars):
-        _count_wheels(Car(match, index))
+    for nth in range(match.n_present):
+        _count_wheels(match.present_car(nth))
 
 
 @func
@@ -40,13 +40,13 @@ def advance(match: Match) -> None:
     match.step_ticks += 1
     match.episode_ticks += 1
     match.ticks_since_touch += 1
-    for index in range(match.n_cars):
-        car = Car(match, index)
+    for nth in range(match.n_present):
+        car = match.present_car(nth)
         if car.moves:
             work_pedals(car)
             _run_wheels(car)
-    for index in range(match.n_cars):
-        car = Car(match, index)
+    for nth in range(match.n_present):
+        car = match.present_car(nth)
         if car.moves:
             drive(car)
             fly(car)
@@ -73,8 +73,8 @@ def advance(match: Match) -> None:
     if ti.static(match.storage.persistent):
         keep_contacts(match)
     solve(match)
-    for index in range(match.n_cars):
-        car = Car(match, index)
+    for nth in range(match.n_present):
+        car = match.present_car(nth)
         if not car.demoed:
             judge_supersonic(car)
             move_car(car)

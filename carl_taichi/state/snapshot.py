@@ -41,6 +41,8 @@ def _from_version_1(arrays: Arrays) -> Arrays:
     return arrays | {
         "match.last_toucher": np.full_like(arrays["match.goal"], NONE),
         "car.wheel_contacts": arrays["car.on_ground"] * ALL_WHEELS,
+        "teams.blue_absent": np.zeros_like(arrays["match.goal"]),
+        "teams.orange_absent": np.zeros_like(arrays["match.goal"]),
     }
 
 
@@ -127,6 +129,8 @@ def _read(arrays: Arrays) -> Snapshot:
     bounds = {
         "car.held_pad": (NONE, NUM_BOOST_PADS - 1),
         "kept.other": (NONE, n_cars - 1),
+        "teams.blue_absent": (0, header["n_blue"]),
+        "teams.orange_absent": (0, header["n_orange"]),
         "rules.ball_radius": RANGES["ball_radius"],
     }
     for name, column in _columns(description):

@@ -11,6 +11,7 @@ from carl_taichi.fields.bodies import CAR_CONTROLS, WHEELS_PER_CAR, Car, Event
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import NAMES, hidden
 from carl_taichi.state.rotations import rotation_axes
+from carl_taichi.state.teams import cars_present, team_sizes
 
 
 class State:
@@ -62,6 +63,8 @@ def _axis(index: int) -> Callable[[State], torch.Tensor]:
 
 
 DERIVED: dict[str, Callable[[State], torch.Tensor]] = {
+    "car_present": lambda state: cars_present(state.flat, state.n_blue),
+    "team_sizes": lambda state: team_sizes(state.flat, state.n_blue),
     "car_forward": _axis(0),
     "car_right": _axis(1),
     "car_up": _axis(2),

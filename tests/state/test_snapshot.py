@@ -44,7 +44,7 @@ def test_every_version_still_opens(version):
 
 
 def changed(path, **members):
-    arrays = dict(np.load(SAMPLES / "snapshot-v1.npz"))
+    arrays = dict(np.load(SAMPLES / f"snapshot-v{snapshot.VERSION}.npz"))
     np.savez(path, **{name: value for name, value in (arrays | members).items() if value is not None})
 
 
@@ -64,6 +64,7 @@ def changed(path, **members):
         (lambda path: changed(path, **{"car.boost": np.zeros(5)}), "car.boost"),
         (lambda path: changed(path, **{"car.boost": np.array([{}, {}])}), "object"),
         (lambda path: changed(path, **{"kept.other": np.full((2, 16), 99, np.int32)}), "kept.other is out of range"),
+        (lambda path: changed(path, **{"teams.blue_absent": np.full((2, 1), 2, np.int32)}), "blue_absent is out of"),
     ],
 )
 def test_bad_files(make, says, tmp_path):
