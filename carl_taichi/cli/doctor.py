@@ -17,6 +17,7 @@ def add_to(commands: Any) -> None:
 
 def run(options: argparse.Namespace) -> None:
     from carl_taichi.core import runtime
+    from carl_taichi.core.cache import cache_folder
     from carl_taichi.meshes.sources import INSTALL_GAME_MESHES, game_meshes_folder
     from carl_taichi.reference import INSTALL_ROCKETSIM, rocketsim_is_installed
     from carl_taichi.replay.game_replay import INSTALL_REPLAY_READER
@@ -24,7 +25,7 @@ def run(options: argparse.Namespace) -> None:
     from carl_taichi.viewer.export import INSTALL_VIDEO
     from carl_taichi.viewer.requirements import display_obstacle, vulkan_obstacle
 
-    device, cache, meshes = choose_device("auto"), runtime.cache_folder(), game_meshes_folder()
+    device, cache, meshes = choose_device("auto"), cache_folder(), game_meshes_folder()
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("taichi", "torch", "gymnasium"))
     cached_bytes = sum(path.stat().st_size for path in cache.rglob("*") if path.is_file())
     cache_is_writable = os.access(next(folder for folder in (cache, *cache.parents) if folder.exists()), os.W_OK)

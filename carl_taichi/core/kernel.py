@@ -1,18 +1,24 @@
 """`ti.kernel`, compiled under our flags and launched without Taichi's Python-side checks."""
 
-import contextlib
 import functools
-import sys
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from carl_taichi.core.backend import ASTTransformerContext, impl, ti
-from carl_taichi.core.runtime import FORWARD_FLAGS, GRADIENT_FLAGS, compiler_flags
+from carl_taichi.core import cache, machine_code
+from carl_taichi.core.backend import impl, ti
+from carl_taichi.core.progress import progress
+from carl_taichi.core.quick_trace import quick_trace
+from carl_taichi.core.runtime import FORWARD_FLAGS, GRADIENT_FLAGS, cache_in_use, compiler_flags, running_device
 from carl_taichi.core.tracing import ARRAY_TYPES, Differentiable, is_static
+
+Launcher = Callable[[Sequence[Any]], None]
+
+SHORT_COMPILE_S = 0.1
 
 
 class Kernel:
-    """Arguments are integers and arrays, after at most one `Static` object, for each of which it compiles anew.
+    """Arguments are numbers and arrays, after at most one `Static` object, for each of which it compiles anew.
 
     Types are checked on the first launch only. Taichi's own checks cost more than a small batch's step, so
     callers must keep to the same types, and to arrays on the kernel's device.
@@ -21,44 +27,50 @@ class Kernel:
     def __init__(self, function: Callable[..., None], *, gradient: bool = False) -> None:
         declared = {name: annotation for name, annotation in function.__annotations__.items() if name != "return"}
         function.__annotations__ = {name: _taichi_type(annotation) for name, annotation in declared.items()}
+        self.name = function.__name__
         self._takes_static = is_static(next(iter(declared.values())))
+        self._types = list(function.__annotations__.values())[self._takes_static :]
         compiled = ti.kernel(function)
         self._kernel = compiled._adjoint if gradient else compiled._primal
         self._flags = GRADIENT_FLAGS if gradient else FORWARD_FLAGS
         self._program: Any = None
-        self._instances: dict[Any, tuple[Any, Any]] = {}
+        self._launchers: dict[Any, Launcher] = {}
 
     def __call__(self, *arguments: Any) -> None:
         program = impl.get_runtime().prog
         if program is not self._program:
-            self._program, self._instances = program, {}
+            self._program, self._launchers = program, {}
         instance = arguments[0] if self._takes_static else None
-        if instance not in self._instances:
-            traced = self.trace(*arguments)
-            with compiler_flags(self._flags):
-                code = program.compile_kernel(program.config(), program.get_device_caps(), traced)
-            self._instances[instance] = traced, code
-        traced, code = self._instances[instance]
-        context = traced.make_launch_context()
-        for place, argument in enumerate(arguments[self._takes_static :]):
-            if isinstance(argument, int):
-                context.set_arg_int((place,), argument)
-            elif isinstance(argument, ti.Ndarray):
-                context.set_arg_ndarray((place,), argument.arr)
-            else:
-                assert argument.is_contiguous()
-                gradient = argument.grad.data_ptr() if argument.requires_grad else 0
-                context.set_arg_external_array_with_shape(
-                    (place,), argument.data_ptr(), argument.nbytes, argument.shape, gradient
-                )
-        program.launch_kernel(code, context)
+        if instance not in self._launchers:
+            self._launchers[instance] = self._compile(arguments)
+        self._launchers[instance](arguments[self._takes_static :])
 
     def trace(self, *arguments: Any) -> Any:
         """Walks the source for arguments like these, if that is still to do, and launches nothing."""
-        _announce_compile()
         self._kernel.return_type = ()  # Taichi trips over `-> None` unless it has a list of types to walk
-        with compiler_flags(self._flags), _brief_positions():
+        with compiler_flags(self._flags), quick_trace():
             return self._kernel.compiled_kernels[self._kernel.ensure_compiled(*arguments)]
+
+    def _compile(self, arguments: Sequence[Any]) -> Launcher:
+        program, folder, began = self._program, cache_in_use(), time.process_time()
+        with progress.working_on(self.name):
+            traced = self.trace(*arguments)
+            traced_at = time.process_time()
+            with compiler_flags(self._flags):
+                compiled = program.compile_kernel(program.config(), program.get_device_caps(), traced)
+        # Taichi does not say whether its cache had the kernel. Loading is quicker than tracing, and compiling slower.
+        if time.process_time() - traced_at > traced_at - began + SHORT_COMPILE_S:
+            progress.announce()
+            if folder:
+                cache.save(folder)
+        if running_device() != "cpu" or not machine_code.is_supported():
+            return functools.partial(_launch_through_taichi, program, traced, compiled)
+        code = machine_code.MachineCode(machine_code.llvm_ir(traced), folder)
+        if not code.is_ready:
+            progress.announce()
+            with progress.working_on(self.name, counts=False):
+                code.generate()
+        return code.launcher(self._types, arguments[self._takes_static :])
 
 
 kernel = Kernel
@@ -75,21 +87,19 @@ def _taichi_type(annotation: Any) -> Any:
     return ti.template() if is_static(annotation) else annotation
 
 
-@functools.cache
-def _announce_compile() -> None:
-    print("carl_taichi: compiling kernels (up to a minute the first time, then cached)", file=sys.stderr, flush=True)
-
-
-@contextlib.contextmanager
-def _brief_positions() -> Iterator[None]:
-    """Taichi typesets a source excerpt for every syntax node, in case of an error. A line number is enough."""
-
-    def position(context: Any, node: Any) -> str:
-        return f'File "{context.file}", line {node.lineno + context.lineno_offset}:\n'
-
-    original = ASTTransformerContext.get_pos_info
-    ASTTransformerContext.get_pos_info = position
-    try:
-        yield
-    finally:
-        ASTTransformerContext.get_pos_info = original
+def _launch_through_taichi(program: Any, traced: Any, compiled: Any, arguments: Sequence[Any]) -> None:
+    context = traced.make_launch_context()
+    for place, argument in enumerate(arguments):
+        if isinstance(argument, int):
+            context.set_arg_int((place,), argument)
+        elif isinstance(argument, float):
+            context.set_arg_float((place,), argument)
+        elif isinstance(argument, ti.Ndarray):
+            context.set_arg_ndarray((place,), argument.arr)
+        else:
+            assert argument.is_contiguous()
+            gradient = argument.grad.data_ptr() if argument.requires_grad else 0
+            context.set_arg_external_array_with_shape(
+                (place,), argument.data_ptr(), argument.nbytes, argument.shape, gradient
+            )
+    program.launch_kernel(compiled, context)

@@ -1,21 +1,23 @@
 """The one owner of `ti.init`, and of the compiler flags without which Taichi 1.7.4 miscompiles."""
 
 import contextlib
+import ctypes
 import io
 import itertools
 import os
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from carl_taichi.core.backend import impl, ti
+from carl_taichi.core.cache import CACHE_LIMIT_BYTES, cache_folder, open_cache
 from carl_taichi.core.lanes import gpu_block_size
 
 # Loop-invariant caching reads stale values when two indices alias, and the "advanced" passes can read
 # a vector's old component after a branch. Gradients are wrong without those passes, so there vectors
 # are split into scalars first. tests/core/test_runtime.py holds a case of each.
+# Changing a flag means renaming the cache's folder: see `cache.CACHE_NAME`.
 FORWARD_FLAGS = {
     "cache_loop_invariant_global_vars": False,
     "make_cpu_multithreading_loop": False,  # it gives a thread no fewer than 512 iterations
@@ -29,9 +31,7 @@ GRADIENT_FLAGS = FORWARD_FLAGS | {
     "cfg_optimization": True,
     "force_scalarize_matrix": True,
 }
-# Some of these flags are missing from Taichi's cache key: rename the folder whenever they change.
-CACHE_NAME = "kernels-1"
-CACHE_LIMIT_BYTES = 1 << 30
+FENV_BYTES = 64  # room for any C library's `fenv_t`
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,13 +59,12 @@ class Runtime:
 
 
 _runtime: Runtime | None = None
+_caches: dict[Any, Path | None] = {}  # of the program that was started here
 
 
-def cache_folder() -> Path:
-    if chosen := os.environ.get("CARL_TAICHI_CACHE"):
-        return Path(chosen) / CACHE_NAME
-    home = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or Path.home() / ".cache"
-    return Path(home) / "carl_taichi" / CACHE_NAME
+def cache_in_use() -> Path | None:
+    """None if it cannot be written to, or if the application started Taichi, whose cache is then its own affair."""
+    return _caches.get(impl.get_runtime().prog)
 
 
 def available_cores() -> int:
@@ -118,9 +117,10 @@ def start(device: str, precision: int | None = None) -> Runtime:
 
 
 def _init_taichi(device: str, precision: int) -> None:
+    folder = open_cache()
     overridden = os.environ.pop("TI_ARCH", None)  # it would silently win over `arch`
     try:
-        with contextlib.redirect_stdout(io.StringIO()):
+        with contextlib.redirect_stdout(io.StringIO()), _float_mode_kept():
             ti.init(
                 arch=ti.cuda if device == "cuda" else ti.cpu,
                 enable_fallback=False,
@@ -128,13 +128,27 @@ def _init_taichi(device: str, precision: int) -> None:
                 cpu_max_num_threads=available_cores(),
                 cache_loop_invariant_global_vars=False,  # for users' own kernels on our fields too
                 log_level="warn",
-                offline_cache=_cache_is_writable(),
-                offline_cache_file_path=str(cache_folder()),
+                offline_cache=folder is not None,
                 offline_cache_max_size_of_files=CACHE_LIMIT_BYTES,
             )
     finally:
         if overridden is not None:
             os.environ["TI_ARCH"] = overridden
+    # As bytes, and only now, since `ti.init` would read it back as UTF-8, which a folder's name need not be.
+    impl.current_cfg().offline_cache_file_path = os.fsencode(folder or cache_folder())
+    _caches.clear()
+    _caches[impl.get_runtime().prog] = folder
+
+
+@contextlib.contextmanager
+def _float_mode_kept() -> Iterator[None]:
+    """`ti.init` leaves the thread flushing denormals to zero, which would change the application's own arithmetic."""
+    c_library, saved = ctypes.CDLL("ucrtbase" if os.name == "nt" else None), ctypes.create_string_buffer(FENV_BYTES)
+    c_library.fegetenv(saved)
+    try:
+        yield
+    finally:
+        c_library.fesetenv(saved)
 
 
 def _thread_ids() -> set[int]:
@@ -151,19 +165,6 @@ def _deal_out_cores(threads: list[int]) -> None:
         for thread, core in zip(threads, itertools.cycle(sorted(os.sched_getaffinity(0)))):
             with contextlib.suppress(OSError):
                 os.sched_setaffinity(thread, {core})
-
-
-def _cache_is_writable() -> bool:
-    with contextlib.suppress(OSError):
-        cache_folder().mkdir(parents=True, exist_ok=True)
-    if os.access(cache_folder(), os.W_OK):
-        return True
-    print(
-        f"carl_taichi: cannot write to {cache_folder()}, so every run compiles afresh. "
-        "Set CARL_TAICHI_CACHE to another folder",
-        file=sys.stderr,
-    )
-    return False
 
 
 @contextlib.contextmanager

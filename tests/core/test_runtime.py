@@ -1,5 +1,6 @@
 import itertools
 import os
+import re
 import sys
 
 import pytest
@@ -63,7 +64,7 @@ def test_importing_is_silent_and_starts_nothing():
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
 
 
-def test_a_run_prints_one_line_and_opens_no_connection():
+def test_a_run_prints_at_most_the_notice_of_a_compile_and_opens_no_connection():
     code = """
 import os, sys
 attempts = []
@@ -77,11 +78,9 @@ assert os.environ["TI_SKIP_VERSION_CHECK"] == "ON" and not attempts
         code, env={name: value for name, value in os.environ.items() if "TI_" not in name and "HEADER" not in name}
     )
     assert (result.returncode, result.stdout) == (0, "")
-    assert result.stderr.startswith("carl_taichi: compiling kernels")
-    assert result.stderr.count("\n") == 1
+    assert re.fullmatch(r"(carl_taichi: compiling kernels.*\n)?", result.stderr)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux's threads are bound")
 def test_taichis_threads_cover_the_cores_and_the_applications_stay_free():
     code = """
@@ -95,6 +94,7 @@ print(json.dumps([cores, allowed[0], sorted(allowed[-len(cores):])]))
     assert (main, workers) == (cores, [[core] for core in cores])
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 def test_forks_and_restarts_of_taichi_raise_instead_of_crashing():
     code = """
 import json, os, carl_taichi, torch
