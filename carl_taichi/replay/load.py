@@ -1,5 +1,7 @@
 """Opens a file by what it holds, whatever its name."""
 
+import os
+import warnings
 from pathlib import Path
 
 from carl_taichi.core.archive import read_arrays
@@ -12,12 +14,29 @@ _OPENING_BYTES = 64
 
 
 def load_recording(path: AnyPath) -> Recording | PoseRecording:
-    """Reads a recording, or one of the game's `.replay` files. A `ValueError` says what is wrong with any other."""
-    file = as_path("path", path)
+    """Reads a recording, or one of the game's `.replay` files. A `ValueError` says what is wrong with any other.
+
+    What a replay lacks, or what had to be assumed, is given in one warning, and kept in `settings["caveats"]`.
+    """
+    recording = read_recording(as_path("path", path))
+    if caveats := caveats_of(recording):
+        warnings.warn(f"{os.fspath(path)}: {'; '.join(caveats)}", stacklevel=2)
+    return recording
+
+
+def read_recording(file: Path) -> Recording | PoseRecording:
+    """The same, without the warning."""
     try:
         return _read(file)
     except ValueError as error:
         raise ValueError(f"cannot open {file}: {error}") from error
+    except OSError as error:
+        raise ValueError(f"cannot open {file}: {error.strerror}") from error
+
+
+def caveats_of(recording: Recording | PoseRecording) -> list[str]:
+    caveats = recording.settings.get("caveats")
+    return [str(caveat) for caveat in caveats] if isinstance(caveats, list) else []
 
 
 def _read(path: Path) -> Recording | PoseRecording:
