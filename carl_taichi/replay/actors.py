@@ -66,8 +66,8 @@ class Actors:
             for update in frame["updated_actors"]:
                 attribute = update["attribute"]  # {its type: its value}
                 if update["actor_id"] in living and isinstance(attribute, dict):
-                    history = living[update["actor_id"]].history
-                    history[self.objects[update["object_id"]]].append((index, *attribute.values()))
+                    (value,) = attribute.values()
+                    living[update["actor_id"]].history[self.objects[update["object_id"]]].append((index, value))
 
     def of_kind(self, text: str) -> list[Actor]:
         """Those with the text in their archetype's name, in the order of their coming."""
