@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from carl_taichi.config.actions import CONTROLS, FIRST_BUTTON
-from carl_taichi.config.constants import PADS_BY_Y
+from carl_taichi.config.constants import NUM_BOOST_PADS, PADS_BY_Y, PHYS_DT
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.meshes.cmf import write_cmf_folder
 from carl_taichi.simulation import Simulation
@@ -37,6 +37,10 @@ _PLAY_VALUES = {
     "air_time_since_jump": "air_time_since_jump",
     "respawn_timer": "demo_respawn_timer",
     "boosting_time": "time_spent_boosting",
+    "supersonic_time": "supersonic_time",
+    "jump_time": "jump_time",
+    "air_time": "air_time",
+    "handbrake": "handbrake_val",
 }
 _loaded: list[Arena] = []
 
@@ -154,9 +158,13 @@ class Reference:
             for match, since in zip(cars, self._looked_at, strict=True)
         ]
         self._looked_at = [match.tick_count for match in self.arenas]
-        pads = np.array([match.get_gym_state()[1][0] for match in self.arenas])[:, np.argsort(PADS_BY_Y)]
+        timers = np.zeros((self.n_sim, NUM_BOOST_PADS), np.float32)
+        for row, match in zip(timers, self.arenas, strict=True):
+            if len(taken := np.flatnonzero(match.get_gym_state()[1][0] == 0)):  # asking each pad would be slow
+                pads = match.get_boost_pads()
+                row[taken] = [max(pads[pad].get_state().cooldown, PHYS_DT) for pad in taken]
         return values | {
             "car_is_boosting": values["car_boosting_time"] > 0,
             "car_ball_touches": torch.tensor(touches),
-            "boost_pad_active": torch.tensor(pads > 0),
+            "boost_pad_timer": torch.tensor(timers[:, np.argsort(PADS_BY_Y)]),
         }

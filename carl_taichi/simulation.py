@@ -128,8 +128,8 @@ class Simulation:
             self._report_dropped_contacts(state)
         return state
 
-    def step(self, controls: Any = None, ticks: int = 1) -> None:
-        """Holds `controls` for `ticks` ticks.
+    def step(self, controls: Any = None, ticks: int = 1, *, delay: int = 0) -> None:
+        """Holds `controls` for `ticks` ticks, but for the first `delay` of them, which keep the controls in force.
 
         They are float32 of shape (n_sim, n_cars, 8): throttle, steer, pitch, yaw, roll, jump, boost, handbrake.
         A batch with no cars needs none.
@@ -142,7 +142,7 @@ class Simulation:
         tensor = kernel_input("controls", controls, torch.float32, self.device, shape)
         if self.check_inputs:
             check_finite("controls", tensor)
-        self.bridge.step(tensor, ActionFormat.CONTROLS, ticks)
+        self.bridge.step(tensor, ActionFormat.CONTROLS, ticks, whole_number("delay", delay, 0, ticks))
 
     def snapshot(self, simulation_indices: Any = None) -> Snapshot:
         """Everything about the chosen matches, team sizes, mutators and random numbers included."""

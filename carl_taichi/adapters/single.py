@@ -8,13 +8,12 @@ from numpy.typing import NDArray
 
 from carl_taichi.core.checks import whole_number
 from carl_taichi.core.files import AnyPath
-from carl_taichi.drivers import DRIVERS
-from carl_taichi.env.episodes import Moment
 from carl_taichi.gymnasium.actions import Actions
 from carl_taichi.gymnasium.base import Info
 from carl_taichi.gymnasium.vector import SoccarVectorEnv
+from carl_taichi.play.agents import Seat
 from carl_taichi.state.tensors import as_tensor, check_shape
-from carl_taichi.train.series import player_named
+from carl_taichi.train.players import player_named
 
 
 def row_info(info: Info, row: int) -> Info:
@@ -23,7 +22,7 @@ def row_info(info: Info, row: int) -> Info:
 
 
 class SoccarEnv(gymnasium.Env[NDArray[Any], Any]):
-    """You drive the first blue car, and `others` drives the rest: "idle", "random", "chase", "bot" or a checkpoint.
+    """You drive the first blue car, and `others` the rest: any player that `carl-taichi eval` takes.
 
     Further options are `SoccarVectorEnv`'s.
     """
@@ -37,17 +36,14 @@ class SoccarEnv(gymnasium.Env[NDArray[Any], Any]):
             options.pop("discrete_actions", False),
             options.pop("single_action_space", None),
         )
-        usual = {"observation": "carl", "normalize": True, "invert_orange": True, "previous_controls": False}
-        if others not in DRIVERS and (n_blue != n_orange or any(options.get(k, v) != v for k, v in usual.items())):
-            raise ValueError(
-                f"others={others!r} is a trained policy, and needs equal teams and the default observation"
-            )
+        player = player_named(others)
         self._match = match = SoccarVectorEnv(
             1, n_blue, n_orange, actions="controls", autoreset_mode="disabled", array_backend="numpy", **options
         )
         self.simulation, self.render_mode = match.simulation, match.render_mode
-        self._others = player_named(others, n_blue, match.device)
         self._generator = torch.Generator(match.device).manual_seed(options.get("seed", 0))
+        cars = (torch.arange(match.n_cars, device=match.device) > 0)[None]
+        self._others = Seat(player, self.simulation, cars, self._generator)
         self.metadata = {**self.metadata, "render_fps": match.metadata["render_fps"]}
         self.observation_space, self.action_space = match.single_observation_space, self._actions.space
 
@@ -56,6 +52,7 @@ class SoccarEnv(gymnasium.Env[NDArray[Any], Any]):
         super().reset(seed=seed)
         if seed is not None:
             self._generator.manual_seed(seed)
+        self._others.kick_off(torch.ones(1, dtype=torch.bool, device=self._match.device))
         return observation[0], {}
 
     def step(self, action: Any) -> tuple[NDArray[Any], float, bool, bool, Info]:
@@ -63,8 +60,7 @@ class SoccarEnv(gymnasium.Env[NDArray[Any], Any]):
         check_shape("action", tensor, self.action_space.shape or ())
         own = self._actions.by_match(tensor.to(match.device).expand(match.n_cars, *tensor.shape), match._env)
         own = self._actions.as_controls(own, match._env)[0, 0]
-        seen = match._observation(Moment.LATEST, copy=False)
-        controls = self._others(seen, self.simulation.fields.to_torch(), self._generator)
+        controls = self._others.controls(self.simulation.fields.to_torch()).clone()
         controls[0, 0] = own
         observation, reward, terminated, truncated, info = match.step(controls)
         return observation[0], float(reward[0]), bool(terminated[0]), bool(truncated[0]), row_info(info, 0)

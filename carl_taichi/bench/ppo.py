@@ -7,13 +7,14 @@ from typing import Any
 
 from carl_taichi.bench.plots import figure
 from carl_taichi.config.training import Settings
+from carl_taichi.gymnasium import SoccarVectorEnv
 from carl_taichi.gymnasium.rocketsim import RocketSimVectorEnv
 from carl_taichi.reference import rocketsim_is_installed
 from carl_taichi.train.group import Group
 from carl_taichi.train.ppo import PPO
-from carl_taichi.train.series import ENGINES
 from carl_taichi.train.soccar import Soccar
 
+ENGINES = {"taichi": SoccarVectorEnv, "rocketsim": RocketSimVectorEnv}
 UPDATES = 16  # each of `Settings`' epochs and minibatches
 ROCKETSIM_MATCHES = 256
 PARTS = ("environment", "policy", "learning")

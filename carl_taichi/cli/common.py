@@ -8,7 +8,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from carl_taichi.config.modes import GAME_MODES
+
 USER_ERROR, INTERRUPTED = 2, 130  # exit statuses
+PLAYERS = "bot (trained), chase, random, idle, a checkpoint, a run's folder, or FILE.py:NAME"
 
 
 def add_command(commands: Any, name: str, summary: str, run: Callable[[argparse.Namespace], int | None]) -> Any:
@@ -56,6 +59,45 @@ def simulation_options(options: argparse.Namespace) -> dict[str, Any]:
 
 def engine_options(options: argparse.Namespace) -> dict[str, Any]:
     return {"device": options.device, "num_threads": options.threads, "arena": options.arena, "seed": options.seed}
+
+
+def add_match_options(parser: Any) -> None:
+    """For the commands in which players meet. What is left out follows the first policy's training."""
+    parser.add_argument("--team-size", type=count(1, 4), help="cars a team (default: the first policy's, or 1)")
+    parser.add_argument("--arena", help="soccar (built in), rlgym, or a path (default: the first policy's)")
+    parser.add_argument("--game-mode", choices=GAME_MODES, help="default: the first policy's, or soccar")
+    add_config_option(parser)
+
+
+def add_config_option(parser: Any) -> None:
+    parser.add_argument("--config", metavar="FILE.py", help="a run's own, for a policy that needs the code in it")
+
+
+def add_play_options(parser: argparse.ArgumentParser) -> None:
+    add_match_options(parser)
+    add_device_options(parser)
+    parser.add_argument("--seed", type=count(0, 2**63 - 1), default=0)
+
+
+def match_options(options: argparse.Namespace) -> dict[str, Any]:
+    """Those that were given."""
+    given = {name: getattr(options, name) for name in ("team_size", "arena", "game_mode")}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def play_options(options: argparse.Namespace) -> dict[str, Any]:
+    """It also holds torch to `--threads`, since the players' networks run there."""
+    if options.threads is not None:
+        import torch
+
+        from carl_taichi.core.runtime import usable_threads
+
+        torch.set_num_threads(usable_threads(options.threads))
+    return {"device": options.device, "num_threads": options.threads, "seed": options.seed} | match_options(options)
+
+
+def config_of(options: argparse.Namespace) -> Any:
+    return None
 
 
 def progress(label: str) -> Callable[[float], None]:

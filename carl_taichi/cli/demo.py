@@ -5,22 +5,33 @@ import contextlib
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
-from carl_taichi.cli.common import add_command, add_simulation_options, count, progress, report, simulation_options
-from carl_taichi.config.constants import PHYS_TICKS_PER_SECOND
+from carl_taichi.cli.common import (
+    PLAYERS,
+    add_command,
+    add_play_options,
+    config_of,
+    count,
+    play_options,
+    progress,
+    report,
+)
+from carl_taichi.config.constants import PHYS_TICKS_PER_SECOND, REGULATION_TICKS
+
+SHOWN_MATCHES = 4
 
 
 def add_to(commands: Any) -> None:
-    parser = add_command(commands, "demo", "play a batch of matches between built-in drivers, and show a few", run)
-    add_simulation_options(parser, matches=1024)
+    parser = add_command(commands, "demo", "play a batch of matches between two players, and show a few", run)
+    parser.add_argument("-n", "--matches", type=count(1, 1 << 18), default=1024, help="default: %(default)s")
     parser.add_argument("--seconds", type=count(1, 3600), default=60, help="of play in each match (default: 60)")
-    parser.add_argument("--blue", help="bot (trained; the default in 1v1), chase, random, idle, or a checkpoint")
-    parser.add_argument("--orange", default="chase", help="likewise (default: chase)")
+    parser.add_argument("--blue", metavar="PLAYER", help=f"{PLAYERS} (default: bot in 1v1 soccar, else chase)")
+    parser.add_argument("--orange", metavar="PLAYER", default="chase", help="likewise (default: chase)")
     parser.add_argument("--out", metavar="FILE", help="keep a recording of the first four matches, as .npz")
     parser.add_argument("--no-view", action="store_true", help="do not open the viewer afterwards")
+    add_play_options(parser)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -29,7 +40,7 @@ def run(options: argparse.Namespace) -> None:
     with contextlib.ExitStack() as cleanup:
         path = None
         if options.out is not None:
-            path = as_path("--out", options.out.replace("{step}", "0"))  # as `RecordMatches` will name it
+            path = as_path("--out", options.out.replace("{step}", "0"))  # as in `RecordMatches`
             check_writable(path)
         elif not options.no_view:
             path = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "demo.npz")
@@ -55,47 +66,49 @@ def _show(path: Path) -> None:
 def _play(options: argparse.Namespace, path: Path | None) -> None:
     import torch
 
-    from carl_taichi.gymnasium import RecordMatches, SoccarVectorEnv
-    from carl_taichi.train.series import TIMING, player_named
+    from carl_taichi.play.matches import Matches
+    from carl_taichi.play.series import simulation_for, tally
+    from carl_taichi.train.players import player_named
 
-    options.blue = options.blue or ("bot" if options.team_size == 1 else "chase")
-    env = SoccarVectorEnv(**simulation_options(options), **TIMING, actions="controls", copy_outputs=False)
-    players = {name: player_named(name, options.team_size, env.device) for name in (options.blue, options.orange)}
-    sim, generator = env.simulation, torch.Generator(env.device).manual_seed(options.seed)
-    env.step(torch.zeros(env.n_sim, env.n_cars, 8, device=env.device))  # compiles, which is not to be timed
-    observation, frameskip = env.reset(seed=options.seed)[0], TIMING["frameskip"]
+    config = config_of(options)
+    orange = player_named(options.orange, config=config)
+    usual = {"team_size": 1, "game_mode": "soccar"}
+    asked = {**orange.home, **play_options(options)}
+    options.blue = options.blue or (
+        "bot" if all(asked.get(name, each) == each for name, each in usual.items()) else "chase"
+    )
+    players = [player_named(options.blue, config=config), orange]
+    with simulation_for(players, options.matches, **play_options(options)) as sim:
+        sim.step(torch.zeros(sim.n_sim, sim.n_cars, 8, device=sim.device))  # compiles, which is not to be timed
+        sim.reset(seed=options.seed)
+        seating = torch.arange(sim.n_cars) // sim.n_blue
+        matches = Matches(sim, players, seating, seed=options.seed, max_ticks=REGULATION_TICKS, timed=True)
+        capture = (
+            None if path is None else matches.record(torch.arange(min(SHOWN_MATCHES, sim.n_sim), device=sim.device))
+        )
+        counts = tally(matches, options.seconds, progress("playing"))
+        dropped_contacts = int(sim.get_state().dropped_contacts.sum())
+        if capture is not None and path is not None:
+            capture.recording(capture.take()).save(path)
 
-    steps, show = options.seconds * PHYS_TICKS_PER_SECOND // frameskip, progress("playing")
-    goals, touches, seconds = torch.zeros(2, device=env.device), torch.zeros((), device=env.device), 0.0
-    recorder = env if path is None else RecordMatches(env, path, steps=steps)
-    for step in range(steps):
-        state = sim.get_state()
-        touches += state.car_ball_touches.sum()
-        by_driver = {name: player(observation, state, generator) for name, player in players.items()}
-        controls = torch.where(state.team_sign[:, None] > 0, by_driver[options.blue], by_driver[options.orange])
-        sim.synchronize()
-        began = time.perf_counter()
-        observation, reward, *_ = recorder.step(controls)
-        sim.synchronize()
-        seconds += time.perf_counter() - began
-        goals += (reward.view(env.n_sim, -1)[:, [0, -1]] > 0).sum(0)
-        show((step + 1) / steps)
-
-    ticks, minutes = env.n_sim * steps * frameskip, env.n_sim * options.seconds / 60
-    result = {
-        "matches": env.n_sim,
-        "device": env.device.type,
+    ticks, seconds, (blue_goals, orange_goals) = (
+        sim.n_sim * matches.tick,
+        counts.physics_seconds,
+        counts.goals.sum(0).tolist(),
+    )
+    result: dict[str, Any] = {
+        "matches": sim.n_sim,
+        "device": sim.device.type,
         "ticks_per_second": ticks / seconds,
-        "blue_goals": int(goals[0]),
-        "orange_goals": int(goals[1]),
-        "touches_per_minute": float(touches) / minutes,
-        "dropped_contacts": int(sim.get_state().dropped_contacts.sum()),
+        "blue_goals": blue_goals,
+        "orange_goals": orange_goals,
+        "touches_per_minute": int(counts.touches.sum()) * 60 / (sim.n_sim * options.seconds),
+        "dropped_contacts": dropped_contacts,
         "recording": options.out,
     }
-    recorder.close()
-    size = f"{options.team_size}v{options.team_size}"
+    size = f"{sim.n_blue}v{sim.n_orange}"
     lines = (
-        f"{env.n_sim:,} {size} matches of {options.seconds} s, simulated in {seconds:.1f} s on {env.device.type}",
+        f"{sim.n_sim:,} {size} matches of {options.seconds} s, simulated in {seconds:.1f} s on {sim.device.type}",
         f"{ticks / seconds:,.0f} ticks a second: {ticks / seconds / PHYS_TICKS_PER_SECOND:,.0f} times real time",
         f"blue ({options.blue}) {result['blue_goals']:,} - {result['orange_goals']:,} orange ({options.orange}), "
         f"with {result['touches_per_minute']:.1f} touches a minute in a match",

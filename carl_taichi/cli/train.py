@@ -1,4 +1,4 @@
-"""`carl-taichi train` and `carl-taichi eval`."""
+"""`carl-taichi train`."""
 
 import argparse
 import dataclasses
@@ -6,7 +6,7 @@ import math
 import shlex
 from typing import Any
 
-from carl_taichi.cli.common import INTERRUPTED, add_command, add_device_options, count, progress, report
+from carl_taichi.cli.common import INTERRUPTED, add_command, add_device_options, count, report
 from carl_taichi.config.training import Settings
 
 TASKS = "soccar, halfcheetah, hopper or walker2d"
@@ -25,16 +25,6 @@ def add_to(commands: Any) -> None:
     for setting in dataclasses.fields(Settings)[1:]:
         meaning = f"{setting.metadata['help']} (default: {setting.default})"
         settings.add_argument(f"--{setting.name.replace('_', '-')}", type=setting.type, metavar="N", help=meaning)
-
-    trial = add_command(commands, "eval", "play a checkpoint against an opponent", run_eval)
-    trial.add_argument("checkpoint", metavar="CHECKPOINT", help="a file, a run's folder for its latest, or 'bot'")
-    trial.add_argument("--against", help="idle (the default), chase, random, bot, or another checkpoint")
-    trial.add_argument("--engine", help="taichi (the default), or the reference: rocketsim or mujoco")
-    trial.add_argument("--games", type=count(1, 1 << 16), help="default: 128, or 32 episodes of an MJCF model")
-    trial.add_argument("--seconds", type=count(1, 3600), help="of a game (default: 120)")
-    trial.add_argument("--greedy", action="store_true", help="take the likeliest actions, and do not draw them")
-    trial.add_argument("--seed", type=count(0, 2**63 - 1), default=0)
-    _add_engine_options(trial)
 
 
 def _add_engine_options(parser: argparse.ArgumentParser) -> None:
@@ -73,14 +63,3 @@ def run_train(options: argparse.Namespace) -> int:
     )
     report(options, result, lines)
     return INTERRUPTED if result["interrupted"] else 0
-
-
-def run_eval(options: argparse.Namespace) -> None:
-    from carl_taichi.state.tensors import choose_device
-    from carl_taichi.train.checkpoint import load_policy
-    from carl_taichi.train.tasks import Trial
-
-    policy = load_policy(options.checkpoint, choose_device(options.device))
-    trial = Trial(options.engine, options.against, options.games, options.seconds, options.greedy)
-    engine = _engine_options(options)
-    report(options, *policy.task.evaluate(policy, trial, progress("playing"), seed=options.seed, **engine))

@@ -5,14 +5,20 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from carl_taichi.cli.common import add_command, count, progress, report
+from carl_taichi.cli.common import (
+    PLAYERS,
+    add_command,
+    add_match_options,
+    config_of,
+    count,
+    match_options,
+    progress,
+    report,
+)
 from carl_taichi.viewer.options import CAMERAS, DEFAULT_SIZE, LARGEST_SIDE, POSE_CAMERAS, SMALLEST_SIDE
 
 if TYPE_CHECKING:
     from carl_taichi.viewer.track import Timeline
-
-
-DRIVER_NAMES = ("chase", "random", "idle")  # importing `drivers` would bring in torch
 
 
 def add_to(commands: Any) -> None:
@@ -31,9 +37,8 @@ def add_to(commands: Any) -> None:
     exporting.add_argument("--fps", type=count(1, 240), help="default: 30, and 20 for a GIF")
     driving = parser.add_argument_group("driving")
     driving.add_argument("--play", action="store_true", help="drive with the keyboard, instead of opening a file")
-    driving.add_argument("--against", choices=DRIVER_NAMES, help="the other cars' driver (default: chase)")
-    driving.add_argument("--team-size", type=count(1, 4), help="default: 1")
-    driving.add_argument("--arena", help="soccar (built in), rlgym, or a path")
+    driving.add_argument("--against", metavar="PLAYER", help=f"for the other cars: {PLAYERS} (default: chase)")
+    add_match_options(driving)
 
 
 def _seconds(text: str) -> float:
@@ -70,7 +75,7 @@ def run(options: argparse.Namespace) -> None:
         _refuse(options, "export match car start", "does not go with --play")
         _drive(options)
     else:
-        _refuse(options, "against team_size arena", "goes with --play")
+        _refuse(options, "against team_size arena game_mode config", "goes with --play")
         _open(options)
 
 
@@ -141,17 +146,15 @@ def _drive(options: argparse.Namespace) -> None:
 
     require(display=True)  # before the physics is compiled
 
-    from carl_taichi.drivers import DRIVERS
-    from carl_taichi.env.native import Env
-    from carl_taichi.viewer.drive import TICKS_PER_STEP, DrivingPlayer
+    from carl_taichi.play.series import simulation_for
+    from carl_taichi.train.players import player_named
+    from carl_taichi.viewer.drive import DrivingPlayer
     from carl_taichi.viewer.scene import Scene, View
     from carl_taichi.viewer.screen import Screen
 
-    cars, arena = options.team_size or 1, options.arena or "soccar"
-    with Env(1, cars, cars, frameskip=TICKS_PER_STEP, device="cpu", arena=arena) as env:
-        player = DrivingPlayer(
-            env, DRIVERS[options.against or "chase"], View(options.camera or "ball", 0, options.debug)
-        )
+    others = player_named(options.against or "chase", config=config_of(options))
+    with simulation_for([others], 1, device="cpu", **match_options(options)) as simulation:
+        player = DrivingPlayer(simulation, others, View(options.camera or "ball", 0, options.debug))
         player.paused = options.paused
         with Screen(options.size or DEFAULT_SIZE, visible=True) as screen:
-            player.run(screen, Scene(env.simulation.arena))
+            player.run(screen, Scene(simulation.arena))

@@ -1,6 +1,7 @@
-"""Takes frames from chosen matches of a running `Env`."""
+"""Takes frames from chosen matches of a running simulation."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,16 @@ from carl_taichi.fields.bodies import Car, Event
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.schema import column_of
-from carl_taichi.replay.frames import EVENTS, Frames, blank_frames, frame_layout, joined, rows, state_layout
+from carl_taichi.replay.frames import EVENTS, Frames, Scoreboard, blank_frames, frame_layout, joined, rows, state_layout
 from carl_taichi.replay.pose_capture import PoseCapture
 from carl_taichi.replay.recording import MAX_MATCHES, Recording
+from carl_taichi.simulation import Simulation
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import Name, Rows, hidden
 from carl_taichi.state.tensors import as_tensor, match_indices
 
 DEFAULT_MATCH_COUNT = 4
+MOST_PACKED_STATES = 1024  # a state is ten times the size of its frame
 
 
 def chosen_matches(name: str, matches: Any, count: int, device: torch.device) -> torch.Tensor:
@@ -33,50 +36,60 @@ def chosen_matches(name: str, matches: Any, count: int, device: torch.device) ->
     return indices.long()
 
 
-def settings_of(env: Env) -> dict[str, Any]:
-    """A recording's settings. A key that is added here must suit JSON, and needs no new format version."""
-    simulation = env.simulation
-    return {
-        "n_blue": simulation.n_blue,
-        "n_orange": simulation.n_orange,
-        "car_bodies": list(simulation.car_bodies),
-        "game_mode": simulation.game_mode,
-        "contacts": simulation.contacts,
-        "frameskip": env.frameskip,
-        "max_ticks": env.max_ticks,
-    }
-
-
 class Capture:
-    """Call `look` before each step and `stepped` after it. Both only copy a few rows, and never wait for the device.
+    """Call `look` before each step, and `stepped` after it but before any restart. Both only copy a few rows.
 
     A look that differs from the step before it becomes a cut. That covers every kind of restart, and `set_state`.
     """
 
-    def __init__(self, env: Env, indices: torch.Tensor) -> None:
-        self._env, self._indices = env, indices
+    def __init__(self, simulation: Simulation, indices: torch.Tensor, frameskip: int, max_ticks: int | None) -> None:
+        self._simulation, self._indices, n_cars = simulation, indices.int(), simulation.n_cars
         self.matches: list[int] = indices.tolist()
-        self.stage, self.layout, self.rows_per_match = env.simulation.arena, frame_layout(env.n_cars), env.n_cars
+        self.stage, self.layout, self.rows_per_match = simulation.arena, frame_layout(n_cars), n_cars
+        # A key that is added here must suit JSON, and needs no new format version.
+        self.settings: dict[str, Any] = {
+            "n_blue": simulation.n_blue,
+            "n_orange": simulation.n_orange,
+            "car_bodies": list(simulation.car_bodies),
+            "game_mode": simulation.game_mode,
+            "contacts": simulation.contacts,
+            "frameskip": frameskip,
+            "max_ticks": max_ticks,
+        }
         self._states: list[FlatState] = []
-        self._rewards: dict[int, torch.Tensor] = {}  # by place in `_states`
-        self._last = blank_frames(len(indices), env.n_cars)  # a row for each match
+        self._rewards: dict[int, torch.Tensor] = {}  # by place in `_states`; the sum, then its terms
+        self._last = blank_frames(len(indices), n_cars)  # a row for each match
+        self._unpacked: list[dict[int, Frames]] = []
+        self._score = Scoreboard(len(indices))
         self.begin_again()
 
     def __len__(self) -> int:
         """How many states wait for `take`."""
         return len(self._states)
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        return settings_of(self._env)
-
     def look(self) -> None:
-        self._states.append(self._env._state(Moment.LATEST).flat[self._indices])
+        self._states.append(self._simulation.bridge.read(self._indices))
 
-    def stepped(self, reward: Any) -> None:
-        by_match = as_tensor("reward", reward).detach().reshape(self._env.n_sim, -1)
-        self._rewards[len(self._states)] = by_match[self._indices.to(by_match.device)]
-        self._states.append(self._env._buffers.transition_of(self._indices))
+    def stepped(self, reward: Any, terms: Mapping[str, torch.Tensor] | None = None) -> None:
+        """Each is by car. The first `terms` fix which are recorded, and one that is missing later is 0."""
+        total = self._chosen_rows(as_tensor("reward", reward))
+        if terms:
+            self.settings.setdefault("reward_terms", list(terms))
+        parts = [
+            self._chosen_rows(terms[name]) if terms and name in terms else torch.zeros_like(total)
+            for name in self.settings.get("reward_terms", ())
+        ]
+        self._rewards[len(self._states)] = torch.stack([total, *parts], dim=-1)
+        self._states.append(self._final_state())
+        if len(self._states) > MOST_PACKED_STATES:
+            self._unpacked.append(self._frames())
+
+    def _chosen_rows(self, by_car: torch.Tensor) -> torch.Tensor:
+        by_match = by_car.detach().reshape(self._simulation.n_sim, -1)
+        return by_match[self._indices.to(by_match.device)].to(self._indices.device, torch.float32)
+
+    def _final_state(self) -> FlatState:
+        return self._simulation.bridge.read(self._indices)
 
     def begin_again(self) -> None:
         """Makes the next look a cut, for when the frames before it were thrown away."""
@@ -84,45 +97,72 @@ class Capture:
 
     def take(self) -> dict[int, Frames]:
         """Each match's frames since the last call."""
+        pieces, self._unpacked = [*self._unpacked, self._frames()], []
+        return {match: joined([piece[match] for piece in pieces]) for match in self.matches}
+
+    def _frames(self) -> dict[int, Frames]:
         if not self._states:
-            return {match: blank_frames(0, self._env.n_cars) for match in self.matches}
+            return {match: blank_frames(0, self.rows_per_match, self._term_count) for match in self.matches}
         stepped = np.isin(np.arange(len(self._states)), list(self._rewards))[:, None]
         now = self._unpack()
         before = joined([rows(self._last, None), rows(now, slice(-1))])
         ticks = np.where(stepped, np.maximum(now["episode_ticks"] - before["episode_ticks"], 0), 0)
         played = ticks > 0  # not so in a step that only restarts
         was_kept = np.vstack([self._last_was_kept, (played | ~stepped)[:-1]])
-        now["cut"] = ~stepped & (_differ(now, before, self._env.n_cars) | ~was_kept)
+        now["cut"] = ~stepped & (_differ(now, before, self.rows_per_match) | ~was_kept)
         now["time"] = self._last["time"] + ticks.cumsum(axis=0) * PHYS_DT
         for name in ("goal", *(f"event_{event}" for event in EVENTS)):
             now[name][~played] = 0
         self._last, self._last_was_kept = rows(now, -1), (played | ~stepped)[-1]
         keep = played | now["cut"]
+        now = now | self._score.running(now)
         return {match: rows(now, (keep[:, column], column)) for column, match in enumerate(self.matches)}
 
     def recording(self, matches: dict[int, Frames]) -> Recording:
         return Recording(self.settings, self.stage, matches)
 
+    @property
+    def _term_count(self) -> int:
+        return len(self.settings.get("reward_terms", ()))
+
     def _unpack(self) -> Frames:
         """Empties the lists into arrays of shape (states, matches, ...)."""
-        states, rewards, n_cars = self._states, self._rewards, self._env.n_cars
+        states, rewards, n_cars = self._states, self._rewards, self.rows_per_match
         self._states, self._rewards = [], {}
         ints, reals = torch.stack([each.ints for each in states]), torch.stack([each.reals for each in states])
         flat = dataclasses.replace(states[0], ints=ints.cpu(), reals=reals.cpu())
-        state, events = self._env.bridge.named(flat), hidden(Car, "events").stored(flat).numpy()
+        state, events = self._simulation.bridge.named(flat), hidden(Car, "events").stored(flat).numpy()
         frames = {
             name: np.array(getattr(state, name).numpy(), dtype, order="C")
             for name, (dtype, _) in state_layout(n_cars).items()
         }
         frames |= {f"event_{name}": events & getattr(Event, name.upper()) != 0 for name in EVENTS}
         frames["ball_radius"] = Name(column_of(Rules, "ball_radius"), Rows.LAST).read(flat).float().numpy()
+        frames["car_present"] = state.car_present.numpy()
         frames["overtime"] = hidden(Match, "overtime").read(flat).numpy()
         frames["goal"] = hidden(Match, "goal").read(flat).numpy().astype(np.int8)
-        frames["reward"] = np.zeros(events.shape, np.float32)
-        if rewards:
-            frames["reward"][list(rewards)] = torch.stack(list(rewards.values())).float().cpu().numpy()
+        earned = np.zeros((*events.shape, 1 + self._term_count), np.float32)
+        for place, values in rewards.items():
+            earned[place, ..., : values.shape[-1]] = values.cpu().numpy()
+        frames["reward"] = earned[..., 0]
+        if self._term_count:
+            frames["reward_terms"] = earned[..., 1:]
         frames["time"], frames["cut"] = np.zeros(events.shape[:2]), np.zeros(events.shape[:2], bool)
         return frames
+
+
+class EnvCapture(Capture):
+    """An environment restarts a match within its step, so the state before that comes from its buffers."""
+
+    def __init__(self, env: Env, indices: torch.Tensor) -> None:
+        super().__init__(env.simulation, indices, env.frameskip, env.max_ticks)
+        self._env = env
+
+    def look(self) -> None:
+        self._states.append(self._env._state(Moment.LATEST).flat[self._indices])
+
+    def _final_state(self) -> FlatState:
+        return self._env._buffers.transition_of(self._indices)
 
 
 AnyCapture = Capture | PoseCapture
@@ -132,7 +172,7 @@ def capture_of(source: Env | Batch, name: str, matches: Any) -> AnyCapture:
     """`name` is what the user knows `matches` as."""
     if isinstance(source, Batch):
         return PoseCapture(source, chosen_matches(name, matches, source.count, source.device))
-    return Capture(source, chosen_matches(name, matches, source.n_sim, source.device))
+    return EnvCapture(source, chosen_matches(name, matches, source.n_sim, source.device))
 
 
 def _differ(now: Frames, before: Frames, n_cars: int) -> Any:

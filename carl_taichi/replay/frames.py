@@ -30,16 +30,19 @@ def state_layout(n_cars: int) -> Layout:
     }
 
 
-def frame_layout(n_cars: int) -> Layout:
+def frame_layout(n_cars: int, n_terms: int = 0) -> Layout:
+    """`n_terms` counts the names in the settings' `reward_terms`."""
     return {
         "time": (np.float64, ()),  # s of play since the recording began
         "cut": (np.bool_, ()),  # the frame does not follow from the one before, as after a restart
         **state_layout(n_cars),
+        "car_present": (np.bool_, (n_cars,)),  # an absent car also counts as demolished
         "ball_radius": (np.float32, ()),  # a mutator, and the only one that shows
         "overtime": (np.bool_, ()),
         # The rest is about the step that led to the frame.
         "goal": (np.int8, ()),  # 1 if blue scored, -1 if orange did
         "reward": (np.float32, (n_cars,)),
+        **({"reward_terms": (np.float32, (n_cars, n_terms))} if n_terms else {}),  # each before its weight
         **{f"event_{name}": (np.bool_, (n_cars,)) for name in EVENTS},
     }
 
@@ -48,8 +51,9 @@ def frame_bytes(layout: Layout) -> int:
     return sum(np.dtype(dtype).itemsize * math.prod(shape) for dtype, shape in layout.values())
 
 
-def blank_frames(count: int, n_cars: int) -> Frames:
-    return {name: np.zeros((count, *shape), dtype) for name, (dtype, shape) in frame_layout(n_cars).items()}
+def blank_frames(count: int, n_cars: int, n_terms: int = 0) -> Frames:
+    layout = frame_layout(n_cars, n_terms)
+    return {name: np.full((count, *shape), name == "car_present", dtype) for name, (dtype, shape) in layout.items()}
 
 
 def joined(pieces: Sequence[Frames]) -> Frames:
@@ -58,3 +62,19 @@ def joined(pieces: Sequence[Frames]) -> Frames:
 
 def rows(frames: Frames, index: Any) -> Frames:
     return {name: array[index] for name, array in frames.items()}
+
+
+class Scoreboard:
+    """A goal ends an episode, and the next begins at 0-0. This carries the score over, for each of some matches."""
+
+    def __init__(self, count: int) -> None:
+        self._carried, self._shown = np.zeros((2, count, 2), np.int32)
+
+    def running(self, frames: Frames) -> Frames:
+        """The scores for the next frames, which are (frames, matches). An episode that has its own starts from it."""
+        scores = np.stack([frames["blue_score"], frames["orange_score"]], axis=-1)
+        for score, cut in zip(scores, frames["cut"], strict=True):
+            self._carried[cut] = (self._shown * ~score.any(axis=1, keepdims=True))[cut]
+            score += self._carried
+            self._shown = score
+        return {"blue_score": scores[..., 0], "orange_score": scores[..., 1]}

@@ -65,8 +65,10 @@ def recording_from(arrays: Mapping[str, NDArray[Any]]) -> Recording:
     header = checked_header(arrays, FORMAT, VERSION)
     settings = header.get("settings")
     try:
-        n_cars = _check_settings(settings)
-        return Recording(settings, _arena(arrays, header.get("arena")), matches_from(arrays, frame_layout(n_cars)))
+        layout = _checked_layout(settings)
+        if "car_present" not in arrays and "car_demoed" in arrays:  # the first release wrote none
+            arrays = {**arrays, "car_present": np.ones_like(arrays["car_demoed"], bool)}
+        return Recording(settings, _arena(arrays, header.get("arena")), matches_from(arrays, layout))
     except (TypeError, ValueError) as error:
         raise ValueError(f"the recording is damaged: {error}") from error
 
@@ -88,8 +90,7 @@ def checked_header(arrays: Mapping[str, NDArray[Any]], kind: str, newest: int) -
     return header
 
 
-def _check_settings(settings: Any) -> int:
-    """Gives the number of cars."""
+def _checked_layout(settings: Any) -> Layout:
     if not isinstance(settings, dict):
         raise ValueError("it has no settings")
     n_cars = sum(whole_number(team, settings.get(team), 0, MAX_PLAYERS_A_TEAM) for team in ("n_blue", "n_orange"))
@@ -102,7 +103,10 @@ def _check_settings(settings: Any) -> int:
             raise ValueError(f"{name} must be a list of {n_cars} names")
     for body in settings["car_bodies"]:
         one_of("car_bodies", body, CAR_BODIES)
-    return n_cars
+    terms = settings.get("reward_terms", [])
+    if not isinstance(terms, list) or not all(isinstance(term, str) for term in terms):
+        raise ValueError("reward_terms must be a list of names")
+    return frame_layout(n_cars, len(terms))
 
 
 def checked_array(arrays: Mapping[str, NDArray[Any]], name: str, dtype: type, *shape: int | None) -> NDArray[Any]:

@@ -15,8 +15,9 @@ from carl_taichi.gymnasium.recording import RecordMatches
 from carl_taichi.gymnasium.stock_rewards import WeightedReward
 from carl_taichi.gymnasium.stock_starts import KickoffStart, MixedStart, RandomStart
 from carl_taichi.gymnasium.vector import SoccarVectorEnv
+from carl_taichi.play.agents import TIMING
 from carl_taichi.train.policy import Policy
-from carl_taichi.train.series import TIMING, evaluate
+from carl_taichi.train.series import evaluate
 from carl_taichi.train.tasks import Task, Trial
 
 # The dense terms lead a new policy to the ball, and then the ball to the goal. `touch` is only there to be logged.

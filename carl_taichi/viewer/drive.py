@@ -1,13 +1,14 @@
-"""`carl-taichi view --play`: a person drives the first blue car, and a built-in driver all the others."""
+"""`carl-taichi view --play`: a person drives the first blue car, and an agent all the others."""
 
 from collections.abc import Callable
 
 import torch
 
 from carl_taichi.config.constants import PHYS_DT
-from carl_taichi.drivers import Driver
-from carl_taichi.env.native import Env
-from carl_taichi.replay.capture import Capture, chosen_matches, settings_of
+from carl_taichi.play import agents
+from carl_taichi.play.matches import Matches
+from carl_taichi.simulation import Simulation
+from carl_taichi.state.view import State
 from carl_taichi.viewer.hud import Keys
 from carl_taichi.viewer.player import Player, axis
 from carl_taichi.viewer.scene import View
@@ -15,7 +16,6 @@ from carl_taichi.viewer.screen import Input
 from carl_taichi.viewer.track import Track
 
 TICKS_PER_STEP = 2
-STEPS_PER_DECISION = 4  # the built-in drivers are tuned for eight ticks
 KEPT_SECONDS = 10.0
 DRIVING_KEYS = (
     ("w/s", "throttle, pitch"),
@@ -40,31 +40,26 @@ def controls_from(user: Input) -> list[float]:
 
 
 class DrivingPlayer(Player):
-    def __init__(self, env: Env, driver: Driver, view: View) -> None:
-        """`env` has one match, and `TICKS_PER_STEP` as its frameskip."""
-        self._env, self._driver, self._generator = env, driver, torch.Generator().manual_seed(0)
-        self._capture, self._steps = Capture(env, chosen_matches("matches", None, env.n_sim, env.device)), 0
-        self._controls = torch.zeros((1, env.n_cars, 8))
-        self._step(Input())
-        track = Track(self._capture.take()[0], settings_of(env))
+    def __init__(self, simulation: Simulation, others: agents.Player, view: View) -> None:
+        """`simulation` has one match."""
+        self._user = Input()
+        person = agents.scripted("you", self._pressed, frameskip=TICKS_PER_STEP, action_delay=1)
+        self._matches = Matches(simulation, [person, others], torch.arange(simulation.n_cars).clamp(max=1))
+        self._capture = self._matches.record(torch.tensor([0]))
+        self._matches.step()
+        track = Track(self._capture.take()[0], self._capture.settings)
         track.names[0] = track.tags[0] = "you"
         super().__init__({0: track}, view)
 
-    def _step(self, user: Input) -> None:
-        if self._steps % STEPS_PER_DECISION == 0:
-            self._controls = self._driver(self._env.simulation.get_state(), self._generator)
-        self._steps += 1
-        self._controls[0, 0] = torch.tensor(controls_from(user), dtype=torch.float32)
-        self._capture.look()
-        self._env.step_controls(self._controls)
-        self._capture.stepped(self._env._car_rewards)
+    def _pressed(self, state: State, generator: torch.Generator) -> torch.Tensor:
+        return torch.tensor(controls_from(self._user), dtype=torch.float32).expand(*state.car_boost.shape, -1)
 
     def _advance(self, user: Input, seconds: float) -> None:
         """The match runs no further than the picture, so it waits while a goal is shown."""
-        self.time += seconds
+        self.time, self._user = self.time + seconds, user
         if (behind := self.time - self.track.end) > 0:
-            for _ in range(int(behind / (TICKS_PER_STEP * PHYS_DT)) + 1):
-                self._step(user)
+            for _ in range(int(behind / (self._matches.ticks * PHYS_DT)) + 1):
+                self._matches.step()
             self.track.extend(self._capture.take()[0])
             self.track.forget_before(self.time - KEPT_SECONDS)
 
@@ -74,7 +69,7 @@ class DrivingPlayer(Player):
         following = views[(views.index(self.view.camera) + 1) % len(views)] if self.view.camera in views else views[0]
         return {key: playback[key] for key in ("o", "h", "Escape")} | {
             "p": playback[" "],
-            "r": self._env.reset,
+            "r": lambda: self._matches.kick_off(torch.tensor([True])),
             "c": lambda: setattr(self.view, "camera", following),
         }
 

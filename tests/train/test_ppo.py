@@ -3,10 +3,10 @@ import torch
 
 from carl_taichi.config.training import Settings
 from carl_taichi.gymnasium import RandomStart, SoccarVectorEnv, WeightedReward
+from carl_taichi.play.ratings import wilson_interval
 from carl_taichi.train.group import Group
 from carl_taichi.train.policy import Choices, Gaussian, Moments, Policy
 from carl_taichi.train.ppo import PPO, advantages_of
-from carl_taichi.train.series import wilson_interval
 
 
 def learner(device, n_sim=1, rollout=8, **options):
