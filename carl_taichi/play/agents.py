@@ -57,7 +57,7 @@ class Seat:
             self._agent.reset(mask.clone())
 
 
-def scripted(name: str, driver: Driver, **timing: int) -> Player:
+def scripted(name: str, driver: Driver, **timing: Any) -> Player:
     def make_agent(simulation: Simulation, cars: torch.Tensor, generator: torch.Generator) -> Any:
         return SimpleNamespace(act=lambda state: driver(state, generator))
 

@@ -61,7 +61,11 @@ class _PolicyAgent:
     ) -> None:
         self._policy, self._generator, self._shape = policy, generator, cars.shape
         self._rows = cars.flatten().nonzero().flatten()
-        options = {"device": simulation.device, "arena": simulation.arena, "contacts": simulation.contacts}
+        options: dict[str, Any] = {
+            "device": simulation.device,
+            "arena": simulation.arena,
+            "contacts": simulation.contacts,
+        }
         self._env = Env(simulation.n_sim, simulation.n_blue, simulation.n_orange, normalize=True, **options)
 
     def act(self, state: State) -> torch.Tensor:

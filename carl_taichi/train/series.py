@@ -44,7 +44,7 @@ def evaluate(
 def record(policy: Policy, path: Path, **options: Any) -> None:
     """Half a minute of one match. It is played in an environment with these options, for the sake of its reward."""
     size = policy.settings.team_size
-    usual = {"n_blue": size, "n_orange": size, "discrete_actions": True, **TIMING}
+    usual: dict[str, Any] = {"n_blue": size, "n_orange": size, "discrete_actions": True, **TIMING}
     env = SoccarVectorEnv(1, **usual | {"no_touch_timeout_seconds": RECORDED_NO_TOUCH_SECONDS} | options)
     with tempfile.TemporaryDirectory() as folder:  # since `RecordMatches` would fill in any "{step}" of the path
         draft, generator = Path(folder, "match.npz"), torch.Generator(env.device)

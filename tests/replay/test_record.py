@@ -47,6 +47,8 @@ def test_the_file_holds_the_chosen_matches_and_the_batch_plays_as_without_it(tmp
         np.testing.assert_allclose(frames["time"][stepped], np.arange(1, 301) / 15)
         for name in state_layout(2):
             expected = torch.stack([getattr(each.current, name)[match] for each in contexts]).cpu()
+            if name.endswith("_score"):  # each goal ends an episode, and the recording adds them up
+                expected = expected.cumsum(0)
             np.testing.assert_array_equal(frames[name][stepped], expected, name)
         for event in ("touch", "jump", "pickup"):
             expected = torch.stack([getattr(each.events, event)[match] for each in contexts]).cpu()
