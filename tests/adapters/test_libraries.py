@@ -36,8 +36,8 @@ def test_the_single_environment_drives_one_car_and_ends():
     assert env.step(np.zeros(7, int))[1:] == (1, True, False, {"episode_return": 1, "episode_length": 2})
     with pytest.raises(ValueError, match="action must have shape"):
         env.step([0])
-    with pytest.raises(ValueError, match="default observation"):
-        gymnasium.make("carl_taichi/Soccar-v0", others="bot", observation="rlgym")
+    with pytest.raises(ValueError, match="must play 2v1"):
+        gymnasium.make("carl_taichi/Soccar-v0", n_blue=2, others="bot")
 
 
 @pytest.mark.filterwarnings("error")
