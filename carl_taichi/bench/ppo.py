@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from carl_taichi.bench.plots import figure
-from carl_taichi.config.training import Settings
+from carl_taichi.config.training import SOCCAR, Settings
 from carl_taichi.gymnasium import SoccarVectorEnv
 from carl_taichi.gymnasium.rocketsim import RocketSimVectorEnv
 from carl_taichi.reference import rocketsim_is_installed
 from carl_taichi.train.group import Group
 from carl_taichi.train.ppo import PPO
+from carl_taichi.train.run import keep_freed_memory, new_policy
 from carl_taichi.train.soccar import Soccar
 
+UPDATES = 16
+PASSES: dict[str, Any] = {"epochs": 2, "minibatches": 16, "past_opponents": 0.0}  # of each update
 ENGINES = {"taichi": SoccarVectorEnv, "rocketsim": RocketSimVectorEnv}
-UPDATES = 16  # each of `Settings`' epochs and minibatches
 ROCKETSIM_MATCHES = 256
 PARTS = ("environment", "policy", "learning")
 
@@ -31,15 +34,17 @@ def measure_ppo(
     if rocketsim_is_installed():
         runs.append(("rocketsim", max((n for n in matches if n <= ROCKETSIM_MATCHES), default=min(matches))))
     rows = []
+    keep_freed_memory()
     for number, (engine, count) in enumerate(runs):
-        settings = Settings(matches=count, rollout=match_steps // count)
-        with closing(Soccar().make_env(settings, ENGINES[engine], **options)) as env:
-            PPO(env, Settings(matches=count, rollout=1, minibatches=1), Group(), seed=0).iterate()  # compiles
-            ppo = PPO(env, settings, Group(), seed=0)
+        settings = Settings(matches=count, rollout=match_steps // count, **SOCCAR | PASSES)
+        with closing(Soccar().make_env(settings, ENGINES[engine], **settings.env, **options)) as env:
+            brief = replace(settings, rollout=1, minibatches=1)
+            PPO(env, new_policy(brief), brief, Group(), seed=0).iterate(0)  # compiles
+            ppo = PPO(env, new_policy(settings), settings, Group(), seed=0)
             ppo.exact_timing = True
             physics_before = env.physics_seconds if isinstance(env, RocketSimVectorEnv) else 0.0
             for update in range(UPDATES):
-                ppo.iterate()
+                ppo.iterate(0)
                 progress((number + (update + 1) / UPDATES) / len(runs))
             scale = 1e6 / (2 * match_steps * UPDATES)
             row: dict[str, Any] = {"engine": engine, "matches": count, "rollout": settings.rollout}

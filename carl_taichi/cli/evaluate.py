@@ -43,10 +43,10 @@ def run_eval(options: argparse.Namespace) -> None:
     from carl_taichi.state.tensors import choose_device
     from carl_taichi.train.players import driver_or_policy, policy_player
     from carl_taichi.train.series import evaluate
-    from carl_taichi.train.tasks import Trial
+    from carl_taichi.train.tasks import EvalOptions, task_named
 
     config, engine, shown = config_of(options), play_options(options), progress("playing")
-    trial = Trial(options.engine, options.against, options.games, options.seconds, options.greedy)
+    trial = EvalOptions(options.engine, options.against, options.games, options.seconds, options.greedy)
     player = driver_or_policy(options.checkpoint, config)
     if not isinstance(player, Player) and player.settings.task == "soccar":
         player = policy_player(options.checkpoint, player, options.greedy)
@@ -55,7 +55,10 @@ def run_eval(options: argparse.Namespace) -> None:
         return
     for name in engine.keys() & {"team_size", "game_mode"}:
         raise ValueError(f"--{name.replace('_', '-')} is for matches, and this policy's task is {player.settings.task}")
-    report(options, *player.task.evaluate(player.to(choose_device(options.device)), trial, shown, **engine))
+    report(
+        options,
+        *task_named(player.settings.task).evaluate(player.to(choose_device(options.device)), trial, shown, **engine),
+    )
 
 
 def run_rate(options: argparse.Namespace) -> None:

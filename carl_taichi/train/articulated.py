@@ -8,18 +8,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv
 
-from carl_taichi.articulated.mjcf import load_model
 from carl_taichi.articulated.tasks import TASKS
 from carl_taichi.config.training import Settings
 from carl_taichi.core.checks import one_of, whole_number
-from carl_taichi.gymnasium.articulated import ArticulatedVectorEnv, action_space_of
+from carl_taichi.gymnasium.articulated import ArticulatedVectorEnv
 from carl_taichi.gymnasium.mujoco import mujoco_env
 from carl_taichi.gymnasium.recording import RecordMatches
 from carl_taichi.train.policy import Policy
-from carl_taichi.train.tasks import Task, Trial
+from carl_taichi.train.tasks import EvalOptions, Task
 
 DEFAULTS = {"matches": 256, "rollout": 32, "epochs": 4, "minibatches": 8, "learning_rate": 5e-4, "entropy": 0.0}
 EPISODES, MOST_MUJOCO_EPISODES = 32, 1024
@@ -30,20 +28,13 @@ class Runner:
     def __init__(self, name: str) -> None:
         self._name, self._task = name, TASKS[name]
 
-    def defaults(self, device: str) -> dict[str, Any]:
+    def defaults(self, device: str, algorithm: str) -> dict[str, Any]:
         return DEFAULTS
-
-    def shape(self, settings: Settings) -> tuple[int, spaces.Space[Any]]:
-        model = load_model(self._task.model_path)
-        return 2 * len(model.joints) - 1, action_space_of(model)
 
     def make_env(self, settings: Settings, **options: Any) -> ArticulatedVectorEnv:
         if settings.team_size != 1:
             raise ValueError(f"--team-size is for soccar, and the task is {self._name}")
         return self._env(settings.matches, **options)
-
-    def features(self, observation: torch.Tensor) -> torch.Tensor:
-        return observation
 
     def record(self, policy: Policy, path: Path, **options: Any) -> None:
         env = self._env(1, **options)
@@ -54,7 +45,7 @@ class Runner:
                 observation = recorder.step(policy.act(observation, generator))[0]
 
     def evaluate(
-        self, policy: Policy, trial: Trial, progress: Callable[[float], None], **options: Any
+        self, policy: Policy, trial: EvalOptions, progress: Callable[[float], None], **options: Any
     ) -> tuple[dict[str, Any], list[str]]:
         """One whole episode in each of `--games` environments."""
         engine, count = one_of("engine", trial.engine or "taichi", ("taichi", "mujoco")), trial.games or EPISODES
@@ -66,7 +57,7 @@ class Runner:
             env = SyncVectorEnv([lambda: mujoco_env(self._name)] * count)
         else:
             env = self._env(count, array_backend="numpy", **options)
-        generator = torch.Generator(policy.feature_moments.mean.device).manual_seed(options["seed"])
+        generator = torch.Generator(policy.device).manual_seed(options["seed"])
         returns, lengths, running = np.zeros(count), np.zeros(count), np.ones(count, bool)
         with closing(env):
             observation, _ = env.reset(seed=options["seed"])

@@ -1,68 +1,110 @@
-"""Checkpoints: tensors and plain values in torch's archive, read with `weights_only`."""
+"""Checkpoints: tensors and plain values in torch's archive, read with `weights_only`. Opening one runs no code."""
 
+import contextlib
 import io
 import pickle
 import re
+import sys
 import warnings
 import zipfile
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from carl_taichi.config.training import Settings
 from carl_taichi.core.checks import finite_number, whole_number
 from carl_taichi.core.files import AnyPath, as_path, replacing
+from carl_taichi.train.config import TrainConfig
 from carl_taichi.train.policy import Policy
+from carl_taichi.train.stored import MIGRATIONS, NEEDED_TO_PLAY, missing_code, restored, stored
 
 FORMAT = "carl_taichi checkpoint"
-VERSION = 1
-MAX_BYTES = 4 << 30  # the largest networks that `Settings` allows, with their optimiser, take 3 GB
+VERSION = 2
+MAX_BYTES = 16 << 30  # the largest networks that the flags allow, with their optimiser and league, take 9 GB
 SHIPPED_BOT = "bot"
 _NAME = re.compile(r"step-(\d+)\.pt")
 
 
+class DamagedFile(ValueError):
+    """What a crash or a bad disk leaves, as against a sound file that cannot be used."""
+
+
 @dataclass(frozen=True)
 class Checkpoint:
+    """With the defaults, it is only for playing or for starting from."""
+
     policy: Policy
-    steps: int  # of one car or robot, over all the processes
-    seconds: float  # of training
-    adam: dict[int, dict[str, torch.Tensor]]  # by parameter; empty in one that is only for playing
+    steps: int = 0  # of one car or robot, over all the processes
+    seconds: float = 0.0  # of training
+    adam: dict[int, dict[str, torch.Tensor]] = field(default_factory=dict)  # by parameter
+    algorithm: dict[str, Any] = field(default_factory=dict)  # its own state, such as the league
+    from_code: Sequence[str] = ()  # the settings that the file could not hold
 
     def save(self, path: Path) -> None:
         """Writes the file whole or not at all."""
+        settings, from_code = stored(self.policy.settings, self.steps)
         content = {
             "format": FORMAT,
             "version": VERSION,
-            "settings": asdict(self.policy.settings),
+            "settings": settings,
+            "from_code": sorted({*from_code, *self.from_code}),
             "steps": self.steps,
             "seconds": self.seconds,
-            "policy": {name: tensor.cpu() for name, tensor in self.policy.state_dict().items()},
-            "adam": {number: {key: each.cpu() for key, each in state.items()} for number, state in self.adam.items()},
+            "policy": _on_cpu(self.policy.state_dict()),
+            "adam": _on_cpu(self.adam),
+            "algorithm": _on_cpu(self.algorithm),
         }
+        torch.save(content, buffer := io.BytesIO())  # torch would hide a full disk behind an error of its own
         with replacing(path) as file:
-            torch.save(content, file)
+            file.write(buffer.getbuffer())
+
+
+def _on_cpu(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _on_cpu(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_on_cpu(each) for each in value]
+    return value.cpu() if isinstance(value, torch.Tensor) else value
 
 
 def checkpoint_path(folder: Path, steps: int) -> Path:
     return folder / f"step-{steps:012d}.pt"
 
 
-def latest_in(folder: Path) -> Path | None:
+def checkpoints_in(folder: Path) -> list[Path]:
+    """From the oldest to the newest."""
     numbered = [(int(found[1]), path) for path in folder.glob("step-*.pt") if (found := _NAME.fullmatch(path.name))]
-    return max(numbered)[1] if numbered else None
+    return [path for _, path in sorted(numbered)]
 
 
-def load_policy(checkpoint: AnyPath, device: str | torch.device = "cpu") -> Policy:
-    """From a checkpoint, from a run's folder for its latest one, or `"bot"` for the one that comes with the package."""
+def latest_in(folder: Path) -> Path | None:
+    """The newest checkpoint that is not damaged, or the oldest if all are."""
+    paths = checkpoints_in(folder)
+    for path in reversed(paths[1:]):
+        try:
+            _check_archive(read_bytes(path))
+            return path
+        except DamagedFile as error:
+            print(f"carl_taichi: passing over {path}: {error}", file=sys.stderr)
+    return paths[0] if paths else None
+
+
+def load_policy(checkpoint: AnyPath, device: str | torch.device = "cpu", config: TrainConfig | None = None) -> Policy:
+    """From a checkpoint, from a run's folder for its latest one, or `"bot"` for the one that comes with the package.
+
+    `config` is needed, and used, only if the run had a network, an observation or actions of your own.
+    """
+    if not (config is None or isinstance(config, TrainConfig)):
+        raise TypeError(f"config must be a TrainConfig, got {type(config).__name__}")
     if checkpoint == SHIPPED_BOT:
         return parse(resources.files(__package__).joinpath("bot.pt").read_bytes(), SHIPPED_BOT).policy.to(device)
     path: Path | None = as_path("checkpoint", checkpoint)
     if path is None or (path.is_dir() and (path := latest_in(path)) is None):
         raise ValueError(f"cannot open {checkpoint}: the folder holds no checkpoint")
-    return parse(read_bytes(path), path).policy.to(device)
+    return parse(read_bytes(path), path, config).policy.to(device)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -73,21 +115,38 @@ def read_bytes(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def parse(data: bytes, source: object) -> Checkpoint:
+def parse(data: bytes, source: object, config: TrainConfig | None = None) -> Checkpoint:
+    chosen = {} if config is None else config.chosen()
     try:
         content = _content(data)
-        try:
-            return _checked(content)
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            reason = f"it lacks {error}" if isinstance(error, KeyError) else error
-            raise ValueError(f"the checkpoint is damaged: {reason}") from error
+        with _blamed("the checkpoint is damaged"):
+            for version in range(content["version"], VERSION):
+                content = MIGRATIONS[version](content)
+            needed = [name for name in content["from_code"] if name in NEEDED_TO_PLAY]
+        require_code(needed, chosen)
+        with _blamed("it does not fit the config's network" if "network" in needed else "the checkpoint is damaged"):
+            return _checked(content, chosen)
     except ValueError as error:
         raise ValueError(f"cannot open {source}: {error}") from error
 
 
-def _content(data: bytes) -> dict[str, Any]:
+def require_code(from_code: Sequence[str], chosen: dict[str, Any]) -> None:
+    if missing := missing_code(from_code, chosen):
+        names = ", ".join(missing)
+        raise ValueError(f"it was trained with your own {names}: give the config with --config FILE.py, or config=")
+
+
+@contextlib.contextmanager
+def _blamed(cause: str) -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{cause}: {f'it lacks {error}' if isinstance(error, KeyError) else error}") from error
+
+
+def _check_archive(data: bytes) -> None:
     if not data.startswith(b"PK"):  # torch's older forms are bare pickles
-        raise ValueError("it is not a carl_taichi checkpoint" if data else "the file is empty")
+        raise DamagedFile("it is not a carl_taichi checkpoint" if data else "the file is empty")
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
@@ -95,9 +154,15 @@ def _content(data: bytes) -> dict[str, Any]:
             if archive.testzip():  # torch does not look at the checksums
                 raise zipfile.BadZipFile
     except OverflowError:
-        raise ValueError(f"it would unpack to more than {MAX_BYTES >> 30} GiB") from None
+        raise DamagedFile(f"it would unpack to more than {MAX_BYTES >> 30} GiB") from None
+    except MemoryError:
+        raise
     except Exception as error:  # zipfile and zlib have many kinds
-        raise ValueError("the file is cut short or damaged") from error
+        raise DamagedFile("the file is cut short or damaged") from error
+
+
+def _content(data: bytes) -> dict[str, Any]:
+    _check_archive(data)
     try:
         with warnings.catch_warnings(action="ignore"):
             content = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
@@ -105,22 +170,23 @@ def _content(data: bytes) -> dict[str, Any]:
         content = None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise ValueError("it is not a carl_taichi checkpoint")
-    if content.get("version") != VERSION:
-        raise ValueError(f"its format is version {content.get('version')!r}, and this release reads {VERSION}: upgrade")
+    if type(version := content.get("version")) is not int or not 1 <= version <= VERSION:
+        raise ValueError(f"its format is version {version!r}, and this release reads up to {VERSION}: upgrade")
     return content
 
 
-def _checked(content: dict[str, Any]) -> Checkpoint:
+def _checked(content: dict[str, Any], chosen: dict[str, Any]) -> Checkpoint:
     with torch.random.fork_rng(devices=[]):
-        policy = Policy(Settings(**content["settings"]))
+        policy = Policy(restored(content["settings"], content["from_code"], chosen)).eval()
     _check_tensors(content["policy"], policy.state_dict())
     policy.load_state_dict(content["policy"])
-    for number, parameter in enumerate(policy.parameters() if content["adam"] else ()):
+    parameters = list(policy.parameters())
+    for number, state in content["adam"].items():
         _check_tensors(
-            content["adam"][number], {"step": torch.zeros(()), "exp_avg": parameter, "exp_avg_sq": parameter}
+            state, {"step": torch.zeros(()), "exp_avg": parameters[number], "exp_avg_sq": parameters[number]}
         )
     steps, seconds = whole_number("steps", content["steps"], 0, 2**62), finite_number("seconds", content["seconds"])
-    return Checkpoint(policy, steps, seconds, content["adam"])
+    return Checkpoint(policy, steps, seconds, content["adam"], content["algorithm"], content["from_code"])
 
 
 def _check_tensors(found: dict[str, Any], wanted: dict[str, Any]) -> None:

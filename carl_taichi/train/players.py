@@ -36,7 +36,7 @@ def driver_or_policy(name: AnyPath, config: Any = None) -> Player | Policy:
         raise ValueError(f"{name} needs the name of the agent in it, as in {name}:NAME")
     if name != SHIPPED_BOT and not path.exists():
         raise ValueError(f"cannot open {name}: there is no such file. A player is {NAMES}")
-    return load_policy(name)
+    return load_policy(name, config=config)
 
 
 def policy_player(name: str, policy: Policy, greedy: bool = False) -> Player:

@@ -1,112 +1,26 @@
-"""The networks: an actor and a critic over the same scaled features."""
+"""`Policy`: an actor and a critic over the same normalised features. Its settings say all that it needs."""
 
+import dataclasses
 import math
-from collections.abc import Callable
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium import spaces
-from torch import nn
+from torch import Tensor, nn
 
-from carl_taichi.config.training import Settings
+from carl_taichi.config.constants import MAX_TEAM_SIZE
+from carl_taichi.config.training import MAX_INPUTS, SOCCAR, Settings
+from carl_taichi.core.checks import one_of, whole_number
+from carl_taichi.env.layout import observation_layout
 from carl_taichi.state.tensors import as_tensor
-from carl_taichi.train.tasks import task_named
+from carl_taichi.train.features import FEATURES, POOLED_CAR_SIZE, features_of
+from carl_taichi.train.networks import CarPool, Gaussian, MultiCategorical, RunningMeanStd, linear, mlp
 
-MOST_DEVIATIONS = 8.0  # a scaled feature is clamped here
-SMALLEST_VARIANCE = 1e-4
-IMPOSSIBLE = -1e4  # a logit; finite, so that its share of the entropy is 0 and not NaN
-
-
-class Moments(nn.Module):
-    """The mean and variance of all the values seen so far."""
-
-    count: torch.Tensor
-    mean: torch.Tensor
-    variance: torch.Tensor
-
-    def __init__(self, *shape: int) -> None:
-        super().__init__()
-        self.register_buffer("count", torch.zeros(()))
-        self.register_buffer("mean", torch.zeros(shape))
-        self.register_buffer("variance", torch.ones(shape))
-
-    def observe(self, rows: torch.Tensor, average: Callable[[torch.Tensor], torch.Tensor]) -> None:
-        """`average` takes the mean over the processes, each of which has as many rows."""
-        mean = average(rows.mean(0))
-        variance = average((rows - mean).square_().mean(0))
-        self.count += len(rows)
-        share, shift = len(rows) / self.count, mean - self.mean
-        self.variance += share * (variance - self.variance + (1 - share) * shift**2)
-        self.mean += share * shift
-
-    @property
-    def deviation(self) -> torch.Tensor:
-        return self.variance.clamp(min=SMALLEST_VARIANCE).sqrt()
-
-
-class Choices(nn.Module):
-    """One categorical choice for each slot of a `MultiDiscrete` action."""
-
-    padding: torch.Tensor
-
-    def __init__(self, width: int, sizes: list[int]) -> None:
-        super().__init__()
-        self.output = _linear(width, max(sizes) * len(sizes), gain=0.01)
-        unused = torch.arange(max(sizes))[:, None] >= torch.tensor(sizes)
-        self.register_buffer("padding", IMPOSSIBLE * unused[..., None], persistent=False)
-
-    def _log_chances(self, hidden: torch.Tensor) -> torch.Tensor:
-        """(choices, slots, rows). With the rows last, a softmax over three choices still fills the CPU's vectors."""
-        logits = torch.addmm(self.output.bias[:, None], self.output.weight, hidden.T)
-        return (logits.view(*self.padding.shape[:2], -1) + self.padding).log_softmax(0)
-
-    def draw(self, hidden: torch.Tensor, generator: torch.Generator | None) -> tuple[torch.Tensor, torch.Tensor]:
-        """Actions and their log-probabilities. Without a generator they are the likeliest ones."""
-        log_chances = self._log_chances(hidden)
-        if generator is None:
-            choice = log_chances.argmax(0)
-        else:
-            bounds = log_chances.exp().cumsum(0)
-            luck = torch.rand(bounds.shape[1:], generator=generator, device=hidden.device)
-            choice = (bounds < luck * bounds[-1]).sum(0)
-        return choice.T, log_chances.gather(0, choice[None]).sum((0, 1))
-
-    def judge(self, hidden: torch.Tensor, actions: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The actions' log-probabilities, and the mean entropy."""
-        log_chances = self._log_chances(hidden)
-        entropy = -(log_chances.exp() * log_chances).sum() / len(hidden)
-        return log_chances.gather(0, actions.T[None]).sum((0, 1)), entropy
-
-    def playable(self, actions: torch.Tensor) -> torch.Tensor:
-        return actions
-
-
-class Gaussian(nn.Module):
-    """A normal distribution for each slot of a `Box` action. Its methods are those of `Choices`."""
-
-    bounds: torch.Tensor
-
-    def __init__(self, width: int, space: spaces.Box) -> None:
-        super().__init__()
-        self.output = _linear(width, len(space.low), gain=0.01)
-        self.log_deviation = nn.Parameter(torch.full((len(space.low),), -0.5))
-        self.register_buffer("bounds", torch.tensor([space.low.tolist(), space.high.tolist()]), persistent=False)
-
-    def _log_density(self, noise: torch.Tensor) -> torch.Tensor:
-        return -(0.5 * noise.square() + self.log_deviation + 0.5 * math.log(math.tau)).sum(-1)
-
-    def draw(self, hidden: torch.Tensor, generator: torch.Generator | None) -> tuple[torch.Tensor, torch.Tensor]:
-        mean = self.output(hidden)
-        noise = torch.zeros_like(mean) if generator is None else torch.empty_like(mean).normal_(generator=generator)
-        return mean + self.log_deviation.exp() * noise, self._log_density(noise)
-
-    def judge(self, hidden: torch.Tensor, actions: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        noise = (actions - self.output(hidden)) / self.log_deviation.exp()
-        return self._log_density(noise), (self.log_deviation + 0.5 * math.log(math.tau * math.e)).sum()
-
-    def playable(self, actions: torch.Tensor) -> torch.Tensor:
-        return actions.clamp(*self.bounds)
+OF_TRAINING_ALONE = {"reward_funcs", "reward_scale", "reset_state_provider", "team_sizes", "end_conditions"}
+OF_TRAINING_ALONE |= {"max_ticks", "no_touch_timeout_ticks", "no_touch_timeout_seconds"}
+STATISTICS_ROWS = 8192  # of a rollout, which are plenty for its mean and variance
 
 
 class Policy(nn.Module):
@@ -114,45 +28,162 @@ class Policy(nn.Module):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
-        self.settings, self.task = settings, task_named(settings.task)
-        self.observation_size, space = self.task.shape(settings)
-        sizes = [self.task.features(torch.zeros(1, self.observation_size)).shape[1], *[settings.width] * settings.depth]
-        self.feature_moments, self.return_moments = Moments(sizes[0]), Moments()
-        self.actor = _hidden_layers(sizes)
-        self.critic = _hidden_layers(sizes).append(_linear(settings.width, 1, gain=1.0))
-        self.head: Choices | Gaussian
-        if isinstance(space, spaces.MultiDiscrete):
-            self.head = Choices(settings.width, space.nvec.tolist())
+        one_of("features", settings.features, FEATURES)
+        self.settings, self.action_space = settings, _action_space(settings.actions)
+        self.observation_size = math.prod(settings.observation_shape)
+        self.mixed_precision = False  # a trainer turns it on
+        self.feature_size = own = self.features(torch.zeros(1, self.observation_size)).shape[1]
+        if self.pools_cars:
+            own -= POOLED_CAR_SIZE * (2 * settings.team_size - 1)
+        self.feature_stats, self.return_stats = RunningMeanStd(own), RunningMeanStd()
+        (self.actor, width), (critic, critic_width) = self._hidden_layers(own), self._hidden_layers(own)
+        self.critic = critic.append(linear(critic_width, 1, gain=1.0))
+        self.head: MultiCategorical | Gaussian
+        if isinstance(space := self.action_space, spaces.Box):
+            self.head = Gaussian(width, space)
         else:
-            assert isinstance(space, spaces.Box)
-            self.head = Gaussian(settings.width, space)
+            self.head = MultiCategorical(width, space)
+
+    @property
+    def device(self) -> torch.device:
+        return self.feature_stats.mean.device
+
+    @property
+    def pools_cars(self) -> bool:
+        return self.settings.features == "teams"
+
+    @property
+    def team_sizes(self) -> tuple[int, ...]:
+        """That it was trained on."""
+        return tuple(self.settings.team_sizes) or (self.settings.team_size,)
+
+    @property
+    def env_options(self) -> dict[str, Any]:
+        """Those of the environment that it was trained in, but for its rewards, starts and ends."""
+        return {name: value for name, value in self.settings.env.items() if name not in OF_TRAINING_ALONE}
+
+    def plays(self, team_size: int) -> bool:
+        return self.pools_cars or team_size == self.settings.team_size
 
     @torch.no_grad()
-    def act(self, observation: Any, generator: torch.Generator | None = None) -> torch.Tensor:
-        """Actions for observations of any leading shape: drawn from `generator`, or the likeliest without one."""
-        rows = as_tensor("observation", observation).to(self.feature_moments.mean)
-        if rows.shape[-1:] != (self.observation_size,):
-            raise ValueError(f"observation must have shape (..., {self.observation_size}), got {tuple(rows.shape)}")
-        features = self.task.features(rows.reshape(-1, self.observation_size))
-        actions = self.head.playable(self.head.draw(self.actor(self.scaled(features)), generator)[0])
-        return actions.reshape(*rows.shape[:-1], actions.shape[-1])
+    def act(self, observation: Any, generator: torch.Generator | None = None) -> Tensor:
+        """Actions for observations of any leading shape: sampled with `generator`, or the likeliest without one."""
+        rows, shapes = as_tensor("observation", observation).to(self.feature_stats.mean), self._observation_shapes()
+        leading, shape = rows.shape[: -len(shapes[0])], tuple(rows.shape[-len(shapes[0]) :])
+        if shape not in shapes:
+            expected = " or ".join(f"(..., {', '.join(map(str, each))})" for each in shapes)
+            raise ValueError(f"observation must have shape {expected}, got {tuple(rows.shape)}")
+        actions = self(rows.reshape(-1, math.prod(shape)), generator=generator)
+        return actions.reshape((*leading, *actions.shape[1:]))
 
-    def scaled(self, features: torch.Tensor) -> torch.Tensor:
-        moments = self.feature_moments
-        return (features - moments.mean).div_(moments.deviation).clamp_(-MOST_DEVIATIONS, MOST_DEVIATIONS)
+    def forward(self, *input: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        """`act` for one batch of float32 rows. It can be traced, and differentiated."""
+        return self.head.clip_actions(self.head.sample(self.hidden(self.inputs(*input)), generator)[0])
 
-    def value(self, inputs: torch.Tensor) -> torch.Tensor:
-        """The critic works in deviations from the mean return, so that no reward needs scaling."""
-        return self.return_moments.mean + self.return_moments.deviation * self.critic(inputs).squeeze(-1)
+    def features(self, observation: Tensor) -> Tensor:
+        plain = observation if type(observation) is Tensor else observation.as_subclass(Tensor)
+        return features_of(self.settings.features, plain.flatten(1))
+
+    def normalized(self, features: Tensor) -> Tensor:
+        """Pooled cars stay as they are: statistics for each place would tell the places apart."""
+        stats, limit = self.feature_stats, self.settings.input_clip
+        own = features[:, : len(stats.mean)] if self.pools_cars else features
+        inputs = (own - stats.mean).mul_(1 / stats.std).clamp_(-limit, limit)
+        return torch.cat([inputs, features[:, len(stats.mean) :]], dim=1) if self.pools_cars else inputs
+
+    def inputs(self, observation: Tensor) -> Tensor:
+        return self.normalized(self.features(observation))
+
+    def hidden(self, inputs: Tensor) -> Tensor:
+        """What the head takes."""
+        return self._run(self.actor, inputs)
+
+    def normalized_value(self, inputs: Tensor) -> Tensor:
+        """The critic works in standard deviations from the mean return, so that no reward needs scaling."""
+        return self._run(self.critic, inputs).squeeze(-1)
+
+    def value(self, inputs: Tensor) -> Tensor:
+        return self.return_stats.mean + self.return_stats.std * self.normalized_value(inputs)
+
+    def update_feature_stats(self, features: Tensor, average: Any) -> None:
+        if not self.settings.frozen_input_stats:
+            stride = len(features) // STATISTICS_ROWS | 1  # odd, so as to take both teams
+            self.feature_stats.update(features[::stride, : len(self.feature_stats.mean)], average, stride)
+
+    def _run(self, layers: nn.Module, inputs: Tensor) -> Tensor:
+        if not self.mixed_precision:
+            return layers(inputs)
+        with torch.autocast(inputs.device.type, torch.bfloat16):
+            return layers(inputs).float()
+
+    def _observation_shapes(self) -> list[tuple[int, ...]]:
+        if self.pools_cars:
+            return [(observation_layout(2 * size, False).size,) for size in range(1, MAX_TEAM_SIZE + 1)]
+        return [tuple(self.settings.observation_shape)]
+
+    def _hidden_layers(self, inputs: int) -> tuple[nn.Sequential, int]:
+        """With the number of their outputs."""
+        pool = [CarPool(inputs, POOLED_CAR_SIZE)] if self.pools_cars else []
+        inputs, sizes = pool[0].outputs if pool else inputs, self.settings.hidden_sizes
+        if self.settings.network is None:
+            return nn.Sequential(*pool, *mlp([inputs, *sizes])), sizes[-1]
+        if not isinstance(layers := self.settings.network(inputs), nn.Module):
+            raise TypeError(f"network must give a torch.nn.Module, got {type(layers).__name__}")
+        try:
+            with torch.no_grad():
+                outputs = layers.eval()(torch.zeros(2, inputs))
+        except RuntimeError as error:
+            raise ValueError(f"network must take rows of {inputs} inputs: {error}") from error
+        if not isinstance(outputs, Tensor) or outputs.ndim != 2 or len(outputs) != 2:
+            raise ValueError("network must give one tensor, of shape (rows, width)")
+        return nn.Sequential(*pool, layers), outputs.shape[1]
 
 
-def _linear(inputs: int, outputs: int, gain: float) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs)
-    nn.init.normal_(layer.weight, std=gain / math.sqrt(inputs))
-    nn.init.zeros_(layer.bias)
-    return layer
+def with_spaces(settings: Settings, observation_space: spaces.Space[Any], space: spaces.Space[Any]) -> Settings:
+    actions: dict[str, Any]
+    if isinstance(space, spaces.Discrete) and space.start == 0:
+        actions = {"n": int(space.n)}
+    elif isinstance(space, spaces.MultiDiscrete) and space.nvec.ndim == 1 and not space.start.any():
+        actions = {"nvec": space.nvec.tolist()}
+    elif isinstance(space, spaces.Box) and len(space.shape) == 1:
+        actions = {"low": space.low.tolist(), "high": space.high.tolist()}
+    else:
+        raise ValueError(f"actions must be a flat Box, or Discrete or MultiDiscrete from 0, got {space}")
+    return dataclasses.replace(settings, observation_shape=tuple(observation_space.shape or ()), actions=actions)
 
 
-def _hidden_layers(sizes: list[int]) -> nn.Sequential:
-    pairs = [(_linear(*pair, gain=math.sqrt(2)), nn.ReLU(inplace=True)) for pair in pairwise(sizes)]
-    return nn.Sequential(*(layer for pair in pairs for layer in pair))
+def _action_space(actions: Mapping[str, Any]) -> Any:
+    if "low" in actions:
+        return spaces.Box(np.float32(actions["low"]), np.float32(actions["high"]))
+    sizes = actions["nvec"] if "nvec" in actions else [actions["n"]]
+    whole_number("the number of logits", max(sizes) * len(sizes), 1, MAX_INPUTS)
+    return spaces.MultiDiscrete(sizes) if "nvec" in actions else spaces.Discrete(sizes[0])
+
+
+def from_layers(
+    layers: Sequence[tuple[Tensor, Tensor]],
+    team_size: int,
+    env: Mapping[str, Any],
+    scaling: tuple[Any, Any, float] | None = None,
+) -> Policy:
+    """Another trainer's policy: weights and biases with a ReLU between, of which the last give a `Discrete`'s logits.
+
+    `scaling` is the mean, standard deviation and clip of its inputs. The critic is new.
+    """
+    mean, std, clip = scaling or (0.0, 1.0, 1e30)
+    settings = Settings(
+        team_size=team_size,
+        layers=[len(bias) for _, bias in layers[:-1]],
+        env=SOCCAR["env"] | dict(env),
+        input_clip=clip,
+        frozen_input_stats=True,
+        observation_shape=(layers[0][0].shape[1],),
+        actions={"n": len(layers[-1][1])},
+    )
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        policy = Policy(settings)
+        for layer, (weight, bias) in zip([*policy.actor[::2], policy.head.output], layers, strict=True):  # type: ignore[misc]
+            layer.load_state_dict({"weight": weight, "bias": bias})
+        policy.feature_stats.mean.copy_(torch.as_tensor(mean))
+        policy.feature_stats.variance.copy_(torch.as_tensor(std) ** 2)
+    return policy.eval()

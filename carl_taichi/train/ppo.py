@@ -1,164 +1,96 @@
 """Proximal policy optimisation: play a rollout, estimate the advantages, update. No tensor leaves the device.
 
-Every row of the environment is played by the one policy, so in soccar this is self-play.
+In soccar the one policy plays every car, but for those of its league.
 """
 
-import time
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from carl_taichi.config.training import Settings
-from carl_taichi.gymnasium.base import BatchedVectorEnv, Info
+from carl_taichi.train.algorithm import Algorithm
 from carl_taichi.train.group import Group
+from carl_taichi.train.league import League, seats
 from carl_taichi.train.policy import Policy
+from carl_taichi.train.rollout import Rollout
+from carl_taichi.train.statistics import readable
 
 VALUE_WEIGHT = 0.5
-LONGEST_GRADIENT = 1.0
-ADAM_EPSILON = 1e-5
+MINIBATCH_FIGURES = ("entropy", "value_error", "kl", "clip_fraction", "gradient_norm")
 
 
-@dataclass
-class Rollout:
-    """Each is (steps, rows, ...)."""
-
-    features: Tensor
-    actions: Tensor
-    log_chances: Tensor
-    rewards: Tensor
-    done: Tensor
-    values: Tensor
-    next_values: Tensor  # of where the step led, before any restart; 0 if it terminated
-
-
-def advantages_of(rollout: Rollout, gamma: float, gae_lambda: float) -> Tensor:
-    """Generalised advantage estimation. Nothing flows back across the end of an episode."""
-    advantages = rollout.rewards + gamma * rollout.next_values - rollout.values
-    carried = gamma * gae_lambda * ~rollout.done
-    for step in reversed(range(len(advantages) - 1)):
-        advantages[step] += carried[step] * advantages[step + 1]
-    return advantages
-
-
-class PPO:
-    def __init__(self, env: BatchedVectorEnv, settings: Settings, group: Group, seed: int) -> None:
-        """`seed` is this process's own. The networks start the same in all."""
-        if settings.minibatches > settings.rollout * env.num_envs:
-            samples = settings.rollout * env.num_envs
+class PPO(Algorithm):
+    def __init__(self, env: Any, policy: Policy, settings: Settings, group: Group, seed: int) -> None:
+        super().__init__(env, policy, settings, group, seed)
+        rows, past_rows = seats(env, settings.past_opponents)
+        samples = self.steps_per_iteration = settings.rollout * len(rows)
+        if settings.minibatches > samples:
             raise ValueError(f"minibatches must be at most a rollout's {samples} samples, got {settings.minibatches}")
-        self.env, self.settings, self.group = env, settings, group
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(settings.seed)
-            self.policy = Policy(settings).to(env.device)
-        self.optimizer = torch.optim.Adam(
-            self.policy.parameters(), settings.learning_rate, eps=ADAM_EPSILON, fused=True
-        )
-        self.generator = torch.Generator(env.device).manual_seed(seed)
-        self.seconds: dict[str, float] = defaultdict(float)  # spent in the environment, the policy and learning
-        self.exact_timing = False  # at the price of waiting for a GPU after each part
-        self._features = self.policy.task.features(env.reset(seed=seed)[0])
-        self._totals: dict[str, Tensor | float] = defaultdict(float)
+        self.league = League(policy, past_rows, env.num_envs) if len(past_rows) else None
+        self.rollout = Rollout(env, policy, rows, self.league, seed)
+        self._loss: Callable[..., tuple[Tensor, ...]] = torch.compile(self.loss) if settings.compile else self.loss
 
-    def iterate(self) -> dict[str, float]:
-        """One rollout and its update. Gives their statistics, over all the processes."""
-        self._totals.clear()
-        rollout = self.collect()
-        with self._timed("learning"):
-            self.update(rollout)
-        return self._statistics()
+    def iterate(self, steps: int) -> dict[str, float]:
+        if self.league:
+            self.league.prepare(steps)
+        self.rollout.collect(self.generator, self.timed)
+        figures = {"reward/total": self.rollout.rewards.mean()}
+        if self.league:
+            figures |= self.league.goals(self.rollout)
+        with self.timed("learning"):
+            figures |= self.rollout.tally.means() | self.update(steps)
+        statistics = readable(self.fetch(figures)) | {"ppo/learning_rate": self.optimizer.param_groups[0]["lr"]}
+        return self.league.rated(statistics, self.group.size) if self.league else statistics
 
-    @torch.no_grad()
-    def collect(self) -> Rollout:
-        policy, steps = self.policy, []
-        for _ in range(self.settings.rollout):
-            with self._timed("policy"):
-                features = self._features
-                inputs = policy.scaled(features)
-                actions, log_chances = policy.head.draw(policy.actor(inputs), self.generator)
-                values = policy.value(inputs)
-            with self._timed("environment"):
-                observation, rewards, terminated, truncated, info = self.env.step(policy.head.playable(actions))
-            with self._timed("policy"):
-                self._features = policy.task.features(observation)
-                final_values = self._final_values(info["final_obs"], truncated)
-                steps.append((features, actions, log_chances, rewards, terminated | truncated, values, final_values))
-                self._count(rewards, info)
-        rollout = Rollout(*map(torch.stack, zip(*steps, strict=True)))
-        following = torch.cat([rollout.values[1:], policy.value(policy.scaled(self._features))[None]])
-        rollout.next_values = torch.where(rollout.done, rollout.next_values, following)
-        return rollout
-
-    def _final_values(self, final_observation: Tensor, truncated: Tensor) -> Tensor:
-        """A truncated episode would have gone on, so it is worth what its final observation is."""
-        values, policy = torch.zeros(len(truncated), device=truncated.device), self.policy
-        if truncated.is_cpu and not truncated.any():
-            return values
-        rows = truncated if truncated.is_cpu else slice(None)  # on a GPU, picking rows out would wait for it
-        values[rows] = policy.value(policy.scaled(policy.task.features(final_observation[rows])))
-        return values * truncated
-
-    def update(self, rollout: Rollout) -> None:
-        policy, settings, average = self.policy, self.settings, self.group.average
-        advantages = advantages_of(rollout, settings.gamma, settings.gae_lambda).flatten()
+    def update(self, steps: int) -> dict[str, Tensor]:
+        policy, rollout, settings = self.policy.train(), self.rollout, self.settings
+        advantages = rollout.advantages(self.rate("gamma", steps), self.rate("gae_lambda", steps)).flatten()
         returns = advantages + rollout.values.flatten()
-        advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
-        policy.return_moments.observe(returns, average)
-        targets = (returns - policy.return_moments.mean) / policy.return_moments.deviation
-        features = rollout.features.flatten(0, 1)
-        samples = policy.scaled(features), rollout.actions.flatten(0, 1), rollout.log_chances.flatten()
+        variance, mean = torch.var_mean(advantages, correction=0)
+        explained_variance = 1 - variance / (returns.var(correction=0) + 1e-12)
+        advantages = (advantages - mean) / (variance.sqrt() + 1e-8)
+        policy.return_stats.update(returns, self.group.average)
+        targets = (returns - policy.return_stats.mean) / policy.return_stats.std
+        features, actions = rollout.features.flatten(0, 1), rollout.actions.flatten(0, 1)
+        numbers = torch.stack([rollout.log_probs.flatten(), advantages, targets], dim=1)
+        # As tensors, so that a schedule does not make torch.compile start again
+        clip, entropy_weight = (mean.new_full((), self.rate(name, steps)) for name in ("clip", "entropy"))
 
+        figures = []
         for _ in range(settings.epochs):
             order = torch.randperm(len(returns), generator=self.generator, device=returns.device)
             for rows in order.tensor_split(settings.minibatches):
-                self._descend(*(each.index_select(0, rows) for each in (*samples, advantages, targets)))
-        policy.feature_moments.observe(features, average)  # last, since the rollout was played with the old ones
+                minibatch = (each.index_select(0, rows) for each in (features, actions, numbers))
+                loss, *parts = self._loss(*minibatch, clip, entropy_weight)
+                figures += [*parts, self.descend(loss)]
+        policy.update_feature_stats(features, self.group.average)  # last, since the rollout was played with the old
+        means = torch.stack(figures).view(-1, len(MINIBATCH_FIGURES)).mean(0)
+        named = dict(zip(MINIBATCH_FIGURES, means, strict=True), explained_variance=explained_variance)
+        return {f"ppo/{name}": figure for name, figure in named.items()}
 
-    def _descend(self, inputs: Tensor, actions: Tensor, old: Tensor, advantages: Tensor, targets: Tensor) -> None:
-        policy, settings = self.policy, self.settings
-        log_chances, entropy = policy.head.judge(policy.actor(inputs), actions)
-        ratio = (log_chances - old).exp()
-        gain = torch.min(ratio * advantages, ratio.clamp(1 - settings.clip, 1 + settings.clip) * advantages).mean()
-        value_error = (policy.critic(inputs).squeeze(-1) - targets).square().mean()
-        loss = VALUE_WEIGHT * value_error - gain - settings.entropy * entropy
+    def loss(
+        self, features: Tensor, actions: Tensor, numbers: Tensor, clip: Tensor, entropy_weight: Tensor
+    ) -> tuple[Tensor, ...]:
+        """Of a minibatch, and then the first of `MINIBATCH_FIGURES`."""
+        policy, (old_log_probs, advantages, targets) = self.policy, numbers.T.contiguous()
+        inputs = policy.normalized(features)
+        log_probs, entropy = policy.head.evaluate(policy.hidden(inputs), actions)
+        value_error = torch.nn.functional.mse_loss(policy.normalized_value(inputs), targets)
+        log_ratio = log_probs - old_log_probs
+        ratio = log_ratio.exp()
+        with torch.no_grad():
+            change = ratio - 1
+            paying = change * advantages.sign() <= clip  # elsewhere the clipped objective has no gradient
+            kl, clip_fraction = (change - log_ratio).mean(), (change.abs() > clip).float().mean()
+        surrogate = (ratio * (advantages * paying)).mean()
+        loss = VALUE_WEIGHT * value_error - surrogate - entropy_weight * entropy
+        return loss, entropy.detach(), value_error.detach(), kl, clip_fraction
 
-        self.optimizer.zero_grad()
-        loss.backward()
-        self.group.average_gradients(policy)
-        torch.nn.utils.clip_grad_norm_(policy.parameters(), LONGEST_GRADIENT, foreach=True)
-        self.optimizer.step()
+    def state_dict(self) -> dict[str, Any]:
+        return {"league": self.league.state_dict()} if self.league else {}
 
-        divergence = (ratio - 1 - log_chances + old).mean()
-        for name, value in (("entropy", entropy), ("value_error", value_error), ("kl", divergence)):
-            self._totals[f"ppo/{name}"] += value.detach() / (settings.epochs * settings.minibatches)
-
-    def _count(self, rewards: Tensor, info: Info) -> None:
-        totals, ended = self._totals, info["_final_info"]
-        totals["reward/total"] += rewards.mean() / self.settings.rollout
-        for key in info:
-            if key.startswith("reward/"):
-                totals[key] += info[key][0] / self.settings.rollout
-        totals["episode/count"] += ended.sum()
-        for name in ("return", "length"):
-            totals[f"episode/{name}"] += (info["final_info"][f"episode_{name}"] * ended).sum()
-
-    def _statistics(self) -> dict[str, float]:
-        means = self.group.average(torch.stack([torch.as_tensor(total).float() for total in self._totals.values()]))
-        statistics = dict(zip(self._totals, means.tolist(), strict=True))
-        episodes = statistics.pop("episode/count")
-        for name in ("episode/return", "episode/length"):
-            total = statistics.pop(name)
-            if episodes:
-                statistics[name] = total / episodes
-        return statistics
-
-    @contextmanager
-    def _timed(self, part: str) -> Iterator[None]:
-        began = time.perf_counter()
-        yield
-        if self.exact_timing and self.env.device.type == "cuda":
-            torch.cuda.synchronize()
-        self.seconds[part] += time.perf_counter() - began
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if self.league and "league" in state:
+            self.league.load_state_dict(state["league"])

@@ -13,7 +13,7 @@ from carl_taichi.play.agents import TIMING, Player
 from carl_taichi.play.series import Progress, round_robin
 from carl_taichi.train.players import player_named, policy_player
 from carl_taichi.train.policy import Policy
-from carl_taichi.train.tasks import Trial
+from carl_taichi.train.tasks import EvalOptions
 
 GAMES, GAME_SECONDS = 128, 120
 RECORDED_STEPS = 450
@@ -21,7 +21,7 @@ RECORDED_NO_TOUCH_SECONDS = 10
 
 
 def evaluate(
-    player: Policy | Player, trial: Trial, progress: Progress, config: Any = None, **options: Any
+    player: Policy | Player, trial: EvalOptions, progress: Progress, config: Any = None, **options: Any
 ) -> tuple[dict[str, Any], list[str]]:
     """The result for JSON, and as lines to print."""
     engine, against = trial.engine or "taichi", trial.against or "idle"
@@ -45,7 +45,8 @@ def record(policy: Policy, path: Path, **options: Any) -> None:
     """Half a minute of one match. It is played in an environment with these options, for the sake of its reward."""
     size = policy.settings.team_size
     usual: dict[str, Any] = {"n_blue": size, "n_orange": size, "discrete_actions": True, **TIMING}
-    env = SoccarVectorEnv(1, **usual | {"no_touch_timeout_seconds": RECORDED_NO_TOUCH_SECONDS} | options)
+    usual["no_touch_timeout_seconds"] = RECORDED_NO_TOUCH_SECONDS
+    env = SoccarVectorEnv(1, **usual | options)
     with tempfile.TemporaryDirectory() as folder:  # since `RecordMatches` would fill in any "{step}" of the path
         draft, generator = Path(folder, "match.npz"), torch.Generator(env.device)
         with closing(RecordMatches(env, draft, steps=RECORDED_STEPS)) as recorder:

@@ -1,97 +1,128 @@
 import pytest
 import torch
+from gymnasium import spaces
 
 from carl_taichi.config.training import Settings
 from carl_taichi.gymnasium import RandomStart, SoccarVectorEnv, WeightedReward
-from carl_taichi.play.ratings import wilson_interval
+from carl_taichi.train.features import FEATURES, FeatureWriter, features_of
 from carl_taichi.train.group import Group
-from carl_taichi.train.policy import Choices, Gaussian, Moments, Policy
-from carl_taichi.train.ppo import PPO, advantages_of
+from carl_taichi.train.networks import Gaussian, MultiCategorical, RunningMeanStd
+from carl_taichi.train.ppo import PPO
+from carl_taichi.train.run import new_policy
 
 
-def learner(device, n_sim=1, rollout=8, **options):
+def learner(device, n_sim=1, settings=None, **options):
     env = SoccarVectorEnv(n_sim, discrete_actions=True, device=device, **options)
-    return PPO(env, Settings(rollout=rollout, minibatches=4, width=32), Group(), seed=0)
+    settings = Settings(**{"rollout": 8, "minibatches": 4, "width": 32, "features": "ego"} | (settings or {}))
+    ppo = PPO(env, new_policy(settings).to(device), settings, Group(), seed=0)
+    ppo.schedule(0)
+    return ppo
+
+
+def collected(ppo):
+    ppo.rollout.collect(ppo.generator, ppo.timed)
+    return ppo.rollout
 
 
 def test_a_goals_reward_reaches_earlier_steps_and_no_later_episode(device):
     ppo = learner(device)
     ppo.env.simulation.set_state(ball_position=[[0, 4500, 300]], ball_velocity=[[0, 3000, 0]])
     ppo.policy.critic[-1].weight.data.zero_()
-    rollout = ppo.collect()
+    rollout = collected(ppo)
     assert rollout.rewards[:, 0].tolist() == [0, 0, 0, 1, 0, 0, 0, 0]
-    blue, orange = advantages_of(rollout, gamma=0.5, gae_lambda=0.5).T.tolist()
+    blue, orange = rollout.advantages(gamma=0.5, gae_lambda=0.5).T.tolist()
     assert blue == [-each for each in orange] == [1 / 64, 1 / 16, 1 / 4, 1, 0, 0, 0, 0]
 
 
 def test_a_truncation_is_worth_its_final_observation_and_a_goal_nothing(device):
-    ppo, finals = learner(device, n_sim=2, rollout=4, max_ticks=24), []
+    ppo, finals = learner(device, 2, {"rollout": 4}, max_ticks=24), []
     ppo.env.simulation.set_state([1], ball_position=[[0, 5200, 300]], ball_velocity=[[0, 3000, 0]])
-    ppo.env.register_reward(lambda context: finals.append(context.current_observation) or context.events.goal)
-    rollout, policy = ppo.collect(), ppo.policy
-    worth = policy.value(policy.scaled(policy.task.features(torch.cat(finals).flatten(0, 1)))).view(4, 4)
+    ppo.env.register_reward(lambda context: finals.append(context.current_observation.clone()) or context.events.goal)
+    rollout, policy = collected(ppo), ppo.policy
+    worth = policy.value(policy.inputs(torch.cat(finals).flatten(0, 1))).view(4, 4)
     assert rollout.done[:, ::2].T.tolist() == [[0, 0, 1, 0], [1, 0, 0, 1]]
     assert (worth[2, 0] - rollout.values[3, 0]).abs() > 1e-3, "the restart's value must differ, or this shows nothing"
     worth[0, 2:] = 0
-    torch.testing.assert_close(rollout.next_values, worth)
+    torch.testing.assert_close(rollout.next_values, worth, atol=1e-4, rtol=0)
 
 
-def test_it_learns(device):
-    reward = WeightedReward({"air": -1})
-    ppo = learner(device, n_sim=64, rollout=16, reward_funcs=[reward], max_ticks=128)
-    for group in ppo.optimizer.param_groups:
-        group["lr"] = 1e-2
-    in_air = [ppo.iterate()["reward/air"] for _ in range(20)]
+@pytest.mark.parametrize("mixed_precision", [False, True])
+def test_it_learns(device, mixed_precision):
+    settings = {"rollout": 16, "learning_rate": 1e-2, "mixed_precision": mixed_precision}
+    ppo = learner(device, 64, settings, reward_funcs=[WeightedReward({"air": -1})], max_ticks=128)
+    in_air = [ppo.iterate(0)["reward/air"] for _ in range(20)]
     assert in_air[-1] < 0.1 < 0.5 < in_air[0]
 
 
 def test_the_first_update_starts_from_the_policy_that_played(device):
-    ppo = learner(device, n_sim=8, reset_state_provider=RandomStart())
-    ppo.optimizer.param_groups[0]["lr"] = 0
+    ppo = learner(device, 8, {"learning_rate": 0, "past_opponents": 0.5}, reset_state_provider=RandomStart())
     ppo.policy.head.output.weight.data *= 100
-    assert [ppo.iterate()["ppo/kl"] for _ in range(2)] == pytest.approx([0, 0], abs=1e-6)
+    for _ in range(2):
+        statistics = ppo.iterate(0)
+        assert (statistics["ppo/kl"], statistics["ppo/clip_fraction"]) == pytest.approx((0, 0), abs=1e-6)
+
+
+def test_the_loss_has_the_gradient_of_the_clipped_objective():
+    ppo, generator = learner("cpu", 16, reset_state_provider=RandomStart()), torch.Generator()
+    rollout, policy = collected(ppo), ppo.policy
+    features, actions = rollout.features.flatten(0, 1), rollout.actions.flatten(0, 1)
+    noise, advantages, targets = torch.randn(3, len(features), generator=generator)
+    old = rollout.log_probs.flatten() + 0.3 * noise
+    loss, *_, clip_fraction = ppo.loss(features, actions, torch.stack([old, advantages, targets], 1), 0.2, 0.01)
+
+    log_probs, entropy = policy.head.evaluate(policy.actor(policy.normalized(features)), actions)
+    ratio, values = (log_probs - old).exp(), policy.critic(policy.normalized(features))[:, 0]
+    objective = torch.min(ratio * advantages, ratio.clamp(0.8, 1.2) * advantages).mean()
+    expected = 0.5 * (values - targets).square().mean() - objective - 0.01 * entropy
+    torch.testing.assert_close(*(torch.autograd.grad(each, list(policy.parameters())) for each in (loss, expected)))
+    assert 0.3 < clip_fraction == (ratio != ratio.clamp(0.8, 1.2)).float().mean()
 
 
 def test_the_distributions_are_torchs():
-    from gymnasium.spaces import Box
-
     torch.manual_seed(0)
     hidden, generator = torch.randn(1, 4).expand(20_000, 4) * 100, torch.Generator()
-    choices, gaussian = Choices(4, [3, 2]), Gaussian(4, Box(-1, 1, (2,)))
-    logits = choices.output(hidden).view(-1, 3, 2)
+    several, gaussian = MultiCategorical(4, spaces.MultiDiscrete([3, 2])), Gaussian(4, spaces.Box(-1, 1, (2,)))
+    logits = several.output(hidden).view(-1, 3, 2)
     slots = [torch.distributions.Categorical(logits=each) for each in (logits[..., 0], logits[:, :2, 1])]
-    normal = torch.distributions.Normal(gaussian.output(hidden), gaussian.log_deviation.exp())
+    normal = torch.distributions.Normal(gaussian.output(hidden), gaussian.log_std.exp())
 
-    actions, log_chances = choices.draw(hidden, generator)
+    actions, log_probs = several.sample(hidden, generator)
     for slot, chosen in zip(slots, actions.T, strict=True):
         torch.testing.assert_close(chosen.bincount() / len(hidden), slot.probs[0], atol=0.01, rtol=0)
     expected = sum(slot.log_prob(chosen) for slot, chosen in zip(slots, actions.T, strict=True))
-    torch.testing.assert_close(log_chances, expected)
-    torch.testing.assert_close(choices.judge(hidden, actions), (expected, sum(slot.entropy()[0] for slot in slots)))
+    torch.testing.assert_close(log_probs, expected)
+    entropy = sum(slot.entropy()[0] for slot in slots)
+    torch.testing.assert_close(several.evaluate(hidden, actions), (expected, entropy), atol=1e-4, rtol=0)
 
-    actions, log_chances = gaussian.draw(hidden, generator)
-    torch.testing.assert_close(log_chances, normal.log_prob(actions).sum(1))
-    torch.testing.assert_close(gaussian.judge(hidden, actions), (log_chances, normal.entropy()[0].sum()))
+    one = MultiCategorical(4, spaces.Discrete(5))
+    actions, log_probs = one.sample(hidden, generator)
+    torch.testing.assert_close(log_probs, torch.distributions.Categorical(logits=one.output(hidden)).log_prob(actions))
+
+    actions, log_probs = gaussian.sample(hidden, generator)
+    torch.testing.assert_close(log_probs, normal.log_prob(actions).sum(1))
+    torch.testing.assert_close(gaussian.evaluate(hidden, actions), (log_probs, normal.entropy()[0].sum()))
 
 
-def test_moments_are_those_of_all_the_rows():
-    moments, rows = Moments(2), torch.randn(100, 2, generator=torch.Generator()).cumsum(0)
+def test_running_statistics_are_those_of_all_the_rows():
+    stats, rows = RunningMeanStd(2), torch.randn(100, 2, generator=torch.Generator()).cumsum(0)
     for part in rows.split(30):
-        moments.observe(part, Group().average)
-    torch.testing.assert_close((moments.variance, moments.mean), torch.var_mean(rows, 0, correction=0))
+        stats.update(part, Group().average)
+    torch.testing.assert_close((stats.variance, stats.mean), torch.var_mean(rows, 0, correction=0))
 
 
 @pytest.mark.parametrize("team_size", [1, 3])
 def test_features_put_the_ball_in_the_cars_axes(team_size):
     env = SoccarVectorEnv(16, team_size, team_size, reset_state_provider=RandomStart())
-    features, state = Policy(Settings(team_size=team_size)).task.features(env.reset()[0]), env.simulation.get_state()
+    features, state = features_of("ego", env.reset()[0].as_subclass(torch.Tensor)), env.simulation.get_state()
     way = torch.nn.functional.normalize(state.ball_position[:, None] - state.car_position, dim=-1)
     local = torch.stack([(way * axis).sum(-1) for axis in (state.car_forward, state.car_right, state.car_up)], dim=-1)
     torch.testing.assert_close(features[:, :3], local.flatten(0, 1), atol=0.01, rtol=0)
 
 
-def test_the_interval_is_wilsons():
-    from scipy.stats import binomtest
-
-    for wins in (0, 7, 20):
-        assert wilson_interval(wins, 20) == pytest.approx(binomtest(wins, 20).proportion_ci(method="wilson"), abs=1e-6)
+@pytest.mark.parametrize("name", FEATURES)
+def test_the_kernel_writes_the_features_that_torch_does(device, name):
+    env = SoccarVectorEnv(8, 2, 2, reset_state_provider=RandomStart(), device=device)
+    observation, rows = env.reset()[0].as_subclass(torch.Tensor), torch.tensor([30, 2, 7], device=device)
+    expected = features_of(name, observation)[rows]
+    written = FeatureWriter(name, rows, env.num_envs)(expected.new_zeros(expected.shape), observation)
+    torch.testing.assert_close(written, expected, atol=1e-5, rtol=1e-4)

@@ -17,15 +17,17 @@ from carl_taichi.cli import main
 from carl_taichi.gymnasium import RandomStart, SoccarVectorEnv
 from carl_taichi.gymnasium.rocketsim import RocketSimVectorEnv
 from carl_taichi.replay import load_recording
-from carl_taichi.train import checkpoint, load_policy, ppo, soccar
+from carl_taichi.train import checkpoint, load_policy, ppo, series
 from tests.support import ROOT, SAMPLES, result_of
 
-SMALL = "--matches 4 --rollout 4 --minibatches 2 --width 4 --depth 1 --device cpu".split()  # 32 steps an iteration
+SMALL = (
+    "--matches 4 --rollout 4 --epochs 2 --minibatches 2 --width 4 --depth 1 --device cpu".split()
+)  # 32 steps an iteration
 
 
 @pytest.fixture(autouse=True)
 def short_recordings(monkeypatch):
-    monkeypatch.setattr(soccar, "RECORDED_STEPS", 5)
+    monkeypatch.setattr(series, "RECORDED_STEPS", 5)
 
 
 def logged_steps(folder):
@@ -36,7 +38,7 @@ def test_a_run_writes_its_folder_and_resumes(tmp_path, capsys):
     folder = tmp_path / "my rün [1]"
     result = result_of(capsys, "train", "--out", folder, "--steps", 64, *SMALL)
     assert (result["steps"], len(load_recording(result["recording"]).matches)) == (64, 1)
-    assert [event.step for event in EventAccumulator(str(folder)).Reload().Scalars("reward/touch")] == [32, 64]
+    assert [event.step for event in EventAccumulator(str(folder)).Reload().Scalars("reward/goal")] == [32, 64]
     before = torch.load(result["checkpoint"], weights_only=True)
 
     assert main(["train", "--out", str(folder), *SMALL]) == 2
@@ -119,9 +121,9 @@ import os, sys, torch
 from carl_taichi.cli import main
 from carl_taichi.train.ppo import PPO
 iterate = PPO.iterate
-def reporting(ppo):
-    statistics = iterate(ppo)
-    torch.save((ppo.policy.state_dict(), ppo._features), f"{sys.argv[1]}/rank-{ppo.group.rank}")
+def reporting(ppo, steps):
+    statistics = iterate(ppo, steps)
+    torch.save((ppo.policy.state_dict(), ppo.rollout.features), f"{sys.argv[1]}/rank-{ppo.group.rank}")
     return statistics
 PPO.iterate = reporting
 out = sys.argv[1] + ("/run" if os.environ["RANK"] == "0" else "/on-another-machine")
@@ -149,7 +151,7 @@ def test_a_version_1_checkpoint_plays_as_it_did_and_resumes(tmp_path, capsys):
     sample = json.loads((SAMPLES / "checkpoint-v1.json").read_text())
     policy, observations = load_policy(SAMPLES / "checkpoint-v1.pt"), torch.tensor(sample["observations"])
     assert policy.act(observations).tolist() == sample["actions"]
-    values = policy.value(policy.scaled(policy.task.features(observations)))
+    values = policy.value(policy.inputs(observations))
     assert values.tolist() == pytest.approx(sample["values"], abs=1e-4)
     (tmp_path / "step-64.pt").write_bytes((SAMPLES / "checkpoint-v1.pt").read_bytes())
     assert result_of(capsys, "train", "--out", tmp_path, "--resume", "--steps", 1)["steps"] == 96
@@ -186,7 +188,7 @@ def other_zip(path, whole):
         (lambda path, whole: torch.save({"weight": torch.ones(1)}, path), "not a carl_taichi checkpoint"),
         (lambda path, whole: torch.save(Payload(), path), "not a carl_taichi checkpoint"),
         (other_zip, "not a carl_taichi checkpoint"),
-        (edited(version=2), "version 2"),
+        (edited(version=3), "version 3"),
         (edited(settings={"width": 10**9}), "width must be between"),
         (edited(settings={"width": 5}), "damaged"),
         (edited(policy={}), "lacks"),
