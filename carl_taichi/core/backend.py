@@ -2,12 +2,15 @@
 
 import os
 
+from carl_taichi.core.shortcuts import no_garbage_collection, no_module_search
+
 os.environ["TI_SKIP_VERSION_CHECK"] = "ON"
 os.environ.setdefault("ENABLE_TAICHI_HEADER_PRINT", "0")
 
-import taichi as ti
-from taichi.lang import impl
-from taichi.lang.ast.ast_transformer_utils import ASTTransformerContext
-from taichi.lang.expr import Expr
+with no_module_search(), no_garbage_collection():
+    import taichi as ti
+    from taichi.lang import impl
+    from taichi.lang.ast.ast_transformer_utils import ASTTransformerContext
+    from taichi.lang.expr import Expr
 
 __all__ = ["ASTTransformerContext", "Expr", "impl", "ti"]

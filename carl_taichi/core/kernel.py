@@ -10,6 +10,7 @@ from carl_taichi.core.backend import impl, ti
 from carl_taichi.core.progress import progress
 from carl_taichi.core.quick_trace import quick_trace
 from carl_taichi.core.runtime import FORWARD_FLAGS, GRADIENT_FLAGS, cache_in_use, compiler_flags, running_device
+from carl_taichi.core.shortcuts import no_module_search
 from carl_taichi.core.tracing import ARRAY_TYPES, Differentiable, is_static
 
 Launcher = Callable[[Sequence[Any]], None]
@@ -30,7 +31,8 @@ class Kernel:
         self.name = function.__name__
         self._takes_static = is_static(next(iter(declared.values())))
         self._types = list(function.__annotations__.values())[self._takes_static :]
-        compiled = ti.kernel(function)
+        with no_module_search():
+            compiled = ti.kernel(function)
         self._kernel = compiled._adjoint if gradient else compiled._primal
         self._flags = GRADIENT_FLAGS if gradient else FORWARD_FLAGS
         self._program: Any = None

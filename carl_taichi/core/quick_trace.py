@@ -1,12 +1,12 @@
 """Makes Taichi's walk over a kernel's source cheaper. Every start pays for it, since its result is the cache's key."""
 
 import contextlib
-import gc
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
 from carl_taichi.core.backend import ASTTransformerContext, ti
+from carl_taichi.core.shortcuts import no_garbage_collection, replaced
 
 
 def _position(context: Any, node: Any) -> str:
@@ -26,24 +26,9 @@ def quick_trace() -> Iterator[None]:
             sources[key] = find_source(function)
         return sources[key]
 
-    collecting = gc.isenabled()
-    gc.disable()  # a walk makes objects by the million, and each full collection would go through all of torch's
-    try:
-        with (
-            _replaced(ASTTransformerContext, "get_pos_info", _position),
-            _replaced(walker, "getsourcelines", source_lines),
-        ):
-            yield
-    finally:
-        if collecting:
-            gc.enable()
-
-
-@contextlib.contextmanager
-def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    original = getattr(owner, name)
-    setattr(owner, name, value)
-    try:
+    with (
+        replaced(ASTTransformerContext, "get_pos_info", _position),
+        replaced(walker, "getsourcelines", source_lines),
+        no_garbage_collection(),
+    ):
         yield
-    finally:
-        setattr(owner, name, original)

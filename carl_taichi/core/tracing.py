@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar, get_origin
 
 from carl_taichi.core.backend import Expr, impl, ti
+from carl_taichi.core.shortcuts import no_module_search
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -119,4 +120,5 @@ def func(function: Function) -> Function:
         for name, annotation in function.__annotations__.items()
         if name != "return" and (is_static(annotation) or annotation in ARRAY_TYPES)
     }
-    return ti.func(function)
+    with no_module_search():
+        return ti.func(function)
