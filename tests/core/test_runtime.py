@@ -2,7 +2,9 @@ import itertools
 import os
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import torch
 
@@ -11,39 +13,50 @@ from carl_taichi.core.backend import ti
 from carl_taichi.core.kernel import kernel
 from carl_taichi.core.lanes import CPU_LANES_PER_THREAD, cpu_lane_span
 from carl_taichi.core.linalg import is_finite, vec
+from carl_taichi.core.runtime import FORWARD_FLAGS
 from carl_taichi.core.tracing import Floats
 from carl_taichi.state.tensors import cuda_obstacle
 from tests.support import json_from, run_python
 
 
-def test_aliased_indices_in_a_loop_read_fresh_values(device):
-    """Taichi's default flags give 3, 6, 12."""
-
-    @kernel
-    def accumulate(x: Floats, count: int) -> None:
-        for match in range(1):
-            for a in range(count):
-                for b in range(count):
-                    x[match, a] = x[match, a] + x[match, b] + 1
-
-    x = torch.zeros(1, 3, device=device)
-    accumulate(x, 3)
-    assert x.tolist() == [[3, 10, 31]]
+def accumulate(x, count):
+    for match in range(1):
+        for a in range(count):
+            for b in range(count):
+                x[match, a] = x[match, a] + x[match, b] + 1
 
 
-def test_a_vector_reassigned_after_a_branch_has_its_new_components(device):
-    @kernel
-    def reassign(x: Floats) -> None:
-        for row in range(x.shape[0]):
-            v = vec(x[row, 0], x[row, 1], x[row, 2])
-            if v.x > 0.0:
-                v.y = 5.0
-            v = v * 2.0 + v.y
-            x[row, 0], x[row, 1], x[row, 2] = v.x, v.y, v.z
+def double_after_a_branch(x, count):
+    for row in range(x.shape[0]):
+        v = vec(x[row, 0], x[row, 1], x[row, 2])
+        v.y = 7.0
+        if v.x > 0.0:
+            x[row, 2] = count
+        v = v * 2.0
+        x[row, 0], x[row, 1] = v.x, v.y
 
-    x = torch.tensor([[1.0, 2, 3], [-1, 2, 3]], device=device)
-    reassign(x)
-    assert x.tolist() == [[7, 15, 11], [0, 6, 8]]
+
+MISCOMPILES = {  # source, input, right result
+    "aliased indices in a loop": (accumulate, [[0, 0, 0]], [[3, 10, 31]]),
+    "a vector reassigned after a branch": (double_after_a_branch, [[1, 2, 0], [-1, 2, 0]], [[2, 14, 3], [-2, 14, 0]]),
+}
+TAICHIS_DEFAULTS = {name: getattr(ti._lib.core.CompileConfig(), name) for name in FORWARD_FLAGS}
+
+
+def result_of(source, values, device):
+    source.__annotations__ = {"x": Floats, "count": int}
+    x = torch.tensor(values, dtype=torch.float32, device=device)
+    kernel(source)(x, 3)
+    return x.tolist()
+
+
+@pytest.mark.parametrize("case", MISCOMPILES)
+def test_our_flags_give_the_right_result_where_taichis_do_not(case, device, monkeypatch):
+    source, values, right = MISCOMPILES[case]
+    assert result_of(source, values, device) == right
+    if device == "cpu":  # where the wrong results were seen
+        monkeypatch.setattr("carl_taichi.core.kernel.FORWARD_FLAGS", TAICHIS_DEFAULTS)
+        assert result_of(source, values, device) != right
 
 
 def test_is_finite_survives_fast_maths(device):
@@ -55,6 +68,22 @@ def test_is_finite_survives_fast_maths(device):
     x = torch.tensor([0, -3e38, float("nan"), float("inf"), -float("inf")], device=device)
     mark(x)
     assert x.tolist() == [1, 1, 0, 0, 0]
+
+
+def test_the_applications_own_arithmetic_keeps_its_denormals():
+    """In this thread, which started Taichi and runs small launches itself, and in threads made later."""
+
+    @kernel
+    def quarter(x: Floats) -> None:
+        for index in range(x.shape[0]):
+            x[index] *= 0.25
+
+    def tiny(divisor=4):
+        return sys.float_info.min / divisor, np.finfo(np.float32).tiny / np.float32(divisor)
+
+    quarter(torch.ones(1))
+    with ThreadPoolExecutor(1) as later:
+        assert all(value > 0 for value in (*tiny(), *later.submit(tiny).result()))
 
 
 def test_importing_is_silent_and_starts_nothing():

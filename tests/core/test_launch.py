@@ -1,0 +1,73 @@
+import pytest
+import torch
+
+from carl_taichi.core import machine_code
+from carl_taichi.core.arrays import device_array
+from carl_taichi.core.backend import ti
+from carl_taichi.core.kernel import gradient_kernel, kernel
+from carl_taichi.core.tracing import Bytes, Differentiable, Floats, Ints
+
+
+@pytest.fixture(params=["machine code", "taichi"], autouse=True)
+def launcher(request, monkeypatch):
+    if request.param == "taichi":
+        monkeypatch.setattr(machine_code, "is_supported", lambda: False)
+
+
+def test_every_kind_of_argument_arrives(device):
+    @kernel
+    def gather(first: int, cube: Floats, scale: float, table: Ints, flags: Bytes, last: int, out: Floats) -> None:
+        for index in range(out.shape[0]):
+            corner = cube[cube.shape[0] - 1, cube.shape[1] - 1, cube.shape[2] - 1]
+            out[index] = first + corner * scale + table[index] + flags[1, index] + last
+
+    table = device_array(torch.tensor([100, 200], dtype=torch.int32).numpy())
+    flags = torch.tensor([[9, 9], [0, 1]], dtype=torch.uint8, device=device)
+    for shape, expected in (((2, 3, 4), [1104.5, 1205.5]), ((1, 1, 3), [1094, 1195])):
+        cube, out = torch.arange(torch.Size(shape).numel(), device=device).float(), torch.zeros(2, device=device)
+        gather(-7, cube.view(shape), 0.5, table, flags, 1000, out)
+        assert out.tolist() == expected
+
+
+def test_a_kernels_loops_run_in_order(device):
+    @kernel
+    def horner(x: Ints) -> None:
+        for index in range(x.shape[0]):
+            x[index] = index
+        for index in range(x.shape[0]):
+            x[index] = x[index] * 3
+        for index in range(x.shape[0]):
+            x[index] = x[index] + x.shape[0]
+
+    for size in (0, 1, 5000):  # no block, one on the calling thread, and many in the pool
+        x = torch.zeros(size, dtype=torch.int32, device=device)
+        horner(x)
+        assert x.tolist() == [3 * index + size for index in range(size)]
+
+
+def test_gradients_reach_the_array_beside_the_values(device):
+    @gradient_kernel
+    def square(count: int, x: Differentiable) -> None:
+        for index in range(count):
+            x[1, index] = x[0, index] * x[0, index]
+
+    x = torch.tensor([[1.0, 2], [0, 0]], device=device, requires_grad=True)
+    x.grad = torch.tensor([[0.0, 0], [1, 10]], device=device)
+    square(2, x)
+    assert x.grad[0].tolist() == [2, 40]
+
+
+@pytest.mark.skipif("not machine_code.is_supported()")
+def test_denormals_are_flushed_on_the_calling_thread_as_in_the_pool(monkeypatch):
+    """Or a match's result would depend on the size of its batch."""
+    monkeypatch.undo()
+
+    @kernel
+    def quarter(x: Floats) -> None:
+        ti.loop_config(block_dim=1)
+        for index in range(x.shape[0]):
+            x[index] = x[index] * 0.25
+
+    for size in (1, 64):
+        quarter(x := torch.full((size,), torch.finfo().tiny))
+        assert not x.view(torch.int32).any()
