@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from carl_taichi.core import cache, machine_code
+from carl_taichi.core import cache, cuda, machine_code
 from carl_taichi.core.backend import impl, ti
 from carl_taichi.core.progress import progress
 from carl_taichi.core.quick_trace import quick_trace
@@ -104,4 +104,9 @@ def _launch_through_taichi(program: Any, traced: Any, compiled: Any, arguments: 
             context.set_arg_external_array_with_shape(
                 (place,), argument.data_ptr(), argument.nbytes, argument.shape, gradient
             )
-    program.launch_kernel(compiled, context)
+    try:
+        program.launch_kernel(compiled, context)
+    except RuntimeError as error:
+        if "CUDA" not in str(error):
+            raise
+        raise cuda.explained(error) from error

@@ -11,6 +11,7 @@ LINE = 16  # 32-bit values in a cache line
 CPU_LANES_PER_THREAD = 4  # more lanes than threads, so that a fast core can take over from a slow one
 CPU_LEAST_SPAN = 8  # matches; fewer are stepped in less time than it takes to wake another thread
 GPU_BLOCK_SIZE = 64  # small blocks spread a few thousand lanes over all of a GPU's processors
+GPU_BLOCK_SIZES = (32, 64, 128, 256)
 MAX_THREADS = 4096
 
 
@@ -25,7 +26,12 @@ def thread_count(num_threads: Any) -> int:
 
 def gpu_block_size() -> int:
     chosen = os.environ.get("CARL_TAICHI_BLOCK_SIZE", str(GPU_BLOCK_SIZE))
-    return int(one_of("CARL_TAICHI_BLOCK_SIZE", chosen, ("32", "64", "128", "256")))
+    return int(one_of("CARL_TAICHI_BLOCK_SIZE", chosen, tuple(map(str, GPU_BLOCK_SIZES))))
+
+
+def gpu_holds_locals() -> bool:
+    """Whether a GPU keeps a match in local variables, as the CPU does: fewer loads, but registers spill."""
+    return one_of("CARL_TAICHI_GPU_LOCALS", os.environ.get("CARL_TAICHI_GPU_LOCALS", "0"), ("0", "1")) == "1"
 
 
 def cpu_lane_span(n_sim: int, threads: int, pool_size: int) -> int:

@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from carl_taichi.core import cuda
 from carl_taichi.core.backend import impl, ti
 from carl_taichi.core.cache import CACHE_LIMIT_BYTES, cache_folder, open_cache
-from carl_taichi.core.lanes import gpu_block_size
+from carl_taichi.core.lanes import gpu_block_size, gpu_holds_locals
 
 # Loop-invariant caching reads stale values when two indices alias, and the "advanced" passes can read
 # a vector's old component after a branch. Gradients are wrong without those passes, so there vectors
@@ -77,7 +78,7 @@ def usable_threads(wanted: int | None) -> int:
 
 
 def taichi_has_cuda() -> bool:
-    return bool(ti._lib.core.with_cuda())
+    return cuda.taichi_obstacle() is None
 
 
 def running_device() -> str | None:
@@ -91,12 +92,18 @@ def running_device() -> str | None:
 def start(device: str, precision: int | None = None) -> Runtime:
     """The runtime on "cpu" or "cuda". One that the application started is adopted, never restarted."""
     global _runtime
-    gpu_block_size()  # so that a bad one is an error now, and not inside the compiler
+    gpu_block_size(), gpu_holds_locals()  # so that a bad one is an error now, and not inside the compiler
     if _runtime is not None and os.getpid() != _runtime.process_id:
         _runtime.check()
     if impl.get_runtime().prog is None:
         before = _thread_ids()
-        _init_taichi(device, precision or 32)
+        try:
+            _init_taichi(device, precision or 32)
+        except RuntimeError as error:
+            if device != "cuda":
+                raise
+            stop(device_has_failed=True)  # or the next start would adopt the half-made program
+            raise cuda.explained(error) from error
         if device == "cpu":
             _deal_out_cores(sorted(_thread_ids() - before))
     if running_device() != device:
@@ -114,6 +121,13 @@ def start(device: str, precision: int | None = None) -> Runtime:
             f"this process already runs at precision={_runtime.precision}; set the precision before any simulation"
         )
     return _runtime
+
+
+def stop(*, device_has_failed: bool = False) -> None:
+    """Ends every simulation of this process, so that the next one starts Taichi and traces its kernels afresh."""
+    if device_has_failed and impl.get_runtime().prog is not None:
+        impl.current_cfg().arch = ti._lib.core.host_arch()  # Taichi then leaves the driver alone
+    ti.reset()
 
 
 def _init_taichi(device: str, precision: int) -> None:
