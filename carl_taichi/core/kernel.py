@@ -39,13 +39,18 @@ class Kernel:
         self._launchers: dict[Any, Launcher] = {}
 
     def __call__(self, *arguments: Any) -> None:
+        launcher, run_time_arguments = self.prepare(*arguments)
+        launcher(run_time_arguments)
+
+    def prepare(self, *arguments: Any) -> tuple[Any, Sequence[Any]]:
+        """Compiles for these arguments, if that is still to do. Gives the launcher, and what to call it with."""
         program = impl.get_runtime().prog
         if program is not self._program:
             self._program, self._launchers = program, {}
         instance = arguments[0] if self._takes_static else None
         if instance not in self._launchers:
             self._launchers[instance] = self._compile(arguments)
-        self._launchers[instance](arguments[self._takes_static :])
+        return self._launchers[instance], arguments[self._takes_static :]
 
     def trace(self, *arguments: Any) -> Any:
         """Walks the source for arguments like these, if that is still to do, and launches nothing."""

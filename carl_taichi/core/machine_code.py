@@ -10,13 +10,14 @@ import ctypes
 import functools
 import hashlib
 import importlib.util
+import itertools
 import os
 import platform
 import re
 import struct
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,25 @@ here:
   ret void
 pooled:
   call void %run_in_pool(ptr %pool, i32 %blocks, i32 %threads, ptr %loop, ptr %task)
+  ret void
+}
+"""
+# Calls each (entry, context) pair of a list that ends in a null.
+_RUN_CHAIN = """
+define void @run_chain(ptr %calls) nounwind {
+start:
+  br label %loop
+loop:
+  %call = phi ptr [%calls, %start], [%next, %loop]
+  %entry = load ptr, ptr %call
+  %second = getelementptr ptr, ptr %call, i32 1
+  %context = load ptr, ptr %second
+  call void %entry(ptr %context)
+  %next = getelementptr ptr, ptr %call, i32 2
+  %following = load ptr, ptr %next
+  %done = icmp eq ptr %following, null
+  br i1 %done, label %end, label %loop
+end:
   ret void
 }
 """
@@ -115,34 +135,71 @@ class MachineCode:
                     file.write(hashlib.sha256(self._object).digest() + self._object)
                 _drop_least_recently_used(self._path.parent)
 
-    def launcher(self, types: Sequence[Any], example: Sequence[Any]) -> Callable[[Sequence[Any]], None]:
+    def launcher(self, types: Sequence[Any], example: Sequence[Any]) -> "Launcher":
         """Launches the kernel on arguments of these Taichi types, and with as many dimensions as the example's."""
-        llvm, program = _llvm(), impl.get_runtime().prog
-        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
-        engine.add_object_file(llvm.ObjectFileRef.from_data(self._object))
-        engine.finalize_object()
+        assert self._object is not None
+        return Launcher(_load(self._object), types, example)
+
+
+class Launcher:
+    def __init__(self, engine: Any, types: Sequence[Any], example: Sequence[Any]) -> None:
+        program = impl.get_runtime().prog
+        self._engine, self.address = engine, engine.get_function_address("launch")  # the engine owns the code
         # It holds the GIL, as Taichi does: the pool and the runtime's scratch serve one launch at a time.
-        entry = ctypes.PYFUNCTYPE(None, ctypes.POINTER(_Context))(engine.get_function_address("launch"))
-        entry.engine = engine  # type: ignore[attr-defined]  # which owns the code
-        runtime, address_of = _runtime_address(program), program.get_ndarray_data_ptr_as_int
-        pack = struct.Struct("".join(map(_format, types, example))).pack
-        gradients = [getattr(kind, "needs_grad", None) for kind in types]  # None for a number
+        self._entry = ctypes.PYFUNCTYPE(None, ctypes.POINTER(_Context))(self.address)
+        self._runtime, self._address_of = _runtime_address(program), program.get_ndarray_data_ptr_as_int
+        self._pack = struct.Struct("".join(map(_format, types, example))).pack
+        self._gradients = [getattr(kind, "needs_grad", None) for kind in types]  # None for a number
 
-        def launch(arguments: Sequence[Any]) -> None:
-            values = []
-            for argument, with_gradient in zip(arguments, gradients, strict=True):
-                if with_gradient is None:
-                    values.append(argument)
-                elif isinstance(argument, ti.Ndarray):
-                    values += *argument.shape, address_of(argument.arr)
-                else:
-                    assert argument.is_contiguous()
-                    values += *argument.shape, argument.data_ptr()
-                    if with_gradient:
-                        values.append(argument.grad.data_ptr())
-            entry(_Context(pack(*values), runtime))
+    def context(self, arguments: Sequence[Any]) -> _Context:
+        values = []
+        for argument, with_gradient in zip(arguments, self._gradients, strict=True):
+            if with_gradient is None:
+                values.append(argument)
+            elif isinstance(argument, ti.Ndarray):
+                values += *argument.shape, self._address_of(argument.arr)
+            else:
+                assert argument.is_contiguous()
+                values += *argument.shape, argument.data_ptr()
+                if with_gradient:
+                    values.append(argument.grad.data_ptr())
+        return _Context(self._pack(*values), self._runtime)
 
-        return launch
+    def __call__(self, arguments: Sequence[Any]) -> None:
+        self._entry(self.context(arguments))
+
+
+class Chain:
+    """One or more launches, which a single call makes in order, without the GIL. The caller keeps their arrays alive.
+
+    Threads may run chains at once. So each kernel must be one block of a loop whose bound is a constant: any other
+    uses the pool or the runtime's scratch.
+    """
+
+    def __init__(self, launches: Sequence[tuple[Launcher, Sequence[Any]]]) -> None:
+        self._contexts = [launcher.context(arguments) for launcher, arguments in launches]
+        pairs = zip((launcher.address for launcher, _ in launches), map(ctypes.addressof, self._contexts), strict=True)
+        self._calls = (ctypes.c_void_p * (2 * len(launches) + 1))(*itertools.chain.from_iterable(pairs))
+        self._run = _chain_runner()
+
+    def __call__(self) -> None:
+        self._run(self._calls)
+
+
+@functools.cache
+def _chain_runner() -> Any:
+    engine = _load(_target_machine().emit_object(_llvm().parse_assembly(_RUN_CHAIN)))
+    run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address("run_chain"))
+    run.engine = engine  # type: ignore[attr-defined]  # which owns the code
+    return run
+
+
+def _load(object_file: bytes) -> Any:
+    llvm = _llvm()
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
+    engine.finalize_object()
+    return engine
 
 
 def _format(kind: Any, example: Any) -> str:
