@@ -71,3 +71,18 @@ def test_denormals_are_flushed_on_the_calling_thread_as_in_the_pool(monkeypatch)
     for size in (1, 64):
         quarter(x := torch.full((size,), torch.finfo().tiny))
         assert not x.view(torch.int32).any()
+
+
+@pytest.mark.skipif("not machine_code.is_supported()")
+def test_a_chain_makes_its_launches_in_order_each_time_it_is_called(monkeypatch):
+    monkeypatch.undo()
+
+    @kernel
+    def append_digit(x: Ints, digit: int) -> None:
+        for index in range(1):
+            x[index] = 10 * x[index] + digit
+
+    x = torch.zeros(1, dtype=torch.int32)
+    chain = machine_code.Chain([append_digit.prepare(x, digit) for digit in (1, 2, 3)])
+    chain(), chain()
+    assert x.item() == 123123
