@@ -6,38 +6,48 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
+import torch
+
+from carl_taichi.config.constants import BALL_RADIUS, GOAL_LINE_Y
 from carl_taichi.drivers import DRIVERS, Driver
+from carl_taichi.env.starts import START_NAMES
 from carl_taichi.play.agents import scripted
 from carl_taichi.play.matches import Matches
-from carl_taichi.play.rocketsim import RocketSimulation
-from carl_taichi.reference import rocketsim_is_installed
+from carl_taichi.reference import Reference, rocketsim_is_installed
 from carl_taichi.simulation import Simulation
 
 TICKS_PER_STEP = 8
+GOAL_Y = GOAL_LINE_Y + BALL_RADIUS
 EPISODE_STEPS = 450
 SETTLING_STEPS = 90  # so that the cars have left their kickoff spots
 REFERENCE_MATCHES = 4  # few enough to stay in the cache: RocketSim's best case
 OUR_STEPS_A_ROUND, THEIR_STEPS_A_ROUND = 20, 300
 
 
-def _matches(sim: Simulation, driver: Driver) -> Matches:
-    """They restart after a goal or half a minute."""
+def our_steps(sim: Simulation, driver: Driver) -> Iterator[float]:
+    """Each step's seconds in the physics. A match restarts after a goal or half a minute."""
     sim.reset()
     player = scripted("the driver", driver, frameskip=TICKS_PER_STEP, action_delay=0)
-    return Matches(sim, [player], max_ticks=EPISODE_STEPS * TICKS_PER_STEP, timed=True)
-
-
-def our_steps(sim: Simulation, driver: Driver) -> Iterator[float]:
-    """Each step's seconds in the physics."""
-    return (step.physics_seconds for step in _matches(sim, driver).play(math.inf))
+    matches = Matches(sim, [player], max_ticks=EPISODE_STEPS * TICKS_PER_STEP, timed=True)
+    return (step.physics_seconds for step in matches.play(math.inf))
 
 
 def _their_steps(sim: Simulation, driver: Driver) -> Iterator[float]:
-    options = {"arena": sim.arena, "car_body": sim.car_bodies, "game_mode": sim.game_mode}
-    theirs = RocketSimulation(REFERENCE_MATCHES, sim.n_blue, sim.n_orange, device=sim.device, num_threads=1, **options)
-    for _ in _matches(theirs, driver).play(math.inf):
-        yield theirs.reference.seconds  # which leaves out the copying to and fro
-        theirs.reference.seconds = 0.0
+    """The same on bare RocketSim. Copying its state to our fields would empty its cache, and slow it by a fifth."""
+    reference, generator = Reference.like(sim, REFERENCE_MATCHES), torch.Generator().manual_seed(0)
+    kickoffs = Simulation(REFERENCE_MATCHES, sim.n_blue, sim.n_orange, device=sim.device, arena=sim.arena)
+    age = torch.full((REFERENCE_MATCHES,), EPISODE_STEPS)
+    while True:
+        over = (age >= EPISODE_STEPS) | torch.tensor(
+            [abs(each.ball.get_state().pos.y) > GOAL_Y for each in reference.arenas]
+        )
+        if over.any():
+            kickoffs.reset()
+            start = kickoffs.get_state()
+            reference.start({name: getattr(start, name).cpu() for name in START_NAMES}, over.nonzero()[:, 0].tolist())
+        age, reference.seconds = torch.where(over, 0, age + 1), 0.0
+        reference.step(driver(reference.get_state(), generator), TICKS_PER_STEP)
+        yield reference.seconds
 
 
 def ticks_per_second(steps: Iterator[float], count: int, n_sim: int) -> float:
