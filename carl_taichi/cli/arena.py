@@ -12,7 +12,7 @@ SOURCE_HELP = "a mesh file, its TOML description, a folder of .cmf files, soccar
 
 def add_to(commands: Any) -> None:
     jobs = add_group(commands, "arena", "check or convert an arena", "JOB")
-    check = add_command(jobs, "check", "report on an arena; the status is 1 if a ball can leave it", run_check)
+    check = add_command(jobs, "check", "report on an arena; the status is 1 unless it encloses a pitch", run_check)
     check.add_argument("arena", metavar="FILE", help=SOURCE_HELP)
     check.add_argument("--picture", type=Path, metavar="OUT.png", help="draw it from above and from the side")
     export = add_command(jobs, "export", "write an arena as a mesh file or a folder of .cmf files", run_export)
@@ -45,7 +45,8 @@ def run_check(options: argparse.Namespace) -> int:
         "parts": len(arena.parts),
         "planes": len(arena.planes),
         "bounds": [corners.min(axis=0).round(1).tolist(), corners.max(axis=0).round(1).tolist()],
-        "closed": not leaks.is_open,
+        "closed": not (leaks.is_open or leaks.no_pitch),
+        "no_pitch": leaks.no_pitch,
         "holes": leaks.holes,
         "stranded_spots": leaks.stranded_spots,
         "grid": {
@@ -60,7 +61,7 @@ def run_check(options: argparse.Namespace) -> int:
     if options.picture:
         write_sketch(arena, leaks.holes, options.picture)
     report(options, result, _describe(result))
-    return int(leaks.is_open)
+    return int(not result["closed"])
 
 
 def _describe(result: dict[str, Any]) -> list[str]:
@@ -68,7 +69,9 @@ def _describe(result: dict[str, Any]) -> list[str]:
         return ", ".join(f"({', '.join(f'{value + 0:.0f}' for value in point)})" for point in points)
 
     grid, holes = result["grid"], "none that a ball could pass"
-    if not result["closed"]:
+    if result["no_pitch"]:
+        holes = f"it does not enclose a pitch: {result['no_pitch']}"
+    elif not result["closed"]:
         holes = "a ball can leave " + (
             f"near {places(result['holes'])}" if result["holes"] else "through a wide opening"
         )

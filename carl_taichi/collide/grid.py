@@ -5,24 +5,26 @@ at the one cell that holds its centre, meets no triangle twice, and meets them i
 decides the points that a manifold keeps. In open space the list is empty.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import clamp, least, squared
 from carl_taichi.core.tracing import Vec, func, traced
 from carl_taichi.fields.arena import Face, Header
-from carl_taichi.meshes.mesh import Indices, Points
+from carl_taichi.meshes.mesh import Indices, Points, unit
 
 SMALLEST_CELL = 128.0  # uu. Cells grow from there until both limits hold.
 MAX_CELLS = 1 << 21
 MAX_PAIRS = 1 << 24  # of a face and a cell that its bounding box meets
-PAIRS_AT_A_TIME = 1 << 18  # bounds the memory that building takes
+PAIRS_AT_A_TIME = 1 << 16  # bounds the memory that building takes
 MARGIN_CELLS = 2  # so that the outermost cells are clear of everything
 
-Faces = Mapping[str, Points]  # lower, upper, normal, a and thickness, as in `Face`
+Faces = Mapping[str, Points]  # lower, upper, normal, a, b, c, thickness and members, as in `Face`
+Numbers = NDArray[np.int32]
 
 
 @dataclass(frozen=True)
@@ -33,27 +35,42 @@ class Cells:
     size: float
     shape: tuple[int, int, int]
 
-    def near(self, faces: Faces, reach: float) -> tuple[Indices, Indices]:
+    def near(self, faces: Faces, reach: float) -> tuple[Numbers, Numbers]:
         """Pairs of a cell and a face that may come within `reach` of it, in the order of the faces."""
+        cells, owners = zip(*self.near_in_pieces(faces, reach), strict=True)
+        return np.concatenate(cells), np.concatenate(owners)
+
+    def near_in_pieces(self, faces: Faces, reach: float) -> Iterator[tuple[Numbers, Numbers]]:
+        """Of the cells in a face's bounding box, those that neither its plane nor a side separates from it."""
         first, block = self.blocks(faces, reach)
-        ends, normals = np.cumsum(block.prod(axis=1)), faces["normal"]
-        plane_reach = reach + faces["thickness"] + self.size / 2 * np.abs(normals).sum(axis=1)
-        cells, owners = [], []
+        ends = np.cumsum(block.prod(axis=1))
         for begin in range(0, ends[-1], PAIRS_AT_A_TIME):
             pair = np.arange(begin, min(begin + PAIRS_AT_A_TIME, ends[-1]))
             owner = np.searchsorted(ends, pair, side="right")
             rest, z = np.divmod(ends[owner] - 1 - pair, block[owner, 2])
             place = first[owner] + np.stack([*np.divmod(rest, block[owner, 1]), z], axis=1)
-            offset = self.origin + (place + 0.5) * self.size - faces["a"][owner]
-            near = np.abs(np.einsum("px,px->p", offset, normals[owner])) <= plane_reach[owner]
-            cells.append(np.ravel_multi_index(tuple(place[near].T), self.shape))
-            owners.append(owner[near])
-        return np.concatenate(cells), np.concatenate(owners)
+            run = slice(owner[0], owner[-1] + 1)
+            for normal, offset in _bounding_planes({name: column[run] for name, column in faces.items()}):
+                limit = offset + reach + self.size / 2 * np.abs(normal).sum(axis=1)
+                centres, face = self.origin + (place + 0.5) * self.size, owner - run.start
+                near = np.einsum("px,px->p", centres, normal[face]) <= limit[face]
+                place, owner = place[near], owner[near]
+            yield np.ravel_multi_index(tuple(place.T), self.shape).astype(np.int32), owner.astype(np.int32)
 
     def blocks(self, faces: Faces, reach: float) -> tuple[Indices, Indices]:
         """Each face's first cell, and its count of cells along each axis."""
         first = ((faces["lower"] - reach - self.origin) // self.size).astype(np.int64)
         return first, ((faces["upper"] + reach - self.origin) // self.size).astype(np.int64) - first + 1
+
+
+def _bounding_planes(faces: Faces) -> Iterator[tuple[Points, Points]]:
+    """Outward normals, and how far along each a face reaches. A group has no sides, and so zero normals for them."""
+    is_triangle = faces["members"][:, None] == 0
+    for start, end in ("ab", "bc", "ca"):
+        outward = unit(np.cross(faces[end] - faces[start], faces["normal"])) * is_triangle
+        yield outward, (outward * faces[start]).sum(axis=1)
+    for normal in (faces["normal"], -faces["normal"]):
+        yield normal, (normal * faces["a"]).sum(axis=1) + faces["thickness"]
 
 
 @dataclass(frozen=True)
@@ -65,7 +82,7 @@ class Grid:
 
     cells: Cells
     starts: Indices
-    faces: Indices
+    faces: Numbers | Indices
 
 
 def build_grid(faces: Faces, reach: float, also_covering: Points) -> Grid:
@@ -79,7 +96,7 @@ def build_grid(faces: Faces, reach: float, also_covering: Points) -> Grid:
             break
         size *= 1.25
     cell, face = cells.near(faces, reach)
-    cell = np.ravel_multi_index(np.unravel_index(cell, cells.shape), cells.shape, order="F")
+    cell = np.arange(nx * ny * nz, dtype=np.int32).reshape(cells.shape, order="F").ravel()[cell]
     counts = np.bincount(cell, minlength=nx * ny * nz)
     starts = np.concatenate([[0], np.cumsum(counts)])
     return Grid(cells, starts, face[np.argsort(cell, kind="stable")])

@@ -1,7 +1,7 @@
 """The TOML file that describes an arena: `Arena`'s options, and the mesh that they are for."""
 
-import codecs
 import difflib
+import io
 import json
 import tomllib
 from collections.abc import Mapping
@@ -49,10 +49,5 @@ def description_text(options: Mapping[str, Any]) -> str:
 
 
 def decoded(content: bytes) -> str:
-    """Text as editors save it: UTF-8 or UTF-16, with or without a mark, or Windows' own code page; any line ends."""
-    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    """Text in any Unicode encoding, with any line ends. Other bytes can only be in names and comments."""
+    return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content), errors="replace").read()

@@ -9,10 +9,12 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 
 from carl_taichi.meshes.description import decoded
+from carl_taichi.meshes.gltf import unreadable_feature
 from carl_taichi.meshes.mesh import MAX_TRIANGLES, Points, checked_mesh
 from carl_taichi.meshes.polygons import declared_faces, read_polygons
 
@@ -37,19 +39,51 @@ def read_triangles(path: Path) -> Points:
         raise ValueError(f"{path} is empty" if size == 0 else f"{path} is past the limit of {MAX_FILE_BYTES:,} bytes")
     content = _normalised(path, kind, path.read_bytes())
     with _blamed_on(path):
-        declared = declared_faces(kind, content)
+        declared, feature = declared_faces(kind, content), _unreadable_feature(kind, content)
+    if feature:
+        raise ValueError(f"{path} {feature}")
+    if kind == "obj":
+        content = _geometry_of_obj(content)
     if (declared or 0) > MAX_TRIANGLES:
         raise ValueError(f"{path} has {declared:,} faces; the limit is {MAX_TRIANGLES:,} triangles")
     # Where it has read one triangle for each face, trimesh has the file right.
     with contextlib.suppress(ValueError) if declared else contextlib.nullcontext():
         with _blamed_on(path):
-            resolver = trimesh.resolvers.FilePathResolver(path)
+            resolver = _resolver(path)
             loaded = trimesh.load_scene(io.BytesIO(content), kind, resolver, process=False, skip_materials=True)
         corners = triangles_of(loaded, str(path))
         if declared in (None, len(corners)) and not (kind == "obj" and re.search(_COUNTS_BACKWARDS, content)):
             return corners
     with _blamed_on(path):
         return read_polygons(kind, content)
+
+
+def _unreadable_feature(kind: str, content: bytes) -> str | None:
+    if kind in ("gltf", "glb"):
+        return unreadable_feature(kind, content)
+    if kind == "obj" and re.search(rb"(?m)^[ \t]*surf[ \t]", content):
+        return "has a free-form surface: export it with NURBS converted to polygons"
+    if kind == "ply" and re.search(rb"element\s+tristrips", content.partition(b"end_header")[0]):
+        return "has triangle strips: export it with plain faces"
+    return None
+
+
+def _geometry_of_obj(content: bytes) -> bytes:
+    """Only the vertices and the faces' corners, a line each. trimesh joins a comment or a name that ends in a
+    backslash to the next line, and passes over a line that is indented."""
+    lines = re.findall(rb"(?m)^[ \t]*([vf][ \t](?:[^#\n]*\\[ \t]*\n)*[^#\n]*)", content)
+    return re.sub(rb"\\[ \t]*\n|/[-\d/]*|\t", b" ", b"\n".join(lines))
+
+
+def _resolver(path: Path) -> Any:
+    """Finds the files that a mesh names. glTF writes those names as URIs, in which a space is %20."""
+    import trimesh
+
+    class Resolver(trimesh.resolvers.FilePathResolver):  # type: ignore[misc]
+        def get(self, name: str) -> bytes:
+            return super().get(name if (path.parent / name).is_file() else unquote(name))
+
+    return Resolver(path)
 
 
 @contextlib.contextmanager
@@ -62,6 +96,8 @@ def _blamed_on(path: Path) -> Iterator[None]:
             yield
     except ImportError as error:
         raise ValueError(f"{path} needs another package to be read: {error}") from None
+    except FileNotFoundError as error:
+        raise ValueError(f"{path} needs the file {error} beside it") from None
     except KeyError as error:
         raise ValueError(f"{path} is damaged or cut short: it has no {error}") from None
     except Exception as error:

@@ -1,18 +1,20 @@
 """Whether a ball can get out of an arena, and where."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import binary_dilation
 
 from carl_taichi.config.constants import BALL_RADIUS
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.meshes.clean import IN_PLAY
 from carl_taichi.meshes.flood import Voxels, reachable, rim
-from carl_taichi.meshes.mesh import Indices, Points, connected_labels, spans
+from carl_taichi.meshes.mesh import Indices, Points, connected_labels
 
 FINEST_VOXEL = 40.0  # uu
 MAX_VOXELS = 8_000_000
-SAMPLES_AT_A_TIME = 1 << 20
+SAMPLES_AT_A_TIME = 1 << 16
 WIDEST_HOLE = 2000.0  # uu; a wider one is reported as open, without a place
 
 
@@ -22,6 +24,7 @@ class Leaks:
     holes: list[list[float]]  # roughly the middle of each
     stranded_spots: list[list[float]]  # spawn spots from which a ball could not reach the centre
     resolution: float  # uu
+    no_pitch: str | None  # why what is closed round the centre spot is no pitch, if it is none
 
 
 def find_leaks(arena: Arena) -> Leaks:
@@ -44,7 +47,8 @@ def find_leaks(arena: Arena) -> Leaks:
     x, y, z = (origin[axis] + (steps + 0.5) * size for axis, steps in enumerate(np.ogrid[tuple(map(slice, shape))]))
     for point, normal in arena.planes:
         solid |= x * normal[0] + y * normal[1] + z * normal[2] < np.dot(point, normal)
-    free = ~_grown(solid, max(1, int(BALL_RADIUS / size - 0.5)))  # a little under the radius, so as to miss no hole
+    steps = max(1, int(BALL_RADIUS / size - 0.5))  # a little under the radius, so as to miss no hole
+    free = ~binary_dilation(solid, iterations=steps)
 
     above = np.array([[0, 0, size * step] for step in range(3)])  # the lowest free voxel may be above a resting ball
     centre = np.zeros(shape, bool)
@@ -58,52 +62,47 @@ def find_leaks(arena: Arena) -> Leaks:
     stranded = [[*spot] for spot in spots if not inside[voxel(np.array([*spot, IN_PLAY[2]]) + above)].any()]
     is_open = bool((inside & rim(shape)).any())
     holes = _narrows(inside, centre, int(WIDEST_HOLE / 2 / size)) if is_open else []
-    return Leaks(is_open, [(origin + (hole + 0.5) * size).round().tolist() for hole in holes], stranded, size)
+    no_pitch = None
+    if not inside.any():
+        no_pitch = "there is no room for the ball on the centre spot"
+    elif not is_open and all([*spot] in stranded for spot in spots[: 2 * len(arena.layout.kickoff_spots)]):
+        no_pitch = "the ball is shut off from every kickoff spot"
+    return Leaks(is_open, [(origin + (hole + 0.5) * size).round().tolist() for hole in holes], stranded, size, no_pitch)
 
 
-def _surface_points(corners: Points, spacing: float) -> list[Points]:
+def _surface_points(corners: Points, spacing: float) -> Iterator[Points]:
     """Points on the triangles, in rows along each one's longest side, none further apart than half `spacing`."""
     longest = np.linalg.norm(np.roll(corners, -1, axis=1) - corners, axis=2).argmax(axis=1)
     a, b, c = (corners[np.arange(len(corners)), (longest + turn) % 3] for turn in range(3))
     length = np.linalg.norm(b - a, axis=1)
     height = np.linalg.norm(np.cross(b - a, c - a), axis=1) / np.maximum(length, 1e-9)
     columns, rows = ((2 * extent // spacing).astype(np.int64) + 2 for extent in (length, height))
-    counts, pieces = columns * rows, []
-    for chosen in np.array_split(np.arange(len(corners)), min(len(corners), counts.sum() // SAMPLES_AT_A_TIME + 1)):
-        owner = np.repeat(chosen, counts[chosen])
-        row, column = np.divmod(spans(0 * chosen, counts[chosen]), columns[owner])
+    counts = columns * rows
+    ends = np.cumsum(counts)
+    for begin in range(0, ends[-1], SAMPLES_AT_A_TIME):
+        sample = np.arange(begin, min(begin + SAMPLES_AT_A_TIME, ends[-1]))
+        owner = np.searchsorted(ends, sample, side="right")
+        row, column = np.divmod(ends[owner] - 1 - sample, columns[owner])
         on_side = a[owner] + (b - a)[owner] * (column / (columns[owner] - 1))[:, None]
-        pieces.append(on_side + (c[owner] - on_side) * (row / (rows[owner] - 1))[:, None])
-    return pieces
-
-
-def _grown(voxels: Voxels, steps: int) -> Voxels:
-    for _ in range(steps):
-        grown = voxels.copy()
-        for axis in range(3):
-            here, there = np.moveaxis(grown, axis, 0), np.moveaxis(voxels, axis, 0)
-            here[1:] |= there[:-1]
-            here[:-1] |= there[1:]
-        voxels = grown
-    return voxels
+        yield on_side + (c[owner] - on_side) * (row / (rows[owner] - 1))[:, None]
 
 
 def _narrows(space: Voxels, centre: Voxels, most_steps: int) -> list[Points]:
     """The middle of each passage, in voxels, between the centre's room and the rim."""
     border, core = rim(space.shape), space
     for step in range(1, most_steps):
-        core = core & ~_grown(~core, 1) | border & space
-        centre = _grown(centre, 2) & space
+        core = core & ~binary_dilation(~core) | border & space
+        centre = binary_dilation(centre, iterations=2) & space
         inner = reachable(core & ~border, centre)
         if not inner.any():
             return []
-        if not (_grown(inner, 1) & border).any():
+        if not (binary_dilation(inner) & border).any():
             # Both sides grow back at the same pace, and meet in the holes.
             outer = space & (border | reachable(core, border))
             for _ in range(4 * step + 8):
-                inner = _grown(inner, 1) & space & ~outer
-                outer = _grown(outer, 1) & space & ~inner
-            return _cluster_centres(np.argwhere(_grown(inner, 1) & outer))
+                inner = binary_dilation(inner) & space & ~outer
+                outer = binary_dilation(outer) & space & ~inner
+            return _cluster_centres(np.argwhere(binary_dilation(inner) & outer))
     return []
 
 

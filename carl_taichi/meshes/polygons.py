@@ -79,15 +79,14 @@ def _clip_ears(ring: Points, normal: Points) -> Points:
 
 
 def _obj(content: bytes) -> Polygons:
+    """Of a file that has been cut down to its vertices and its faces' corners."""
     vertices: list[Sequence[float]] = []
     faces: list[Sequence[int]] = []
-    for line in content.replace(b"\\\n", b" ").splitlines():
-        tag, *words = line.partition(b"#")[0].split() or [b""]
+    for tag, *words in filter(None, map(bytes.split, content.splitlines())):
         if tag == b"v":
             vertices.append([float(word) for word in words[:3]])
         elif tag == b"f":
-            numbers = (int(word.partition(b"/")[0]) for word in words)
-            faces.append([number - 1 if number >= 0 else number + len(vertices) for number in numbers])
+            faces.append([number - 1 if number >= 0 else number + len(vertices) for number in map(int, words)])
     return vertices, faces
 
 

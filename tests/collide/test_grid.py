@@ -80,3 +80,12 @@ def test_partition_equals_a_scan_with_swaps():
 def test_arrival_order_is_a_permutation(count):
     order, _ = arrival_order(np.random.default_rng(count).normal(0, 500, (count, 3, 3)))
     assert sorted(order) == list(range(count))
+
+
+def test_a_long_thin_triangle_is_listed_only_along_its_length():
+    """Its bounding box, with the reach, meets 66 x 66 cells of each layer."""
+    grid = prepare_arena(loose(np.array([[[-4000, -4000, 500], [4000, 4000, 500], [4000, 3990, 500]]])), 91.25).grid
+    x, y, _ = np.unravel_index(np.flatnonzero(np.diff(grid.starts)), grid.cells.shape, order="F")
+    centres = grid.cells.origin[:2] + (np.c_[x, y] + 0.5) * grid.cells.size
+    assert np.abs(centres[:, 0] - centres[:, 1]).max() < 3 * grid.cells.size
+    assert len(set(x)) >= 8000 / grid.cells.size
