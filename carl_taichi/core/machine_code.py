@@ -30,6 +30,7 @@ _SCALAR_FORMATS = {int: "i", ti.i32: "i", ti.u32: "I", ti.i64: "q", ti.u64: "Q",
 
 _TASK = re.compile(r"^define void @(\w+_kernel_(\d+)_\w+)\(", re.MULTILINE)
 _POOL_CALL = re.compile(r"call void (%[\w.]+)\((?=.*@cpu_parallel_range_for_task\))")
+_FAST_ARITHMETIC = re.compile(r"= (fmul|fadd|fsub) reassoc ")  # Taichi's fast maths leaves out fused multiply-add
 _INCIDENTAL = tuple(map(re.compile, (r"; (?:preds =|ModuleID|Function Attrs).*", r"attributes #.*\n", r" #\d+")))
 _TYPE_NAME = re.compile(r"(%(?:struct|class|union)\.\w+)(?:\.\d+)*")
 
@@ -118,6 +119,7 @@ class MachineCode:
         tasks = sorted(_TASK.findall(ir), key=lambda task: int(task[1]))
         calls = "\n  ".join(f"call void @{name}(ptr %context)" for name, _ in tasks)
         body = _POOL_CALL.sub(r"call void @run_blocks(ptr \1, ", ir)
+        body = _FAST_ARITHMETIC.sub(r"= \1 contract reassoc ", body)
         self._ir = body + _RUN_BLOCKS + _ENTRY.format(calls=calls)
         key = hashlib.sha256(f"{_llvm().llvm_version_info} {_host()} {_essence(self._ir)}".encode()).hexdigest()
         self._path = folder and folder / f"{key}{_SUFFIX}"
