@@ -8,14 +8,39 @@ import platform
 from typing import Any
 
 from carl_taichi import __version__
-from carl_taichi.cli.common import add_command, hardware, report
+from carl_taichi.cli.common import add_command, count, hardware, progress, report, table
+
+GPU_BATCH_SIZES = (4096, 16_384, 65_536)
 
 
 def add_to(commands: Any) -> None:
-    add_command(commands, "doctor", "say what is in use, and how to mend what is missing", run)
+    parser = add_command(commands, "doctor", "say what is in use, and how to mend what is missing", run)
+    parser.add_argument(
+        "--gpu",
+        action="store_true",
+        help="also check the GPU's results against the CPU's, and time its settings; the status is 1 if that fails",
+    )
+    parser.add_argument(
+        "-n",
+        "--matches",
+        type=count(1, 1 << 18),
+        nargs="+",
+        default=GPU_BATCH_SIZES,
+        help="the batch sizes that --gpu times (default: %(default)s)",
+    )
 
 
-def run(options: argparse.Namespace) -> None:
+def run(options: argparse.Namespace) -> int:
+    result, lines = _installation()
+    if not options.gpu:
+        report(options, result, lines)
+        return 0
+    result["gpu"] = gpu = _check_gpu(options)
+    report(options, result, [*lines, "", *_gpu_lines(gpu)])
+    return int(not gpu["ok"])
+
+
+def _installation() -> tuple[dict[str, Any], list[str]]:
     from carl_taichi.core import runtime
     from carl_taichi.core.cache import cache_folder
     from carl_taichi.meshes.sources import INSTALL_GAME_MESHES, game_meshes_folder
@@ -36,7 +61,7 @@ def run(options: argparse.Namespace) -> None:
         "cuda": _finding(
             cuda_obstacle() is None,
             "available",
-            f"{cuda_obstacle()}. It needs an NVIDIA driver and a CUDA build of torch",
+            f"{cuda_obstacle()}. CUDA needs an NVIDIA driver and a CUDA build of torch",
         ),
         "vulkan": _finding(no_vulkan is None, "available", f"only for the viewer: {no_vulkan}"),
         "display": _finding(no_display is None, "available", f"only for the viewer's window: {no_display}"),
@@ -49,8 +74,52 @@ def run(options: argparse.Namespace) -> None:
         "rocketsim": _finding(rocketsim_is_installed(), "installed", f"only for benchmarks: {INSTALL_ROCKETSIM}"),
     }
     result = {"device": device, **{name: {"ok": ok, "detail": detail} for name, (ok, detail) in findings.items()}}
-    lines = (f"{'ok' if ok else 'missing':9}{name.replace('_', ' '):14}{text}" for name, (ok, text) in findings.items())
-    report(options, result, lines)
+    lines = [f"{'ok' if ok else 'missing':9}{name.replace('_', ' '):14}{text}" for name, (ok, text) in findings.items()]
+    return result, lines
+
+
+def _check_gpu(options: argparse.Namespace) -> dict[str, Any]:
+    from carl_taichi.bench.gpu import fastest, try_settings
+    from carl_taichi.core.cuda import first_gpu
+    from carl_taichi.state.tensors import cuda_obstacle
+
+    obstacle, card = cuda_obstacle(), first_gpu()
+    trials = [] if obstacle else try_settings(options.matches, progress("trying the GPU's settings"))
+    error = obstacle or trials[-1].get("error")
+    return {
+        "ok": not error and all(trial["ok"] for trial in trials),
+        "card": card and str(card),
+        "system": platform.platform(),
+        "error": error,
+        "trials": [trial for trial in trials if "error" not in trial],
+        "fastest": fastest(trials),
+    }
+
+
+def _gpu_lines(gpu: dict[str, Any]) -> list[str]:
+    lines, trials = [f"GPU: {gpu['card'] or 'no driver answers'}; {gpu['system']}"], gpu["trials"]
+    if trials:
+        shown = next((trial for trial in trials if not trial["ok"]), trials[0])
+        errors = [
+            (row["quantity"], *(f"{value:.2g}" for value in (row["median"], row["p95"], *row["limits"])))
+            for row in shown["agreement"]
+        ]
+        lines += ["", *table(("difference from the CPU", "median", "95%", "median's limit", "95% limit"), errors)]
+        speeds = [
+            (
+                "block size {}, locals {}".format(*trial["setting"].values()),
+                "yes" if trial["ok"] else "NO",
+                *(f"{row['physics'] / 1e6:.2f} / {row['env'] / 1e6:.2f}" for row in trial["speed"]),
+            )
+            for trial in trials
+        ]
+        sizes = (f"{row['matches']:,} matches" for row in trials[0]["speed"])
+        lines += ["", "Million 1v1 match-ticks a second, physics / environment:"]
+        lines += [*table(("setting", "agrees", *sizes), speeds), ""]
+    if gpu["fastest"]:
+        lines.append("fastest: " + " ".join(f"{name}={value}" for name, value in gpu["fastest"].items()))
+    verdict = "the results agree with the CPU's" if gpu["ok"] else gpu["error"] or "the results differ from the CPU's"
+    return [*lines, f"{'ok' if gpu['ok'] else 'FAILED'}: {verdict}"]
 
 
 def _finding(ok: bool, if_so: str, if_not: str) -> tuple[bool, str]:

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from carl_taichi.bench import agreement
 from tests.cuda import stand_in_driver
 from tests.support import ROOT
 
@@ -40,3 +41,9 @@ def ptxas():
     found = [path for folder in sys.path if (path := shutil.which("ptxas", path=f"{folder}/nvidia/cuda_nvcc/bin"))]
     need(found, "ptxas: pip install nvidia-cuda-nvcc-cu12")
     return found[0]
+
+
+@pytest.fixture(scope="session")
+def cpu_play(tmp_path_factory):
+    agreement.record_on_cpu(folder := tmp_path_factory.mktemp("cpu"))
+    return folder

@@ -3,9 +3,9 @@
 Taichi runs on the stand-in driver, and torch on the CPU. No kernel runs, so no result means anything.
 """
 
+import atexit
 import dataclasses
 import functools
-import os
 import re
 import sys
 from pathlib import Path
@@ -74,6 +74,7 @@ def faulty():
 
 def main(workload, folder):
     driver, start = Driver(), runtime.start
+    atexit.register(lambda kept=driver: runtime.stop())  # while the driver can still answer Taichi's last calls
     # Under another name than "cuda", it gets the kernels for GPUs, and tensors on the host.
     on_stand_in = functools.cache(lambda: dataclasses.replace(start("cuda"), device="stand-in"))
     runtime.start = lambda *_: on_stand_in()
@@ -81,8 +82,6 @@ def main(workload, folder):
     for number, ptx in enumerate(driver.modules):
         if name := re.search(r"\.entry (\w+?)_c\d+_\d+_", ptx):  # Taichi's own runtime has no such entry
             Path(folder, f"{number:03}.{name[1]}.ptx").write_text(ptx)
-    runtime.stop()
-    os._exit(0)  # Taichi would call the driver again once Python could no longer answer
 
 
 if __name__ == "__main__":
