@@ -7,7 +7,7 @@ the last car first and the ball last; for each, other bodies, then planes, then 
 from carl_taichi.collide.box_box import Box, FaceOnFace, box_at_origin, clip_faces, spread_vertices
 from carl_taichi.collide.manifold import add_contact
 from carl_taichi.collide.mesh import find_ball_on_mesh, find_car_on_mesh, offer_hit
-from carl_taichi.collide.raycast import drop_to_plane, ray_to_box, ray_to_sphere
+from carl_taichi.collide.raycast import CAST_TOLERANCE, drop_to_plane, drop_to_sphere, pack_point, ray_to_box
 from carl_taichi.collide.sat import FIRST_EDGE_AXIS, best_box_axis
 from carl_taichi.collide.sphere import box_to_point
 from carl_taichi.core.backend import ti
@@ -62,8 +62,11 @@ def find_car_on_bodies(car: Car) -> None:
         axes = car.axes()
         for corner in range(WHEELS_PER_CAR):
             wheel = car.wheel(corner)
-            origin = car.position - ball.position + axes.to_world(wheel.mount)
-            offer_hit(wheel, ray_to_sphere(origin, -axes.up, radius), Surface.BALL, ball.index)
+            origin = axes.to_local(car.position - ball.position) + wheel.mount
+            if origin.x * origin.x + origin.y * origin.y < (radius + CAST_TOLERANCE) ** 2 and origin.z > 0.0:
+                distance, normal = drop_to_sphere(origin, radius, wheel.ray_length)
+                wheel.feature = pack_point(radius * normal - origin)
+                offer_hit(wheel, distance, Surface.BALL, ball.index)
     for count in range(match.n_present):
         other = match.present_car(match.n_present - 1 - count)
         near = squared(other.box_centre - car.box_centre) < (car.reach + other.box_radius) ** 2

@@ -4,11 +4,11 @@ from carl_taichi.collide.box_box import FaceOnFace, box_at_origin, edge_point, f
 from carl_taichi.collide.box_triangle import rebuild_box_triangle
 from carl_taichi.collide.detect import box_seen_from, unpack_box_feature
 from carl_taichi.collide.edges import corrected_normal
-from carl_taichi.collide.raycast import ray_to_box, ray_to_sphere
+from carl_taichi.collide.raycast import GRAZING, ray_to_box, unpack_point
 from carl_taichi.collide.sat import FIRST_EDGE_AXIS, box_separation
 from carl_taichi.collide.sphere import box_to_point, closest_on_triangle
 from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import dot, norm, sign, zero
+from carl_taichi.core.linalg import clamp, dot, norm, sign, unit, zero
 from carl_taichi.core.tracing import func
 from carl_taichi.fields.arena import Face
 from carl_taichi.fields.bodies import Ball, Body, Car, Surface, Wheel
@@ -36,8 +36,8 @@ def place_wheel_on_body(wheel: Wheel) -> None:
     axes, mount, normal, distance = car.axes(), wheel.mount_arm, zero(), 0.0
     if wheel.surface == Surface.BALL:
         origin, radius = car.position - Ball(wheel).position + mount, Rules(wheel).ball_radius
-        distance = ti.min(ray_to_sphere(origin, -axes.up, radius), wheel.ray_length)
-        normal = (origin - distance * axes.up) / radius
+        normal = unit(origin + axes.to_world(unpack_point(wheel.feature)))
+        distance = clamp((dot(normal, origin) - radius) / ti.max(dot(normal, axes.up), GRAZING), 0.0, wheel.ray_length)
     else:
         other = Car(wheel, wheel.target)
         other_axes = other.axes()

@@ -1,22 +1,93 @@
 """Rays against a sphere, a box and a triangle. A ray that misses has the distance FAR."""
 
 from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import FAR, basis, dot, largest_axis, least, sign, squared
-from carl_taichi.core.tracing import Vec, func
+from carl_taichi.core.linalg import (
+    FAR,
+    TINY_SQUARED,
+    basis,
+    clamp,
+    dot,
+    largest_axis,
+    least,
+    norm,
+    sign,
+    squared,
+    unit,
+    vec,
+)
+from carl_taichi.core.tracing import Vec, components, func, traced
 
 EDGE_TOLERANCE = 1e-4  # in barycentric coordinates, so that no ray slips between two triangles
 GRAZING = 1e-6  # a direction's component that is too small to divide by
+CAST_TOLERANCE = 0.5  # uu
+CAST_ROUNDING = 1e-4  # uu
+CAST_ITERATIONS = 32
+FAR_CORNER = 1e6  # uu; stands for a corner that the simplex does not have yet
+POINT_STEP, POINT_CORNER = 1 / 16, (-32.0, -32.0, -60.0)  # uu
 
 
 @func
-def ray_to_sphere(origin: Vec, direction: Vec, radius: float) -> float:
-    """The sphere is centred on zero. A ray that starts inside misses."""
-    closest = -dot(origin, direction)
-    half_chord_squared = radius * radius - squared(origin + closest * direction)
-    distance = FAR
-    if half_chord_squared > GRAZING and closest > 0.0 and squared(origin) >= radius * radius:
-        distance = closest - ti.sqrt(half_chord_squared)
-    return distance
+def _nearest_on_side(kept: Vec, newest: Vec) -> tuple[Vec, Vec, Vec]:
+    """A segment's nearest point to the origin, and the ends that are still needed to hold it."""
+    along = newest - kept
+    share = clamp(-dot(kept, along) / (squared(along) + TINY_SQUARED), 0.0, 1.0)
+    return kept + share * along, ti.select(share < 1.0, kept, newest), ti.select(share > 0.0, newest, kept)
+
+
+@traced
+def _turns_left(a: Vec, b: Vec) -> bool:
+    (ax, ay), (bx, by) = components(a), components(b)
+    return ax * by > ay * bx
+
+
+@func
+def drop_to_sphere(origin: Vec, radius: float, length: float) -> tuple[float, Vec]:
+    """The distance and the normal, for a ray that runs down the z axis at a sphere centred on zero.
+
+    This is the GJK ray cast that the game uses, with its early stop. A grazing ray ends several uu short of the
+    exact hit, which decides how hard a wheel pushes in a 50/50. All its points lie in the plane of the ray and the
+    centre, so the simplex is a triangle at most. Like the game's, it is not moved along with the ray's end.
+    """
+    aside = norm(vec(origin.x, origin.y))
+    distance, normal, toward = 0.0, vec(0, 0), vec(aside, origin.z + radius)
+    first, second = vec(FAR_CORNER, 0), vec(FAR_CORNER, 0)
+    for attempt in range(CAST_ITERATIONS):
+        direction = unit(toward)
+        newest = vec(aside, origin.z - distance) - radius * direction
+        clearance = dot(direction, newest)
+        is_new = ti.min(squared(newest - first), squared(newest - second)) > CAST_TOLERANCE**2
+        if clearance > CAST_ROUNDING:
+            distance, normal = distance + clearance / ti.max(direction.y, GRAZING), direction
+        elif not is_new:
+            break
+        if attempt == 0:
+            toward, first, second = newest, newest, newest
+        elif is_new:
+            a, b = first, second
+            turn = _turns_left(a, b)
+            if squared(a - b) > 0.0 and turn == _turns_left(b, newest) and turn == _turns_left(newest, a):
+                break
+            for side in range(2):
+                nearest, one, other = _nearest_on_side(ti.select(side, a, b), newest)
+                if squared(nearest) < squared(toward):
+                    toward, first, second = nearest, one, other
+        if distance > length or squared(toward) <= CAST_TOLERANCE**2:
+            break
+    across = normal.x / aside
+    return distance if normal.y > 0.0 else FAR, vec(across * origin.x, across * origin.y, normal.y)
+
+
+@traced
+def pack_point(point: Vec) -> int:
+    """A point near a wheel's ray, from its mount, in ten bits for each axis: detection hands on only integers."""
+    x, y, z = components(ti.cast(clamp((point - vec(*POINT_CORNER)) / POINT_STEP + 0.5, 0.0, 1023.0), ti.i32))
+    return x << 20 | y << 10 | z
+
+
+@traced
+def unpack_point(packed: int) -> Vec:
+    steps = vec(*(ti.cast(packed >> shift & 1023, float) for shift in (20, 10, 0)))
+    return vec(*POINT_CORNER) + POINT_STEP * steps
 
 
 @func

@@ -185,6 +185,7 @@ class Wheel(View):
 
     surface = Integer(WHEEL_WORK)
     target = Integer(WHEEL_WORK)  # the face or body that the ray hit
+    feature = Integer(WHEEL_WORK)  # on the ball: the point whose tangent plane it hit
     ray_distance = Real(WHEEL_WORK)  # for detection only
     normal = Vector(WHEEL_WORK)
     mount_arm = Vector(WHEEL_WORK)

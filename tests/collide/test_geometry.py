@@ -21,7 +21,7 @@ from carl_taichi.collide.box_box import (
 )
 from carl_taichi.collide.box_triangle import find_box_triangle, rebuild_box_triangle
 from carl_taichi.collide.clip import clip, square
-from carl_taichi.collide.raycast import ray_to_box
+from carl_taichi.collide.raycast import CAST_TOLERANCE, drop_to_sphere, pack_point, ray_to_box, unpack_point
 from carl_taichi.collide.sat import EDGE_HANDICAP, FIRST_EDGE_AXIS, best_box_axis
 from carl_taichi.collide.sphere import closest_on_triangle
 from carl_taichi.core.backend import ti
@@ -192,3 +192,30 @@ def test_ray_against_box(device):
         assert min(distance, 999) == pytest.approx(steps[inside.argmax()] if inside.any() else 999, abs=0.06)
         if inside.any():
             assert (origin + distance * direction) @ normal == pytest.approx(HALF @ np.abs(normal), abs=0.01)
+
+
+def test_a_wheel_ray_stops_just_short_of_the_ball(device):
+    radius, length = 91.25, 49.0
+
+    @kernel
+    def job(rays: Floats, out: Floats) -> None:
+        for case in range(out.shape[0]):
+            origin = get(rays, case, 0)
+            distance, normal = drop_to_sphere(origin, radius, length)
+            put(out, case, 0, vec(distance, 0, 0))
+            put(out, case, 1, normal)
+            put(out, case, 2, origin + unpack_point(pack_point(radius * normal - origin)))
+
+    origins = np.random.default_rng(6).uniform((-80, -80, 0), (80, 80, 150), (4 * CASES, 3))
+    out = run(job, origins[:, None], 3, device)
+    distance, normal, hits = out[:, 0, 0], out[:, 1], out[:, 0, 0] < length
+    path = origins[:, None] - np.linspace(0, length, 200)[:, None] * (0, 0, 1)
+    heights = np.linalg.norm(path, axis=-1) - radius
+    assert hits[(heights[:, 0] > 1) & (heights.min(axis=1) < -0.1)].all()
+    assert not hits[(heights[:, 0] < 0) | (heights.min(axis=1) > 2 * CAST_TOLERANCE)].any()
+    ends = (origins - distance[:, None] * (0, 0, 1))[hits]
+    short_by = np.linalg.norm(ends, axis=1) - radius
+    assert short_by.min() > -1e-3
+    assert 0.05 < short_by.max() < 2 * CAST_TOLERANCE
+    np.testing.assert_allclose((ends * normal[hits]).sum(axis=1), radius, atol=0.01)
+    np.testing.assert_allclose(out[hits, 2], radius * normal[hits], atol=0.04)
