@@ -82,6 +82,8 @@ def rollout(
         raise TypeError(f"sim must be a Simulation, got {type(sim).__name__}")
     if sim.contacts != "rocketsim":
         raise ValueError(f"sim must have contacts='rocketsim' for gradients, got {sim.contacts!r}")
+    if sim.bridge.batch.setup.mode.variant != "soccar":
+        raise ValueError(f"sim must have game_mode='soccar' or 'heatseeker' for gradients, got {sim.game_mode!r}")
     bridge = sim.bridge
     bridge.batch.check()
     controls = _checked_controls(sim, controls)

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from carl_taichi.cli.common import add_command, add_group, report
+from carl_taichi.config.modes import GAME_MODES
 
-SOURCE_HELP = "a mesh file, its TOML description, a folder of .cmf files, soccar or rlgym"
+SOURCE_HELP = "a mesh file, its TOML description, a folder of .cmf files, soccar, hoops, dropshot or rlgym"
 
 
 def add_to(commands: Any) -> None:
@@ -17,10 +18,13 @@ def add_to(commands: Any) -> None:
     check.add_argument("--picture", type=Path, metavar="OUT.png", help="draw it from above and from the side")
     export = add_command(jobs, "export", "write an arena as a mesh file or a folder of .cmf files", run_export)
     export.add_argument("out", type=Path, metavar="OUT", help="FILE.obj, .stl, .ply, .glb or .off, or a folder")
-    export.add_argument("--arena", default="soccar", help=f"{SOURCE_HELP} (default: soccar)")
+    export.add_argument("--arena", help=f"{SOURCE_HELP} (default: the game mode's own)")
     for parser in (check, export):
         parser.add_argument("--scale", type=float, help="uu for each unit of the file: 100 for metres")
         parser.add_argument("--up", choices=("y", "z"), help="the file's vertical axis")
+        parser.add_argument(
+            "--game-mode", choices=GAME_MODES, help="gives the planes, pads and spots (default: soccar)"
+        )
 
 
 def run_check(options: argparse.Namespace) -> int:
@@ -34,7 +38,7 @@ def run_check(options: argparse.Namespace) -> int:
 
     with warnings.catch_warnings(record=True) as doubts:
         warnings.simplefilter("always", UserWarning)
-        arena = Arena(options.arena, scale=options.scale, up=options.up)
+        arena = Arena(options.arena, scale=options.scale, up=options.up, game_mode=options.game_mode)
     if options.picture and options.picture.suffix.lower() != ".png":
         raise ValueError(f"--picture must end in .png, got {options.picture}")
     corners = np.concatenate([part.corners.reshape(-1, 3) for part in arena.parts])
@@ -95,5 +99,6 @@ def run_export(options: argparse.Namespace) -> None:
     from carl_taichi.meshes.arena import Arena
     from carl_taichi.meshes.export import export_arena
 
-    written = export_arena(Arena(options.arena, scale=options.scale, up=options.up), options.out)
+    source = GAME_MODES[options.game_mode or "soccar"].court if options.arena is None else options.arena
+    written = export_arena(Arena(source, scale=options.scale, up=options.up, game_mode=options.game_mode), options.out)
     report(options, {"written": [str(path) for path in written]}, [f"wrote {path}" for path in written])

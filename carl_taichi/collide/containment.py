@@ -59,7 +59,7 @@ def _is_blocked(header: Header, start: Vec, end: Vec) -> bool:
             if face.members > 0.0:
                 if overlaps(face, 0.5 * (start + end), 0.5 * abs(end - start)):
                     index = face.index + 1
-            elif before * after < 0.0:
+            elif before * after < 0.0 and face.ball_only == 0.0:
                 crossing = start + (end - start) * (before / (before - after))
                 blocked = is_over_triangle(face.a - crossing, face.b - crossing, face.c - crossing, face.normal)
     return blocked

@@ -4,6 +4,9 @@ Contacts are listed in the order in which the solver takes them, the reverse of 
 the last car first and the ball last; for each, other bodies, then planes, then meshes.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 from carl_taichi.collide.box_box import Box, FaceOnFace, box_at_origin, clip_faces, spread_vertices
 from carl_taichi.collide.manifold import add_contact
 from carl_taichi.collide.mesh import find_ball_on_mesh, find_car_on_mesh, offer_hit
@@ -12,7 +15,7 @@ from carl_taichi.collide.sat import FIRST_EDGE_AXIS, best_box_axis
 from carl_taichi.collide.sphere import box_to_point
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import Axes, dot, squared
-from carl_taichi.core.tracing import func, traced
+from carl_taichi.core.tracing import Static, func, traced
 from carl_taichi.fields.arena import Face, Header
 from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Ball, Car, Surface
 from carl_taichi.fields.contacts import MANIFOLD_SIZE, Kind
@@ -55,9 +58,8 @@ def find_car_on_car(car: Car, later: Car) -> None:
 
 
 @func
-def find_car_on_bodies(car: Car) -> None:
-    """Wheels on the ball and on any car; the chassis on later cars."""
-    match, ball, radius = Match(car), Ball(car), Rules(car).ball_radius
+def find_wheels_on_ball(car: Car) -> None:
+    ball, radius = Ball(car), Rules(car).ball_radius
     if squared(ball.position - car.box_centre) < (car.reach + radius) ** 2:
         axes = car.axes()
         for corner in range(WHEELS_PER_CAR):
@@ -67,6 +69,12 @@ def find_car_on_bodies(car: Car) -> None:
                 distance, normal = drop_to_sphere(origin, radius, wheel.ray_length)
                 wheel.feature = pack_point(radius * normal - origin)
                 offer_hit(wheel, distance, Surface.BALL, ball.index)
+
+
+@func
+def find_car_on_cars(car: Car) -> None:
+    """Wheels on any car; the chassis on later cars."""
+    match = Match(car)
     for count in range(match.n_present):
         other = match.present_car(match.n_present - 1 - count)
         near = squared(other.box_centre - car.box_centre) < (car.reach + other.box_radius) ** 2
@@ -117,7 +125,7 @@ def find_ball_on_arena(ball: Ball) -> None:
     match, header, centre = Match(ball), Header(ball), ball.position
     before, radius = match.contact_count, Rules(ball).ball_radius
     reach = radius + ball_contact_range(radius)
-    for index in range(header.plane_count):
+    for index in range(header.ball_plane_count):
         plane = Face(ball, index)
         if dot(plane.normal, centre - plane.a) < reach:
             add_contact(ball, Kind.BALL_PLANE, NONE, index, 0)
@@ -127,8 +135,17 @@ def find_ball_on_arena(ball: Ball) -> None:
         add_contact(ball, Kind.BALL_ARENA, NONE, NONE, 0)
 
 
+@dataclass(frozen=True, kw_only=True)
+class BallShape(Static):
+    """How the ball is found: by default, as a sphere."""
+
+    find_wheels_on_ball: Callable[[Car], None] = find_wheels_on_ball
+    find_ball_on_cars: Callable[[Ball], None] = find_ball_on_cars
+    find_ball_on_arena: Callable[[Ball], None] = find_ball_on_arena
+
+
 @func
-def detect(match: Match) -> None:
+def detect(match: Match, shape: BallShape) -> None:
     match.contact_count, match.seeker_meets_wall = 0, False
     for count in range(match.n_present):
         car = match.present_car(match.n_present - 1 - count)
@@ -137,10 +154,11 @@ def detect(match: Match) -> None:
             wheel = car.wheel(corner)
             wheel.surface, wheel.ray_distance = Surface.NOTHING, wheel.ray_length
         if car.moves:
-            find_car_on_bodies(car)
+            shape.find_wheels_on_ball(car)
+            find_car_on_cars(car)
             find_car_on_planes(car)
             find_car_on_mesh(car)
     ball = Ball(match)
-    find_ball_on_cars(ball)
+    shape.find_ball_on_cars(ball)
     if ball.moves:
-        find_ball_on_arena(ball)
+        shape.find_ball_on_arena(ball)

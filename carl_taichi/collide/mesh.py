@@ -105,7 +105,7 @@ def find_car_on_mesh(car: Car) -> None:
                     chassis = gap < car.contact_range and overlaps(face, bounds.centre, bounds.chassis)
                     if rays != 0 or chassis:
                         index = face.index + 1
-                        if face.members == 0.0:
+                        if face.members == 0.0 and face.ball_only == 0.0:
                             kept = _meet_triangle(car, bounds, manifold, face, rays, chassis)
                             if kept != NONE and not on_plane:
                                 car.world_contact = kept

@@ -3,24 +3,62 @@
 import math
 from dataclasses import dataclass
 
+from carl_taichi.config import constants, dropshot, hoops, snowday
 from carl_taichi.config.constants import BOOST_AT_SPAWN, BOOST_MAX
 from carl_taichi.config.handling import BOOST_PER_SECOND
 
 
 @dataclass(frozen=True)
 class GameMode:
-    boost_used_per_second: float
-    car_spawn_boost_amount: float
+    """A field with the name of a mutator is that mutator's default."""
+
+    boost_used_per_second: float = BOOST_PER_SECOND
+    car_spawn_boost_amount: float = BOOST_AT_SPAWN
     kickoff_spots: tuple[tuple[float, float, float], ...] | None = None  # in place of the arena's
     ball_seeks: bool = False
+    variant: str = "soccar"  # the mode whose kernels it runs
+    court: str = "soccar"  # its built-in arena, which also gives any other its planes, pads and spots
+    ball_radius: float = constants.BALL_RADIUS
+    ball_mass: float = constants.BALL_MASS
+    ball_world_friction: float = constants.BALL_ON_ARENA[0]
+    ball_world_restitution: float = constants.BALL_ON_ARENA[1]
+    ball_padding: float = 0.0  # how much further than a sphere of its radius the ball reaches
+    # Of the built-in arena, for rewards and starts: where blue shoots, and the half width, half length and height
+    goal: tuple[float, float, float] = (0.0, constants.END_WALL_Y, 320.0)
+    extent: tuple[float, float, float] = (constants.SIDE_WALL_X, constants.END_WALL_Y, constants.CEILING_Z)
 
 
 GAME_MODES = {
-    "soccar": GameMode(BOOST_PER_SECOND, BOOST_AT_SPAWN),
+    "soccar": GameMode(),
     "heatseeker": GameMode(
         0.0, BOOST_MAX, tuple((x, -4620.0, math.pi / 2) for x in (-1000.0, 1000.0, -2000.0, 2000.0)), ball_seeks=True
     ),
+    "hoops": GameMode(
+        variant="hoops",
+        court="hoops",
+        ball_radius=hoops.BALL_RADIUS,
+        goal=(0.0, hoops.RIM_Y, hoops.RIM_Z),
+        extent=(hoops.SIDE_WALL_X, hoops.END_WALL_Y, hoops.CEILING_Z),
+    ),
+    "snowday": GameMode(
+        variant="snowday",
+        ball_radius=snowday.RADIUS,
+        ball_mass=snowday.MASS,
+        ball_world_friction=snowday.ON_ARENA[0],
+        ball_world_restitution=snowday.ON_ARENA[1],
+        ball_padding=snowday.REACH_PADDING,
+    ),
+    "dropshot": GameMode(
+        car_spawn_boost_amount=BOOST_MAX,
+        variant="dropshot",
+        court="dropshot",
+        ball_radius=dropshot.BALL_RADIUS,
+        goal=(0.0, dropshot.FIRST_ROW_Y + 3 * dropshot.ROW_SPACING, 0.0),
+        extent=(dropshot.CORNER_DISTANCE, dropshot.WALL_DISTANCE, dropshot.CEILING_Z),
+    ),
 }
+
+TOSS_DELAY_TICKS = 32  # in Hoops and Dropshot, from when the ball was placed
 
 SEEKER_START = (-1000.0, 2220.0, 92.75)  # uu; y and its speed take a random sign
 SEEKER_START_VELOCITY = (0.0, 65.0, 650.0)

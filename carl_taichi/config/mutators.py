@@ -14,6 +14,10 @@ Number = float | Sequence[float]  # one for all matches, or one for each
 DEMO_MODES = ("normal", "on_contact", "disabled")
 
 
+class ModeDefault(float):
+    """Reads as soccar's value, and stands for that of whichever mode is played."""
+
+
 def _number(default: float | None, low: float, high: float) -> Any:
     return field(default=default, metadata={"range": (low, high)})
 
@@ -24,17 +28,20 @@ def _seconds(default: float) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Mutators:
-    """Each number may also be a list, array or tensor with one value for each match. None is the game mode's own."""
+    """Each number may also be a list, array or tensor with one value for each match.
+
+    None is the game mode's own, and so are the ball's mass, radius, friction and restitution unless they are given.
+    """
 
     gravity_x: Number = _number(0.0, -1e5, 1e5)
     gravity_y: Number = _number(0.0, -1e5, 1e5)
     gravity_z: Number = _number(constants.GRAVITY_Z, -1e5, 1e5)
-    ball_mass: Number = _number(constants.BALL_MASS, 0.1, 1e5)
-    ball_radius: Number = _number(constants.BALL_RADIUS, 10, 500)
+    ball_mass: Number = _number(ModeDefault(constants.BALL_MASS), 0.1, 1e5)
+    ball_radius: Number = _number(ModeDefault(constants.BALL_RADIUS), 10, 500)
     ball_drag: Number = _number(constants.BALL_DRAG, 0, 0.999)
     ball_max_speed: Number = _number(constants.BALL_MAX_SPEED, 1, 1e5)
-    ball_world_friction: Number = _number(constants.BALL_ON_ARENA[0], 0, 100)
-    ball_world_restitution: Number = _number(constants.BALL_ON_ARENA[1], 0, 10)
+    ball_world_friction: Number = _number(ModeDefault(constants.BALL_ON_ARENA[0]), 0, 100)
+    ball_world_restitution: Number = _number(ModeDefault(constants.BALL_ON_ARENA[1]), 0, 10)
     ball_hit_extra_force_scale: Number = _number(1.0, 0, 100)
     car_mass: Number = _number(constants.CAR_MASS, 0.1, 1e5)
     car_world_friction: Number = _number(constants.CAR_ON_ARENA[0], 0, 100)
@@ -65,7 +72,7 @@ class Mutators:
                 one_of(name, value, DEMO_MODES)
             elif name not in RANGES:
                 object.__setattr__(self, name, switch(name, value))
-            elif value is not None or declared.default is not None:
+            elif value is not declared.default and not isinstance(value, ModeDefault):
                 object.__setattr__(self, name, checked_number(name, value))
 
 

@@ -10,8 +10,8 @@ from carl_taichi.config.constants import (
     CAR_MAX_SPEED,
     PHYS_DT,
 )
-from carl_taichi.core.linalg import axes_of, dot, limited, renormalized, squared, turned, vec, zero
-from carl_taichi.core.tracing import traced
+from carl_taichi.core.linalg import Axes, axes_of, dot, limited, renormalized, squared, turned, vec, zero
+from carl_taichi.core.tracing import Vec, func, traced
 from carl_taichi.fields.bodies import Ball, Body, Car
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import Rules
@@ -21,18 +21,25 @@ PUSH_TURN_SHARE = 0.1  # of the positional correction's spin that turns a car
 MAX_TURN_PER_TICK = math.pi / 4
 
 
+@func
+def turn_inertia(body: Body, axes: Axes, own: Vec) -> None:
+    """Sets the inverse inertia in world axes, from that about the body's own."""
+    forward, right, up = axes.forward, axes.right, axes.up
+    body.inverse_inertia_diagonal = own.x * forward * forward + own.y * right * right + own.z * up * up
+    body.inverse_inertia_across = (
+        own.x * forward.yzx * forward.zxy + own.y * right.yzx * right.zxy + own.z * up.yzx * up.zxy
+    )
+
+
 @stage
 def begin_car(car: Car) -> None:
     axes, inverse_mass = axes_of(car.rotation), 1.0 / Rules(car).car_mass
-    forward, right, up, own = axes.forward, axes.right, axes.up, car.own_inverse_inertia * (CAR_MASS * inverse_mass)
-    car.forward, car.right, car.up = forward, right, up
+    own = car.own_inverse_inertia * (CAR_MASS * inverse_mass)
+    car.forward, car.right, car.up = axes.forward, axes.right, axes.up
     car.box_centre = car.position + axes.to_world(car.box_offset)
-    car.forward_speed = dot(car.velocity, forward)
+    car.forward_speed = dot(car.velocity, axes.forward)
     car.inverse_mass, car.force_scale = inverse_mass, Rules(car).car_mass * (1 / CAR_MASS)
-    car.inverse_inertia_diagonal = own.x * forward * forward + own.y * right * right + own.z * up * up
-    car.inverse_inertia_across = (
-        own.x * forward.yzx * forward.zxy + own.y * right.yzx * right.zxy + own.z * up.yzx * up.zxy
-    )
+    turn_inertia(car, axes, own)
     car.acceleration, car.spin_acceleration, car.kick = Rules(car).gravity(), zero(), zero()
     car.wheel_normals, car.wheel_impulse, car.wheel_moment = zero(), zero(), zero()
 
@@ -62,13 +69,18 @@ def _advance(body: Body, top_speed: float, top_spin: float) -> None:
     body.spin = limited(body.solved_spin, top_spin)
 
 
+@func
+def rotated(body: Body, rotation: Vec) -> Vec:
+    """The body's rotation after this tick."""
+    if Match(body).contact_count > 0:
+        rotation = turned(rotation, limited(PUSH_TURN_SHARE * PHYS_DT * body.push_spin, MAX_TURN_PER_TICK))
+    return renormalized(turned(rotation, limited(PHYS_DT * body.solved_spin, MAX_TURN_PER_TICK)))
+
+
 @stage
 def move_car(car: Car) -> None:
     _advance(car, CAR_MAX_SPEED, CAR_MAX_ANG_SPEED)
-    rotation = car.rotation
-    if Match(car).contact_count > 0:
-        rotation = turned(rotation, limited(PUSH_TURN_SHARE * PHYS_DT * car.push_spin, MAX_TURN_PER_TICK))
-    car.rotation = renormalized(turned(rotation, limited(PHYS_DT * car.solved_spin, MAX_TURN_PER_TICK)))
+    car.rotation = rotated(car, car.rotation)
 
 
 @stage

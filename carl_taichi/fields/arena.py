@@ -27,6 +27,7 @@ class Header(View):
     kickoff_spots = Integer(HEADER)
     respawn_spots = Integer(HEADER)
     plane_count = Integer(HEADER)
+    ball_plane_count = Integer(HEADER)  # of those, the first that the ball meets too: in Dropshot, not the floor
     cells_x = Integer(HEADER)
     cells_y = Integer(HEADER)
     cells_z = Integer(HEADER)
@@ -70,6 +71,7 @@ class Face(View):
     bend_cosines = Vector(FACE)
     bend_sines = Vector(FACE)
     part = Real(FACE)  # the mesh that it belongs to
+    ball_only = Real(FACE)  # 1 on a net
 
     @traced
     def last_member(self) -> int:

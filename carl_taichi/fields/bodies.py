@@ -101,6 +101,7 @@ class Car(Body):
     wheel_contacts = Integer(CAR, ALL_WHEELS)  # a bit for each wheel whose ray hit something in the last tick
     is_boosting = Flag(CAR)
     boosting_ticks = Integer(CAR)
+    ticks_since_boost = Integer(CAR)  # in Dropshot, counted until the tank starts to refill
     is_supersonic = Flag(CAR)
     supersonic_ticks = Integer(CAR)
     is_holding_jump = Flag(CAR)

@@ -29,7 +29,7 @@ class Kind:
     """What meets what. The first of the two is `Contact.body`."""
 
     BALL_PLANE, BALL_TRIANGLE = 0, 1  # these only push the ball out; its bounce comes from BALL_ARENA
-    BALL_ARENA = 2  # the mean of all the ball's points on the arena
+    BALL_ARENA = 2  # the mean of all the ball's points on the arena; or, with a face, one of a puck's or on a tile
     CAR_PLANE, CAR_TRIANGLE, CAR_BALL, CAR_CAR = 3, 4, 5, 6
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from carl_taichi.config.constants import MAX_CARS
-from carl_taichi.fields import arena, bodies, contacts, match, rules
+from carl_taichi.fields import arena, bodies, contacts, match, modes, rules
 from carl_taichi.fields.schema import Table
 
 STATE_TABLES = (
@@ -21,6 +21,8 @@ STATE_TABLES = (
     bodies.CAR_CONTROLS,
     bodies.CAR_EVENTS,
     bodies.WHEEL,
+    modes.MODE,
+    modes.TILE_ROW,
 )
 WORK_TABLES = (match.MATCH_WORK, bodies.BODY_WORK, bodies.CAR_WORK, bodies.WHEEL_WORK, contacts.CONTACT, contacts.ROW)
 SCENE_TABLES = (

@@ -48,6 +48,7 @@ class Storage(Static):
     n_cars: int
     n_blue: int
     persistent = False  # known while tracing, so the default model compiles none of the other
+    variant = "soccar"  # likewise, so that each game mode compiles none of the others
 
     def row(self, table: Table, index: int) -> Any:
         raise NotImplementedError

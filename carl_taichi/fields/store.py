@@ -31,8 +31,8 @@ class Store(Static):
     own lane. On the CPU there are a few, each laid out contiguously, so that the work stays in the cache.
     """
 
-    def __init__(self, runtime: Runtime, units: int, persistent: bool) -> None:
-        self.runtime, self.units, self.persistent = runtime, units, persistent
+    def __init__(self, runtime: Runtime, units: int, persistent: bool, variant: str = "soccar") -> None:
+        self.runtime, self.units, self.persistent, self.variant = runtime, units, persistent, variant
         self.lane_per_match = runtime.device != "cpu"
         self.fields: dict[Column[Any], Any] = {}
         self.row_counts: dict[Table, int] = {}
@@ -85,20 +85,22 @@ class Share:
 _stores: dict[Runtime, list[Store]] = {}  # kept for the life of the process, since their kernels are
 
 
-def take_share(runtime: Runtime, n_sim: int, n_cars: int, persistent: bool) -> Share:
+def take_share(runtime: Runtime, n_sim: int, n_cars: int, persistent: bool, variant: str = "soccar") -> Share:
     stride = padded(n_sim)
     length = stride * pairs_of_cars(n_cars)
     stores = _stores.setdefault(runtime, [])
     for store in stores:
-        if store.persistent == persistent and (first := store.ranges.take(length)) is not None:
+        if (store.persistent, store.variant) == (persistent, variant) and (
+            first := store.ranges.take(length)
+        ) is not None:
             return Share(store, first, stride)
     if threading.current_thread() is not threading.main_thread():
         raise RuntimeError("a simulation that needs new Taichi fields must be made on the main thread")
     units = SMALLEST_STORE_UNITS
     while units < 2 * length:
         units *= STORE_GROWTH
-    stores.append(Store(runtime, units, persistent))
-    return take_share(runtime, n_sim, n_cars, persistent)
+    stores.append(Store(runtime, units, persistent, variant))
+    return take_share(runtime, n_sim, n_cars, persistent, variant)
 
 
 class Scene(Storage):
@@ -128,7 +130,7 @@ class InFields(Scene):
         super().__init__(scene_ints, scene_reals)
         header = Header(self)
         self._store, self._match, self._lane = store, bind(match), bind(lane)
-        self.persistent = store.persistent
+        self.persistent, self.variant = store.persistent, store.variant
         self._first_unit, self._stride = bind(header.first_unit), bind(header.stride)
 
     def row(self, table: Table, index: int) -> Any:

@@ -19,7 +19,7 @@ BALL_SIZE_STEP = 16.0  # uu; so that randomised radii seldom rebuild the grid
 class Batch:
     def __init__(self, runtime: Runtime, n_sim: int, setup: Setup, ball_radius: float, threads: int) -> None:
         self.runtime, self.n_sim, self.setup, self.n_cars = runtime, n_sim, setup, len(setup.bodies)
-        self.share = take_share(runtime, n_sim, self.n_cars, setup.persistent)
+        self.share = take_share(runtime, n_sim, self.n_cars, setup.persistent, setup.mode.variant)
         self._release = weakref.finalize(self, self.share.store.ranges.give_back, self.share.first_unit)
         self._span = 1 if self.share.store.lane_per_match else cpu_lane_span(n_sim, threads, runtime.threads)
         self.lanes = -(-n_sim // self._span)
@@ -28,6 +28,7 @@ class Batch:
 
     def make_room_for_ball(self, radius: float) -> None:
         """The grid's lists depend on the largest ball that any match has."""
+        radius += self.setup.mode.ball_padding
         if radius <= self._largest_ball:
             return
         self._largest_ball = radius if radius <= BALL_RADIUS else BALL_SIZE_STEP * math.ceil(radius / BALL_SIZE_STEP)

@@ -4,8 +4,9 @@ from carl_taichi.collide.containment import is_inside
 from carl_taichi.core.linalg import axes_of, dot, is_finite, least, vec
 from carl_taichi.core.tracing import func
 from carl_taichi.fields.arena import Header
-from carl_taichi.fields.bodies import Car
+from carl_taichi.fields.bodies import Ball, Car
 from carl_taichi.fields.match import Match
+from carl_taichi.game.modes import mode_of
 from carl_taichi.meshes.mesh import MAX_COORDINATE
 
 FURTHEST = 2 * MAX_COORDINATE  # uu; the only bound, planes apart, of an arena that is not sealed
@@ -17,7 +18,7 @@ def is_broken(match: Match) -> bool:
     broken = False
     for nth in range(match.n_present + 1):
         body = match.present_body(nth)
-        centre, in_play, boost = body.position, True, 0.0
+        centre, in_play, boost = body.position, not mode_of(match).may_leave_arena(Ball(match)), 0.0
         if nth < match.n_present:
             car = Car(match, body.index)
             centre += axes_of(car.rotation).to_world(car.box_offset)

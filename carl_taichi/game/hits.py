@@ -16,19 +16,24 @@ from carl_taichi.game.heatseeker import send_back
 NORMAL_DEMOS, DEMOS_ON_CONTACT = DEMO_MODES.index("normal"), DEMO_MODES.index("on_contact")
 
 
-@stage
-def hit_ball(contact: Contact) -> None:
+@func
+def push_ball(contact: Contact, vertical_scale: float) -> None:
     match, car, ball = Match(contact), Car(contact, contact.body), Ball(contact)
     car.events |= Event.TOUCH
     match.ticks_since_touch, match.last_toucher = 0, car.index
     if car.hit_cooldown_ticks == 0:
         car.hit_cooldown_ticks = constants.HIT_INTERVAL_TICKS
         speed = ti.min(norm(ball.velocity - car.velocity), constants.HIT_MAX_SPEED)
-        away = unit((ball.position - car.position) * vec(1, 1, constants.HIT_VERTICAL_SCALE))
+        away = unit((ball.position - car.position) * vec(1, 1, vertical_scale))
         away = unit(away - (1 - constants.HIT_FORWARD_SCALE) * dot(away, car.forward) * car.forward)
         ball.kick += Rules(ball).ball_hit_extra_force_scale * speed * curve(constants.HIT_SHARE_BY_SPEED, speed) * away
         if Header(ball).ball_seeks:
             send_back(car)
+
+
+@stage
+def hit_ball(contact: Contact) -> None:
+    push_ball(contact, constants.HIT_VERTICAL_SCALE)
 
 
 @stage

@@ -24,6 +24,7 @@ from carl_taichi.fields.schema import Table
 from carl_taichi.game.pads import pad_tables
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.meshes.clean import IN_PLAY
+from carl_taichi.meshes.courts import has_floor_for_cars_only, nets_of
 from carl_taichi.meshes.faces import Columns, face_columns, outermost
 
 Row = dict[str, Any]
@@ -59,7 +60,7 @@ class PreparedArena:
 
 def build_scene(setup: Setup, ball_radius: float, batch: Mapping[str, int]) -> tuple[NDArray[Any], NDArray[Any]]:
     """The scene's integers and reals, for balls up to that radius. `batch` gives the header's first columns."""
-    layout, prepared = setup.arena.layout, prepare_arena(setup.arena, ball_radius)
+    layout, prepared = setup.arena.layout, prepare_arena(setup.arena, ball_radius, setup.mode.court)
     grid, cells = prepared.grid, prepared.grid.cells
     spots = np.array(setup.kickoff_spots + layout.respawn_spots)
     pad_header, pad_places, pad_map = pad_tables(layout)
@@ -72,6 +73,7 @@ def build_scene(setup: Setup, ball_radius: float, batch: Mapping[str, int]) -> t
         "kickoff_spots": len(setup.kickoff_spots),
         "respawn_spots": len(layout.respawn_spots),
         "plane_count": len(layout.planes),
+        "ball_plane_count": len(layout.planes) - has_floor_for_cars_only(layout, setup.mode.court),
         **dict(zip(("cells_x", "cells_y", "cells_z"), cells.shape, strict=True)),
         "inside_map": len(grid.starts) + len(grid.faces),
         "packed_boxes": len(grid.starts) + len(grid.faces) + prepared.inside.size,
@@ -105,15 +107,17 @@ def build_scene(setup: Setup, ball_radius: float, batch: Mapping[str, int]) -> t
 
 
 @functools.lru_cache(maxsize=4)
-def prepare_arena(arena: Arena, ball_radius: float) -> PreparedArena:
-    faces = face_columns(arena)
+def prepare_arena(arena: Arena, ball_radius: float, court: str = "soccar") -> PreparedArena:
+    faces = face_columns(arena, nets_of(arena.parts, court))
     listed = outermost(faces, len(arena.planes))
     tops = {name: column[listed] for name, column in faces.items()}
     reach = max(
         ball_radius + ball_contact_range(ball_radius), *(_car_shape(body)["reach"] for body in CAR_BODIES.values())
     )
     grid = build_grid(tops, reach, np.array([IN_PLAY, *(point for point, _ in arena.planes)]))
-    is_triangle = (faces["members"] == 0) & (np.arange(len(faces["members"])) >= len(arena.planes))
+    is_triangle = (
+        (faces["members"] == 0) & (faces["ball_only"] == 0) & (np.arange(len(faces["members"])) >= len(arena.planes))
+    )
     inside = inside_centres(grid.cells, {name: column[is_triangle] for name, column in faces.items()}, arena.planes)
     return PreparedArena(faces, Grid(grid.cells, grid.starts, listed[grid.faces]), inside)
 

@@ -8,10 +8,11 @@ from carl_taichi.fields.arena import Header, Spot
 from carl_taichi.fields.bodies import BODY, CAR, CAR_CONTROLS, CAR_EVENTS, WHEEL, WHEELS_PER_CAR, Ball, Car
 from carl_taichi.fields.contacts import KEPT, KEPT_PER_CAR, KeptPoint
 from carl_taichi.fields.match import MATCH, Match, Pad
+from carl_taichi.fields.modes import MODE, ModeState
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.schema import restore_initial
 from carl_taichi.fields.stage import stage
-from carl_taichi.game.heatseeker import serve
+from carl_taichi.game.modes import mode_of
 
 
 @func
@@ -45,11 +46,10 @@ def kick_off(match: Match) -> None:
         )  # one that the arena lacks never clears
     ball = Ball(match)
     restore_initial(ball, BODY)
-    ball.position = vec(0, 0, Rules(match).ball_radius + constants.BALL_REST_GAP)
-    header = Header(match)
-    if header.ball_seeks:
-        serve(ball)
+    restore_initial(ModeState(match), MODE)
+    mode_of(match).lay_ball(ball)
 
+    header = Header(match)
     spots = ti.Vector([spot for spot in range(constants.MAX_SPOTS)])  # noqa: C416 (Taichi has no `list`)
     for place in range(header.kickoff_spots - 1):
         chosen = place + match.draw(header.kickoff_spots - place)

@@ -2,7 +2,7 @@
 
 from carl_taichi.collide.detect import detect
 from carl_taichi.collide.persistent import keep_contacts
-from carl_taichi.collide.place import place_contact, place_wheel, place_wheel_on_body
+from carl_taichi.collide.place import place_wheel
 from carl_taichi.config.handling import WHEELS_FOR_GROUND
 from carl_taichi.core.backend import ti
 from carl_taichi.core.tracing import func
@@ -14,9 +14,9 @@ from carl_taichi.dynamics.wheels import apply_wheels, hang, spring, stand_on_bod
 from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Ball, Car, Surface
 from carl_taichi.fields.contacts import Contact, Kind, Row
 from carl_taichi.fields.match import Match
-from carl_taichi.fields.rules import Rules
 from carl_taichi.game.heatseeker import rebound, seek
-from carl_taichi.game.hits import bump, cool_down, hit_ball
+from carl_taichi.game.hits import bump, cool_down
+from carl_taichi.game.modes import mode_of
 from carl_taichi.game.pads import claim_pad, refuel
 from carl_taichi.game.spawning import await_respawn
 
@@ -24,12 +24,14 @@ from carl_taichi.game.spawning import await_respawn
 @func
 def detect_contacts(match: Match) -> None:
     """The first half of a tick: all that follows from the poses alone."""
+    mode = mode_of(match)
     begin_ball(Ball(match))
+    mode.after_begin_ball(Ball(match))
     for nth in range(match.n_present):
         car = match.present_car(nth)
         car.moves = not car.demoed
         begin_car(car)
-    detect(match)
+    detect(match, mode)
     for nth in range(match.n_present):
         _count_wheels(match.present_car(nth))
 
@@ -37,6 +39,7 @@ def detect_contacts(match: Match) -> None:
 @func
 def advance(match: Match) -> None:
     """The second half: forces, contacts and motion."""
+    mode = mode_of(match)
     match.step_ticks += 1
     match.episode_ticks += 1
     match.ticks_since_touch += 1
@@ -56,17 +59,19 @@ def advance(match: Match) -> None:
             auto_roll(car)
             apply_wheels(car)
             burn_boost(car)
+            mode.after_boost(car)
     ball = Ball(match)
     if match.seeker_side:
         seek(ball)
+    mode.before_drag(ball)
     drag(ball)
     if match.seeker_meets_wall:
         rebound(ball)
     for index in range(match.contact_count):
         contact = Contact(match, index)
-        place_contact(contact)
+        mode.place_contact(contact)
         if contact.kind == Kind.CAR_BALL:
-            hit_ball(contact)
+            mode.hit_ball(contact)
         elif contact.kind == Kind.CAR_CAR:
             for side in range(2):
                 bump(Row(match, 2 * index + side))
@@ -85,6 +90,7 @@ def advance(match: Match) -> None:
         if not car.moves:
             await_respawn(car)
     move_ball(ball)
+    mode.after_move_ball(ball)
     _judge_goal(match)
 
 
@@ -99,7 +105,7 @@ def _run_wheels(car: Car) -> None:
         if car.surfaces != Surface.ARENA:
             for corner in range(WHEELS_PER_CAR):
                 if car.wheel(corner).surface > Surface.ARENA:
-                    place_wheel_on_body(car.wheel(corner))
+                    mode_of(car).place_wheel_on_body(car.wheel(corner))
                     stand_on_body(car.wheel(corner))
         for corner in range(WHEELS_PER_CAR):
             spring(car.wheel(corner))
@@ -121,9 +127,8 @@ def _count_wheels(car: Car) -> None:
 
 @func
 def _judge_goal(match: Match) -> None:
-    """A goal counts once for each unbroken stay of the ball behind the line."""
-    y, rules = Ball(match).position.y, Rules(match)
-    in_goal = abs(y) > rules.goal_base_threshold_y + rules.ball_radius
+    """A goal counts once for each unbroken stay of the ball in it."""
+    y, in_goal = Ball(match).position.y, mode_of(match).is_in_goal(Ball(match))
     if in_goal and not match.ball_in_goal:
         match.goal = 1 if y > 0.0 else -1
         match.blue_score += y > 0.0

@@ -3,11 +3,13 @@
 import functools
 import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 from numpy.typing import ArrayLike
 
+from carl_taichi.config.modes import GAME_MODES
+from carl_taichi.core.checks import one_of
+from carl_taichi.meshes.courts import COURTS
 from carl_taichi.meshes.layout import Layout, Triple
 from carl_taichi.meshes.mesh import MAX_TRIANGLES, Mesh, has_area
 from carl_taichi.meshes.sources import read_source
@@ -18,9 +20,9 @@ MAX_PARTS = 4096
 class Arena:
     """Triangle meshes, with bounding planes, goal lines, pads and spawn spots. docs/arenas.md has the details.
 
-    `source` is "soccar", "rlgym", a mesh file, its TOML description, a folder of .cmf files, a trimesh mesh or
-    scene, or a list of (vertices, triangles) pairs. An option left as None comes from the description beside
-    the file, or else from soccar. Two arenas that play alike are equal.
+    `source` is "soccar", "hoops", "dropshot", "rlgym", a mesh file, its TOML description, a folder of .cmf files, a
+    trimesh mesh or scene, or a list of (vertices, triangles) pairs. An option left as None comes from the description
+    beside the file, or else from the built-in arena of `game_mode`, or soccar's. Two arenas that play alike are equal.
     """
 
     def __init__(
@@ -35,6 +37,7 @@ class Arena:
         small_pads: ArrayLike | None = None,
         kickoff_spots: ArrayLike | None = None,
         respawn_spots: ArrayLike | None = None,
+        game_mode: str | None = None,
     ) -> None:
         options = {
             "scale": scale,
@@ -46,7 +49,9 @@ class Arena:
             "kickoff_spots": kickoff_spots,
             "respawn_spots": respawn_spots,
         }
-        parts, self._layout = read_source(source, {name: value for name, value in options.items() if value is not None})
+        court = None if game_mode is None else GAME_MODES[one_of("game_mode", game_mode, GAME_MODES)].court
+        given = {name: value for name, value in options.items() if value is not None}
+        parts, self._layout = read_source(source, given, court)
         self._parts = tuple(parts)
         if len(parts) > MAX_PARTS or self.triangle_count > MAX_TRIANGLES:
             raise ValueError(
@@ -75,8 +80,7 @@ class Arena:
 
     def options(self) -> dict[str, Any]:
         """The options that differ from soccar's: `Arena(arena.parts, **arena.options()) == arena`."""
-        default = asdict(Layout())
-        return {name: value for name, value in asdict(self._layout).items() if value != default[name]}
+        return self._layout.options()
 
     @functools.cached_property
     def _identity(self) -> tuple[Any, ...]:
@@ -93,12 +97,19 @@ class Arena:
 
 
 @functools.cache
+def _built_in(name: str, game_mode: str) -> Arena:
+    return Arena(name, game_mode=game_mode)
+
+
 def soccar() -> Arena:
-    return Arena("soccar")
+    return _built_in("soccar", "soccar")
 
 
-def load_arena(arena: Any) -> Arena:
-    """What the `arena=` option names."""
+def load_arena(arena: Any, game_mode: str = "soccar") -> Arena:
+    """What the `arena=` option names. Where an `Arena` has soccar's planes, pads or spots, it gets the mode's."""
+    court = GAME_MODES[game_mode].court
     if isinstance(arena, Arena):
-        return arena
-    return soccar() if isinstance(arena, str) and arena == "soccar" else Arena(arena)
+        return arena if court == "soccar" else Arena(arena.parts, game_mode=game_mode, **arena.options())
+    if arena is None or (isinstance(arena, str) and arena in COURTS):
+        return _built_in(arena or court, game_mode)
+    return Arena(arena, game_mode=game_mode)

@@ -10,8 +10,9 @@ from carl_taichi.core.files import replacing
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.meshes.clean import ON_PLANE
 from carl_taichi.meshes.cmf import write_cmf_folder
+from carl_taichi.meshes.courts import COURTS, court_of
 from carl_taichi.meshes.description import IN_FOLDER, description_beside, description_text
-from carl_taichi.meshes.layout import SOCCAR_PLANES, Triple
+from carl_taichi.meshes.layout import Triple
 from carl_taichi.meshes.mesh import Mesh, Points, area_vectors, has_area, open_sides, unit, welded
 
 WRITTEN_SUFFIXES = (".obj", ".stl", ".ply", ".glb", ".off")
@@ -58,11 +59,13 @@ def export_arena(arena: Arena, path: Path) -> list[Path]:
     elif suffix in ("", ".cmf") or path.is_dir():
         description = path / IN_FOLDER
         _check_description_is_ours(path, options)
-        # RocketSim has soccar's planes built in, and no others.
-        extra = _covers(whole_surface(arena), [plane for plane in arena.planes if plane not in SOCCAR_PLANES])
+        court = court_of(arena.layout)  # RocketSim has its planes built in, and no others
+        extra = _covers(
+            whole_surface(arena), [each for each in arena.planes if each not in COURTS[court].layout.planes]
+        )
         write_cmf_folder(
             [*arena.parts, *(welded(cover) for cover in extra if len(cover))],
-            path if path.name == "soccar" else path / "soccar",
+            path if path.name == court else path / court,
         )
     else:
         raise ValueError(

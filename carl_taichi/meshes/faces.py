@@ -4,10 +4,12 @@ Where triangles are small, runs of them are headed by a group: a row with their 
 is clear of it skips. Groups nest. That keeps a fine mesh fast, and changes neither the contacts nor their order.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from carl_taichi.meshes.arena import Arena
-from carl_taichi.meshes.mesh import Indices, Points, area_vectors, has_area, spans, twin_sides, unit, welded
+from carl_taichi.meshes.mesh import Indices, Mesh, Points, area_vectors, has_area, spans, twin_sides, unit, welded
 from carl_taichi.meshes.order import Level, arrival_order
 
 Columns = dict[str, Points]  # keyed by `Face`'s names
@@ -16,15 +18,15 @@ LARGEST_GROUP = 320.0  # uu across; the grid does the work above that size
 FEWEST_IN_GROUP = 4
 
 
-def face_columns(arena: Arena) -> Columns:
-    """The planes, then the parts, each list backwards: that is the solver's order."""
+def face_columns(arena: Arena, nets: Sequence[Mesh] = ()) -> Columns:
+    """The planes, then the parts, each list backwards: that is the solver's order. Cars pass through `nets`."""
     points, normals = np.array(arena.planes[::-1]).reshape(-1, 2, 3).swapaxes(0, 1)
     pieces = [_rows(points, points, normals, points)]
     for number, part in enumerate(arena.parts[::-1]):
         corners = part.corners
         if (usable := has_area(corners)).any():
             pieces.append(_part_rows(corners[usable]))
-            pieces[-1]["part"][:] = number
+            pieces[-1]["part"][:], pieces[-1]["ball_only"][:] = number, part in nets
     return _joined(pieces)
 
 
@@ -41,7 +43,7 @@ def _joined(pieces: list[Columns]) -> Columns:
 
 def _rows(lower: Points, upper: Points, normal: Points, a: Points, **others: Points) -> Columns:
     vectors = {name: np.zeros_like(a) for name in ("b", "c", "bend_cosines", "bend_sines")}
-    numbers = {name: np.zeros(len(a)) for name in ("thickness", "members", "part")}
+    numbers = {name: np.zeros(len(a)) for name in ("thickness", "members", "part", "ball_only")}
     return {"lower": lower, "upper": upper, "normal": normal, "a": a, **vectors, **numbers, **others}
 
 

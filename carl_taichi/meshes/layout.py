@@ -32,6 +32,10 @@ class Layout:
     kickoff_spots: tuple[Triple, ...] = constants.KICKOFF_SPOTS
     respawn_spots: tuple[Triple, ...] = constants.RESPAWN_SPOTS
 
+    def options(self) -> dict[str, Any]:
+        """Those of its values that differ from soccar's."""
+        return {name: value for name, value in vars(self).items() if value != getattr(Layout, name)}
+
     @property
     def pads(self) -> tuple[Triple, ...]:
         return self.big_pads + self.small_pads

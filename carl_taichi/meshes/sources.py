@@ -12,14 +12,17 @@ import numpy as np
 from carl_taichi.core.checks import finite_number, one_of
 from carl_taichi.meshes.clean import cleaned
 from carl_taichi.meshes.cmf import read_cmf, read_cmf_folder
+from carl_taichi.meshes.courts import COURTS, court_of
 from carl_taichi.meshes.description import description_beside, read_description
 from carl_taichi.meshes.formats import SUFFIXES, is_trimesh_object, read_triangles, triangles_of
 from carl_taichi.meshes.layout import LAYOUT_OPTIONS, Layout, checked_layout
 from carl_taichi.meshes.mesh import MAX_COORDINATE, Mesh, Points, checked_mesh
-from carl_taichi.meshes.soccar import soccar_parts
 
 INSTALL_GAME_MESHES = "pip install --no-deps rlgym-rocket-league"
-EXPECTED = "arena must be 'soccar', 'rlgym', a mesh file, a folder of .cmf files, a trimesh object or an Arena"
+EXPECTED = (
+    "arena must be 'soccar', 'hoops', 'dropshot', 'rlgym', a mesh file, a folder of .cmf files, a trimesh object "
+    "or an Arena"
+)
 TO_Z_UP = {"z": np.eye(3), "y": np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])}  # the second undoes Blender's export
 SMALLEST_SPAN = 400.0  # uu: two balls
 OVERHANG = 100.0  # uu past a plane; the game's own meshes reach 28
@@ -35,19 +38,33 @@ def game_meshes_folder() -> Path | None:
     return None
 
 
-def read_source(source: Any, options: dict[str, Any]) -> tuple[list[Mesh], Layout]:
-    """`options` are `Arena`'s, and win over those in a description beside the file."""
-    if isinstance(source, str | os.PathLike) and source != "soccar":
+def read_source(source: Any, options: dict[str, Any], court: str | None = None) -> tuple[list[Mesh], Layout]:
+    """`options` are `Arena`'s. They win over a description beside the file, and that over the layout of `court`."""
+    if isinstance(source, str) and source in (*COURTS, "rlgym"):
+        named = "soccar" if source == "rlgym" else source
+        if court not in (None, named):
+            raise ValueError(
+                f"arena={source!r} is for {named}, and this game mode is played on {court}'s. "
+                "Leave `arena` out, or name a mesh file or a folder of .cmf files"
+            )
+        court = named
+    defaults = COURTS[court or "soccar"].layout.options()
+    if isinstance(source, str | os.PathLike) and source not in COURTS:
         try:
-            return _read_path(_existing(source), options)
+            return _read_path(_existing(source), defaults, options)
         except OSError as error:
             raise ValueError(f"{error.filename or source} cannot be read: {error.strerror}") from None
+    options = defaults | options
     layout = _checked(options)
     if is_trimesh_object(source):
         return _imported(triangles_of(source, "the mesh"), "the mesh", options, layout), layout
     if isinstance(source, bytes) or not isinstance(source, Iterable):
         raise TypeError(f"{EXPECTED}, got {type(source).__name__}")
-    parts = soccar_parts() if isinstance(source, str) else [_part(part, number) for number, part in enumerate(source)]
+    parts = (
+        COURTS[source].parts()
+        if isinstance(source, str)
+        else [_part(part, number) for number, part in enumerate(source)]
+    )
     return [Mesh(_placed(part.vertices, "the arena", options), part.triangles) for part in parts], layout
 
 
@@ -69,7 +86,7 @@ def _existing(source: str | os.PathLike[str]) -> Path:
     return path
 
 
-def _read_path(path: Path, given: dict[str, Any]) -> tuple[list[Mesh], Layout]:
+def _read_path(path: Path, defaults: dict[str, Any], given: dict[str, Any]) -> tuple[list[Mesh], Layout]:
     is_description = path.suffix.lower() == ".toml" and path.is_file()
     description = path if is_description else description_beside(path)
     described = read_description(description) if description else {}
@@ -78,14 +95,19 @@ def _read_path(path: Path, given: dict[str, Any]) -> tuple[list[Mesh], Layout]:
         _checked(described)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{description}: {error}") from None
-    options = described | given
+    options = defaults | described | given
     layout = _checked(options)
     if is_description:
-        if mesh_name == "soccar" and not (path.parent / "soccar").exists():
-            return read_source("soccar", options)
+        if mesh_name in COURTS and not (path.parent / mesh_name).exists():
+            return read_source(mesh_name, options)
         path = _mesh_of(path, mesh_name)
     if path.is_dir() or path.suffix.lower() == ".cmf":  # kept as they are, since RocketSim would keep them so
-        parts = read_cmf_folder(path) if path.is_dir() else [read_cmf(path)]
+        own = path / court_of(layout)  # RocketSim's folder has one for each mode
+        parts = (
+            read_cmf_folder(own if own.is_dir() and own.name != "soccar" else path)
+            if path.is_dir()
+            else [read_cmf(path)]
+        )
         return [Mesh(_placed(part.vertices, str(path), options), part.triangles) for part in parts], layout
     return _imported(read_triangles(path), str(path), options, layout), layout
 

@@ -9,6 +9,7 @@ import torch
 from carl_taichi.config.constants import PHYS_TICKS_PER_SECOND
 from carl_taichi.fields.bodies import Body, Car
 from carl_taichi.fields.match import Match, Pad
+from carl_taichi.fields.modes import ModeState
 from carl_taichi.fields.schema import Column, Flag, View, column_of
 from carl_taichi.state.flat import FlatState
 
@@ -69,6 +70,7 @@ NAMES: dict[str, Name] = {
     ),
     **_car_timers(
         boosting_time="boosting_ticks",
+        time_since_boost="ticks_since_boost",
         supersonic_time="supersonic_ticks",
         jump_time="jump_ticks",
         air_time="air_ticks",
@@ -82,6 +84,10 @@ NAMES: dict[str, Name] = {
     "heatseeker_target_side": Name(column_of(Match, "seeker_side"), Rows.LAST),
     "heatseeker_target_speed": Name(column_of(Match, "seeker_speed"), Rows.LAST),
     "heatseeker_time_since_hit": Name(column_of(Match, "seeker_ticks"), Rows.LAST, in_seconds=True),
+    "ball_rotation": Name(column_of(ModeState, "ball_rotation"), Rows.LAST),
+    "ball_toss_timer": Name(column_of(ModeState, "toss_ticks"), Rows.LAST, in_seconds=True),
+    **_same_names("dropshot_", ModeState, Rows.LAST, "charge target_side"),
+    "dropshot_damage_cooldown": Name(column_of(ModeState, "damage_cooldown_ticks"), Rows.LAST, in_seconds=True),
 }
 
 

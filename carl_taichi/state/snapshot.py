@@ -23,6 +23,7 @@ from carl_taichi.core.checks import whole_number
 from carl_taichi.core.files import as_path, replacing
 from carl_taichi.fields.bodies import ALL_WHEELS, NONE
 from carl_taichi.fields.layout import state_tables
+from carl_taichi.fields.modes import MODE, TILE_ROW
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.schema import Column
 from carl_taichi.state.bridge import Bridge
@@ -38,7 +39,18 @@ Arrays = dict[str, NDArray[Any]]
 
 
 def _from_version_1(arrays: Arrays) -> Arrays:
+    added = {
+        f"{table.name}.{column.name}": np.full(
+            (len(arrays["match.goal"]), table.rows(0), *[column.size] * (column.size > 1)),
+            column.initial,
+            np.float32 if column.real else np.int32,
+        )
+        for table in (MODE, TILE_ROW)
+        for column in table.columns
+    }
     return arrays | {
+        **added,
+        "car.ticks_since_boost": np.zeros_like(arrays["car.on_ground"]),
         "match.last_toucher": np.full_like(arrays["match.goal"], NONE),
         "car.wheel_contacts": arrays["car.on_ground"] * ALL_WHEELS,
         "teams.blue_absent": np.zeros_like(arrays["match.goal"]),

@@ -6,12 +6,14 @@ from typing import Any
 import torch
 
 from carl_taichi.config.constants import BOOST_PAD_POSITIONS, NUM_BOOST_PADS
+from carl_taichi.config.dropshot import CHARGE_LEVELS, TILE_POSITIONS
 from carl_taichi.config.handling import SECOND_JUMP_TICKS
 from carl_taichi.fields.bodies import CAR_CONTROLS, WHEELS_PER_CAR, Car, Event
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import NAMES, hidden
 from carl_taichi.state.rotations import rotation_axes
 from carl_taichi.state.teams import cars_present, team_sizes
+from carl_taichi.state.tiles import read_tiles
 
 
 class State:
@@ -38,7 +40,7 @@ class State:
 
     def as_dict(self) -> dict[str, torch.Tensor]:
         """Every value that `set_state` takes, once each."""
-        return {name: getattr(self, name) for name in NAMES}
+        return {name: getattr(self, name) for name in (*NAMES, "tile_damage")}
 
     def _constant(self, values: Any) -> torch.Tensor:
         return torch.tensor(values, dtype=self.flat.reals.dtype).to(self.flat.reals.device, non_blocking=True)
@@ -75,6 +77,11 @@ DERIVED: dict[str, Callable[[State], torch.Tensor]] = {
     "boost_pad_active": lambda state: state.boost_pad_timer == 0,
     "boost_pad_positions": lambda state: state._constant(
         [*state.pads, *[(0, 0, 0)] * (NUM_BOOST_PADS - len(state.pads))]
+    ),
+    "tile_damage": lambda state: read_tiles(state.flat),
+    "tile_positions": lambda state: state._constant(TILE_POSITIONS),
+    "dropshot_charge_level": lambda state: (
+        1 + (state.dropshot_charge[..., None] >= state._constant(CHARGE_LEVELS)).sum(-1)
     ),
     "team_sign": lambda state: state._constant([1 if car < state.n_blue else -1 for car in range(state.flat.n_cars)]),
 }

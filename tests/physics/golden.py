@@ -12,6 +12,7 @@ import torch
 from carl_taichi import Simulation, Snapshot
 from tests.support import SAMPLES, play
 
+CASES = [(mode, contacts) for mode in ("soccar", "heatseeker") for contacts in ("rocketsim", "persistent")]
 BODIES = ("octane", "dominus", "plank", "merc")
 STEPS, TICKS = 8, 8
 CANDIDATES, KEPT_OF_EACH_KIND = 4096, 5

@@ -1,11 +1,9 @@
 import pytest
 
-from carl_taichi.config.modes import GAME_MODES
 from tests.physics import golden
 
 
-@pytest.mark.parametrize("contacts", ["rocketsim", "persistent"])
-@pytest.mark.parametrize("game_mode", GAME_MODES)
+@pytest.mark.parametrize(("game_mode", "contacts"), golden.CASES)
 def test_the_physics_is_within_rounding_of_its_golden_rollout(game_mode, contacts, device):
     start, controls, expected = golden.load(game_mode, contacts)
     with golden.simulation(len(start), game_mode, contacts, device) as sim:

@@ -1,0 +1,15 @@
+"""The game modes. Each is chosen while a kernel is traced, so none runs or compiles another's code."""
+
+from carl_taichi.core.tracing import traced
+from carl_taichi.fields.schema import View
+from carl_taichi.game.modes.dropshot import DROPSHOT
+from carl_taichi.game.modes.hoops import HOOPS
+from carl_taichi.game.modes.snowday import SNOWDAY
+from carl_taichi.game.modes.soccar import Mode
+
+VARIANTS = {"soccar": Mode(), "hoops": HOOPS, "snowday": SNOWDAY, "dropshot": DROPSHOT}
+
+
+@traced
+def mode_of(view: View) -> Mode:
+    return VARIANTS[view.storage.variant]

@@ -1,0 +1,30 @@
+"""The kickoff of Hoops and Dropshot: a ball that is left on the centre spot is tossed up."""
+
+from carl_taichi.config.modes import TOSS_DELAY_TICKS
+from carl_taichi.core.backend import ti
+from carl_taichi.core.linalg import squared, vec
+from carl_taichi.core.tracing import func
+from carl_taichi.fields.bodies import Ball
+from carl_taichi.fields.modes import ModeState
+from carl_taichi.fields.rules import Rules
+from carl_taichi.fields.stage import stage
+
+
+@func
+def _is_due(ball: Ball) -> bool:
+    astray = squared(ball.velocity) + squared(ball.spin) + squared(ball.position * vec(1, 1, 0))
+    return ModeState(ball).toss_ticks == TOSS_DELAY_TICKS and astray == 0.0
+
+
+@stage
+def wake_for_toss(ball: Ball) -> None:
+    if _is_due(ball):
+        ball.moves, ball.acceleration = True, Rules(ball).gravity()
+
+
+@func
+def toss(ball: Ball, speed: float) -> None:
+    if _is_due(ball):
+        ball.velocity += vec(0, 0, speed)
+    state = ModeState(ball)
+    state.toss_ticks = ti.min(state.toss_ticks, TOSS_DELAY_TICKS) + 1

@@ -1,0 +1,66 @@
+"""The built-in arenas, each with the layout that its game modes give to any other."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from carl_taichi.config import dropshot, hoops
+from carl_taichi.meshes.dropshot import dropshot_parts
+from carl_taichi.meshes.hoops import hoops_parts
+from carl_taichi.meshes.layout import Layout, Triple
+from carl_taichi.meshes.mesh import Mesh
+from carl_taichi.meshes.soccar import soccar_parts
+
+
+@dataclass(frozen=True)
+class Court:
+    parts: Callable[[], list[Mesh]]
+    layout: Layout
+
+
+def _between(axis: int, low: float, high: float) -> tuple[tuple[Triple, Triple], ...]:
+    def along(length: float) -> Triple:
+        return length * (axis == 0) + 0.0, length * (axis == 1) + 0.0, length * (axis == 2) + 0.0
+
+    return (along(low), along(1)), (along(high), along(-1))
+
+
+COURTS = {
+    "soccar": Court(soccar_parts, Layout()),
+    "hoops": Court(
+        hoops_parts,
+        Layout(
+            planes=_between(2, 0, hoops.CEILING_Z)
+            + _between(0, -hoops.SIDE_WALL_X, hoops.SIDE_WALL_X)
+            + _between(1, -hoops.END_WALL_Y, hoops.END_WALL_Y),
+            big_pads=hoops.BIG_PADS,
+            small_pads=hoops.SMALL_PADS,
+            kickoff_spots=hoops.KICKOFF_SPOTS,
+            respawn_spots=hoops.RESPAWN_SPOTS,
+        ),
+    ),
+    "dropshot": Court(
+        dropshot_parts,
+        Layout(
+            planes=_between(2, dropshot.CAR_FLOOR_Z, dropshot.CEILING_Z),
+            big_pads=(),
+            small_pads=(),
+            kickoff_spots=dropshot.KICKOFF_SPOTS,
+            respawn_spots=dropshot.RESPAWN_SPOTS,
+        ),
+    ),
+}
+
+
+def court_of(layout: Layout) -> str:
+    """The built-in arena with these planes, or else soccar. RocketSim keeps its meshes in a folder of that name."""
+    return next((name for name, court in COURTS.items() if court.layout.planes == layout.planes), "soccar")
+
+
+def nets_of(parts: Sequence[Mesh], court: str) -> list[Mesh]:
+    """The parts that only the ball meets. An arena of one part is never a net."""
+    return [part for part in parts if court == "hoops" and len(parts) > 1 and len(part.vertices) == hoops.NET_VERTICES]
+
+
+def has_floor_for_cars_only(layout: Layout, court: str) -> bool:
+    """In Dropshot the ball passes through the first plane, if that is a floor."""
+    return court == "dropshot" and bool(layout.planes) and layout.planes[0][1] == (0, 0, 1)
