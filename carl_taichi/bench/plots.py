@@ -11,14 +11,14 @@ from carl_taichi.core.files import AnyPath, as_path, check_writable, replacing
 FORMATS = (".png", ".svg", ".pdf")
 
 
-def plot_path(path: AnyPath | None) -> Path | None:
+def plot_path(path: AnyPath | None, flag: str = "--plot") -> Path | None:
     """Checks, before the measuring, that the chart can be made."""
     if path is None:
         return None
-    if (checked := as_path("--plot", path)).suffix.lower() not in FORMATS:
-        raise ValueError(f"--plot must end in {', '.join(FORMATS)}, got {checked.name!r}")
+    if (checked := as_path(flag, path)).suffix.lower() not in FORMATS:
+        raise ValueError(f"{flag} must end in {', '.join(FORMATS)}, got {checked.name!r}")
     if not importlib.util.find_spec("matplotlib"):
-        raise ValueError("--plot needs matplotlib: pip install matplotlib")
+        raise ValueError("a chart needs matplotlib: pip install matplotlib")
     check_writable(checked)
     return checked
 

@@ -97,7 +97,11 @@ def play_options(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def config_of(options: argparse.Namespace) -> Any:
-    return None
+    if options.config is None:
+        return None
+    from carl_taichi.train.config import load_config
+
+    return load_config(options.config)
 
 
 def progress(label: str) -> Callable[[float], None]:

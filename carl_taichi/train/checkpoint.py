@@ -19,6 +19,7 @@ from carl_taichi.core.checks import finite_number, whole_number
 from carl_taichi.core.files import AnyPath, as_path, replacing
 from carl_taichi.train.config import TrainConfig
 from carl_taichi.train.policy import Policy
+from carl_taichi.train.rlgym_ppo import is_rlgym_ppo, policy_file_in, policy_from
 from carl_taichi.train.stored import MIGRATIONS, NEEDED_TO_PLAY, missing_code, restored, stored
 
 FORMAT = "carl_taichi checkpoint"
@@ -96,13 +97,14 @@ def load_policy(checkpoint: AnyPath, device: str | torch.device = "cpu", config:
     """From a checkpoint, from a run's folder for its latest one, or `"bot"` for the one that comes with the package.
 
     `config` is needed, and used, only if the run had a network, an observation or actions of your own.
+    rlgym-ppo's `PPO_POLICY.pt` opens too, as docs/agents.md describes.
     """
     if not (config is None or isinstance(config, TrainConfig)):
         raise TypeError(f"config must be a TrainConfig, got {type(config).__name__}")
     if checkpoint == SHIPPED_BOT:
         return parse(resources.files(__package__).joinpath("bot.pt").read_bytes(), SHIPPED_BOT).policy.to(device)
     path: Path | None = as_path("checkpoint", checkpoint)
-    if path is None or (path.is_dir() and (path := latest_in(path)) is None):
+    if path is None or (path.is_dir() and (path := latest_in(path) or policy_file_in(path)) is None):
         raise ValueError(f"cannot open {checkpoint}: the folder holds no checkpoint")
     return parse(read_bytes(path), path, config).policy.to(device)
 
@@ -118,7 +120,8 @@ def read_bytes(path: Path) -> bytes:
 def parse(data: bytes, source: object, config: TrainConfig | None = None) -> Checkpoint:
     chosen = {} if config is None else config.chosen()
     try:
-        content = _content(data)
+        if is_rlgym_ppo(content := _content(data)):
+            return Checkpoint(policy_from(content, Path(str(source)), chosen))
         with _blamed("the checkpoint is damaged"):
             for version in range(content["version"], VERSION):
                 content = MIGRATIONS[version](content)
@@ -168,6 +171,8 @@ def _content(data: bytes) -> dict[str, Any]:
             content = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError):
         content = None
+    if is_rlgym_ppo(content):
+        return content
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise ValueError("it is not a carl_taichi checkpoint")
     if type(version := content.get("version")) is not int or not 1 <= version <= VERSION:

@@ -1,0 +1,89 @@
+"""Learning curves: reads runs' logs, and draws them side by side."""
+
+import json
+import math
+import sys
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from carl_taichi.core.files import AnyPath, as_path, replacing
+
+MAX_LOG_BYTES = 1 << 30  # four months of training
+MOST_PANELS, MOST_RUNS = 120, 40
+PANEL_INCHES = (3.4, 2.2)
+GROUPS = ("league", "game", "episode", "reward")  # these come first, and the optimiser's figures after them
+MOST_MARKED_POINTS = 20
+
+Curves = dict[str, list[tuple[float, float]]]
+
+
+def log_of(run: AnyPath) -> Path:
+    path = as_path("run", run)
+    if not (log := path / "progress.jsonl" if path.is_dir() else path).is_file():
+        raise ValueError(
+            f"cannot open {run}: {'it holds no progress.jsonl' if path.is_dir() else 'there is no such run'}"
+        )
+    return log
+
+
+def read_curves(log: Path, axis: str) -> Curves:
+    """Each figure's points, against "steps" or "minutes". A line that is no entry is passed over, and counted."""
+    if log.stat().st_size > MAX_LOG_BYTES:
+        raise ValueError(f"cannot open {log}: a log takes at most {MAX_LOG_BYTES >> 30} GiB")
+    curves: Curves = defaultdict(list)
+    unread = []
+    with log.open(encoding="utf-8-sig", errors="replace") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                entry = {name: float(value) for name, value in json.loads(line).items() if type(value) in (int, float)}
+                steps, seconds = entry.pop("steps"), entry.pop("seconds")
+            except (ValueError, KeyError, AttributeError, OverflowError, RecursionError):
+                unread += [number] * bool(line.strip())
+                continue
+            for name, value in entry.items():
+                curves[name].append((steps if axis == "steps" else seconds / 60, value))
+    if not curves:
+        raise ValueError(f"cannot open {log}: it holds no entries, which are lines of JSON in UTF-8")
+    if unread:
+        print(f"carl_taichi: {log}: passing over {len(unread):,} unreadable lines, from {unread[0]}", file=sys.stderr)
+    return curves
+
+
+def draw(runs: Mapping[str, Curves], path: Path, axis: str, wanted: Sequence[str]) -> list[str]:
+    """Gives the figures that it drew: those whose names hold any of `wanted`."""
+    from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
+    from matplotlib.ticker import EngFormatter
+
+    logged = sorted({name for curves in runs.values() for name in curves}, key=_place)
+    if not (names := [name for name in logged if any(text in name for text in wanted)]):
+        raise ValueError(f"no figure's name holds {' or '.join(map(repr, wanted))}: they are {', '.join(logged)}")
+    if len(names) > MOST_PANELS or len(runs) > MOST_RUNS:
+        raise ValueError(f"a chart has room for {MOST_RUNS} runs and {MOST_PANELS} figures: choose some with --only")
+    columns = math.ceil(math.sqrt(len(names)))
+    rows, (width, height) = math.ceil(len(names) / columns), PANEL_INCHES
+    chart = Figure(figsize=(width * max(2, columns), height * rows + 0.6 + 0.1 * len(runs)), layout="constrained")
+    styles = [{"color": f"C{run % 10}", "linestyle": ("-", "--", ":", "-.")[run // 10]} for run in range(len(runs))]
+    for place, name in enumerate(names, 1):
+        axes = chart.add_subplot(rows, columns, place)
+        for curves, style in zip(runs.values(), styles, strict=True):
+            if points := curves.get(name):
+                axes.plot(*zip(*points, strict=True), marker="." * (len(points) <= MOST_MARKED_POINTS), **style)
+        axes.set_title(name, fontsize="medium", parse_math=False)
+        axes.spines[["top", "right"]].set_visible(False)
+        if axis == "steps":
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    chart.supxlabel(axis, fontsize="medium")
+    handles = [Line2D([], [], **style) for style in styles]
+    legend = chart.legend(handles, list(runs), loc="outside upper center", ncols=max(2, columns), frameon=False)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    with replacing(path) as file:
+        chart.savefig(file, format=path.suffix.lower()[1:], dpi=100)
+    return names
+
+
+def _place(name: str) -> tuple[int, str]:
+    group = name.partition("/")[0]
+    return GROUPS.index(group) if group in GROUPS else len(GROUPS), name
