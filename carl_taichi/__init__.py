@@ -8,6 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium as _gymnasium
 
+from carl_taichi.config.carl import (
+    ACTION_BOOST_LOGIT,
+    ACTION_JUMP_LOGIT,
+    ACTION_LOGITS,
+    ACTION_POWERSLIDE_LOGIT,
+    CONTINUOUS_ACTION_HIGH,
+    CONTINUOUS_ACTION_LOW,
+    OBS_EGO_BOOST_INDEX,
+    OBS_EGO_DODGE_TIME_INDEX,
+    OBS_EGO_FLIP_INDEX,
+    OBS_EGO_ON_GROUND_INDEX,
+    OBS_PREVIOUS_CONTROLS,
+)
 from carl_taichi.config.constants import (
     ACTION_NVECS,
     BALL_MAX_ANG_SPEED,
@@ -25,6 +38,7 @@ from carl_taichi.config.constants import (
 if TYPE_CHECKING:
     from carl_taichi.config.mutators import Mutators
     from carl_taichi.env.native import Env
+    from carl_taichi.env.terms.term import kernel_end, kernel_observation, kernel_reward
     from carl_taichi.meshes.arena import Arena
     from carl_taichi.simulation import Simulation, init
     from carl_taichi.state.snapshot import Snapshot
@@ -32,14 +46,25 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "ACTION_BOOST_LOGIT",
+    "ACTION_JUMP_LOGIT",
+    "ACTION_LOGITS",
     "ACTION_NVECS",
+    "ACTION_POWERSLIDE_LOGIT",
     "BALL_MAX_ANG_SPEED",
     "BALL_MAX_SPEED",
     "BOOST_MAX",
     "BOOST_PAD_POSITIONS",
     "CAR_MAX_ANG_SPEED",
     "CAR_MAX_SPEED",
+    "CONTINUOUS_ACTION_HIGH",
+    "CONTINUOUS_ACTION_LOW",
     "NUM_BOOST_PADS",
+    "OBS_EGO_BOOST_INDEX",
+    "OBS_EGO_DODGE_TIME_INDEX",
+    "OBS_EGO_FLIP_INDEX",
+    "OBS_EGO_ON_GROUND_INDEX",
+    "OBS_PREVIOUS_CONTROLS",
     "PHYS_DT",
     "PHYS_TICKS_PER_SECOND",
     "REGULATION_TICKS",
@@ -50,6 +75,9 @@ __all__ = [
     "Snapshot",
     "State",
     "init",
+    "kernel_end",
+    "kernel_observation",
+    "kernel_reward",
 ]
 
 _HOMES = {
@@ -60,6 +88,7 @@ _HOMES = {
     "Snapshot": "state.snapshot",
     "State": "state.view",
     "init": "simulation",
+    **dict.fromkeys(("kernel_end", "kernel_observation", "kernel_reward"), "env.terms.term"),
 }
 _SUBPACKAGES = ("autograd", "gymnasium", "replay", "train")
 
@@ -84,6 +113,7 @@ _gymnasium.register(
 for _name in ("HalfCheetah", "Hopper", "Walker2d"):
     _gymnasium.register(
         f"carl_taichi/{_name}-v0",
+        entry_point="carl_taichi.adapters.single:ArticulatedEnv",
         vector_entry_point="carl_taichi.gymnasium.articulated:make_registered",
         max_episode_steps=1000,
         kwargs={"task": _name.lower()},

@@ -4,13 +4,14 @@ Taichi has one back end in a process, so `pytest` runs the CPU half and `pytest 
 """
 
 import pytest
+import torch
 
 import carl_taichi
 from carl_taichi.state.tensors import cuda_obstacle
 
 
 def on_cuda(config):
-    return config.getoption("markexpr").strip() == "cuda"
+    return config.getoption("markexpr").split()[:1] == ["cuda"]
 
 
 def pytest_collection_modifyitems(config, items):
@@ -18,6 +19,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if item.get_closest_marker("vulkan") and config.getoption("markexpr").strip() != "vulkan":
             item.add_marker(pytest.mark.skip(reason="it compiles for two minutes: pytest -m vulkan"))
+        if item.get_closest_marker("real_gpu") and not torch.backends.cuda.is_built():
+            item.add_marker(pytest.mark.skip(reason="needs a real GPU"))
         if reason and item.get_closest_marker("cuda"):
             item.add_marker(pytest.mark.skip(reason=reason))
 

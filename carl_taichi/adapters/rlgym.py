@@ -14,7 +14,7 @@ from carl_taichi.config.constants import ACTION_NVECS, BOOST_PAD_POSITIONS, PADS
 from carl_taichi.config.handling import SECOND_JUMP_SECONDS
 from carl_taichi.core.checks import switch, whole_number
 from carl_taichi.env import layout
-from carl_taichi.gymnasium.actions import controls_from_discrete
+from carl_taichi.env.actions import controls_from_discrete
 from carl_taichi.state.tensors import as_tensor, check_shape
 
 _RLGYM_PAD = np.argsort(PADS_BY_Y)  # of each of ours

@@ -6,27 +6,33 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 
 from carl_taichi.articulated import episodes
 from carl_taichi.articulated.model import Model
 from carl_taichi.articulated.store import MAX_BATCH_VALUES, take_range
 from carl_taichi.articulated.tables import Tables
-from carl_taichi.articulated.tasks import Task
+from carl_taichi.articulated.tasks import ANYTHING, Task
 from carl_taichi.articulated.world import program_for, state_size, work_size
 from carl_taichi.core.checks import whole_number
 from carl_taichi.core.kernel import Kernel
 from carl_taichi.core.lanes import CPU_LANES_PER_THREAD, LINE, cpu_lane_span, padded
 from carl_taichi.core.linalg import FAR
-from carl_taichi.core.rng import match_keys
 from carl_taichi.core.runtime import Runtime
-from carl_taichi.state.tensors import on_default_stream
+from carl_taichi.episodes.outputs import AUTORESET_MODES
+from carl_taichi.episodes.result import Results, StepResult
+from carl_taichi.episodes.runner import Seeds, random_keys
+from carl_taichi.state.tensors import as_tensor, check_finite, check_shape, on_default_stream
 
 MAX_WORLDS = 1 << 20
 
 
 class Batch:
-    """`observations`, `scores`, `counters` and `marks` hold the last launch's results, in `episodes`' rows."""
+    """The articulated engine's `EpisodeRunner`."""
 
+    rows_each, fresh_results, check_inputs = 1, False, False
+
+    @torch.inference_mode(False)
     def __init__(self, runtime: Runtime, model: Model, task: Task, count: int, autoreset: str, threads: int) -> None:
         self.model, self.task, self._runtime = model, task, runtime
         self.device = torch.device("cpu") if runtime.device == "cpu" else torch.device("cuda", 0)
@@ -47,25 +53,43 @@ class Batch:
         table = np.concatenate([tables.values, astuple(rules)]).clip(-FAR, FAR)  # fast maths assumes no infinities
         self._table = torch.tensor(table, dtype=self.dtype, device=self.device)
         width = state_size(model) - rules.hidden_coordinates
-        self.observations = self._zeros(torch.float32, 2, self.count, width)
-        self.scores = self._zeros(torch.float32, episodes.SCORE_COUNT, self.count)
         self.counters = self._zeros(torch.int32, episodes.COUNTER_COUNT, self.count)
-        self.marks = self._zeros(torch.bool, episodes.MARK_COUNT, self.count)
-        self._results = self.observations, self.scores, self.counters, self.marks.view(torch.uint8)
+        self._returns = self._zeros(torch.float32, self.count)
+        self._results = Results((self.count, width), self.count, episodes.TERMS, episodes.DIAGNOSTICS, self.device)
+        self.latest = self._results.take(fresh=False)
+        self.observation_shape, self.action_space = (width,), action_space_of(model)
+        self.steps_per_second = 1 / rules.seconds
 
-    def reset(self, mask: torch.Tensor, seed: int | None) -> None:
+    def reset(self, mask: torch.Tensor, seed: Seeds = None) -> StepResult:
         self.check()
         if seed is not None:
-            keys = torch.from_numpy(match_keys(seed, self.count)).to(self.device)
-            self.counters[episodes.KEY] = keys.where(mask, self.counters[episodes.KEY])
-            self.counters[episodes.EPISODES].masked_fill_(mask, 0)
+            keys, given = random_keys(seed, self)
+            self.counters[episodes.KEY] = keys.where(mask & given, self.counters[episodes.KEY])
+            self.counters[episodes.EPISODES].masked_fill_(mask & given, 0)
         self.counters[episodes.PHASE].masked_fill_(mask, episodes.RESET_ASKED)
-        self.step(self._zeros(torch.float32, 1, 1), timesteps=0)
+        return self._advance(self._zeros(torch.float32, 1, 1), timesteps=0)
 
-    def step(self, actions: torch.Tensor, timesteps: int) -> None:
-        placing = self._first, self._stride, self._span
-        limit = self.task.options.max_episode_steps
-        self._launch(episodes.step, self._program, self._table, *placing, limit, timesteps, actions, *self._results)
+    def step(self, actions: Any) -> StepResult:
+        self.check()
+        tensor = as_tensor("actions", actions)
+        check_shape("actions", tensor, (self.count, len(self.model.motors)))
+        if not tensor.is_floating_point():
+            raise TypeError(f"actions must be floats, got {tensor.dtype}")
+        if isinstance(actions, torch.Tensor) and tensor.device != self.device:
+            raise ValueError(f"actions must be on {self.device}, got {tensor.device}")
+        if self.check_inputs:
+            check_finite("actions", tensor)
+        checked = tensor.detach().to(self.device, torch.float32).resolve_neg().contiguous()
+        self.latest = self._advance(checked, self.task.options.frame_skip)
+        return self.latest
+
+    def _advance(self, actions: torch.Tensor, timesteps: int) -> StepResult:
+        result, limit = self._results.take(fresh=self.fresh_results), self.task.options.max_episode_steps
+        placing, kept = (self._first, self._stride, self._span), (self.counters, self._returns)
+        self._launch(
+            episodes.step, self._program, self._table, *placing, limit, timesteps, actions, *kept, *result.arrays
+        )
+        return result
 
     def read(self) -> torch.Tensor:
         """A row for each world: its positions, then its velocities."""
@@ -103,6 +127,11 @@ class Batch:
         return torch.zeros(shape, dtype=dtype, device=self.device)
 
 
+def action_space_of(model: Model) -> spaces.Box:
+    low, high = np.array([motor.control_range or ANYTHING for motor in model.motors], np.float32).reshape(-1, 2).T
+    return spaces.Box(low, high, dtype=np.float32)
+
+
 def has_lane_per_world(runtime: Runtime) -> bool:
     return runtime.device != "cpu"
 
@@ -110,7 +139,7 @@ def has_lane_per_world(runtime: Runtime) -> bool:
 def _rules(model: Model, task: Task, autoreset: str) -> episodes.Rules:
     options = task.options
     return episodes.Rules(
-        episodes.AUTORESET_MODES.index(autoreset),
+        AUTORESET_MODES.index(autoreset),
         options.frame_skip * model.timestep,
         options.forward_reward_weight,
         options.ctrl_cost_weight,

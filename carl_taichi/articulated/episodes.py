@@ -28,17 +28,15 @@ from carl_taichi.core.tracing import (
     item,
     traced,
 )
+from carl_taichi.episodes.outputs import NEXT_STEP, SAME_STEP, End, Outputs
 
 LARGEST_STATE = 1e10  # MuJoCo too gives a world up beyond this
 LARGEST_ACTION = 1e9  # so that its cost stays finite
-AUTORESET_MODES = ("same_step", "next_step", "disabled")
-SAME_STEP, NEXT_STEP, _ = range(len(AUTORESET_MODES))
+DIAGNOSTICS = ("faults",)
+TERMS = ("x_position", "x_velocity", "reward_forward", "reward_ctrl", "reward_survive")
 
-# Rows of the arrays, which have a column for each world
-LATEST, TRANSITION = range(2)  # observations
-TERMINATED, TRUNCATED, DONE, PLAYED, HAS_FAULTED = range(MARK_COUNT := 5)
-LENGTH, FAULTS, STEPS, EPISODES, KEY, PHASE = range(COUNTER_COUNT := 6)
-REWARD, RETURN, X_POSITION, X_VELOCITY, REWARD_FORWARD, REWARD_CTRL, REWARD_SURVIVE = range(SCORE_COUNT := 7)
+# Rows of `counters`, which has a column for each world
+FAULTS, STEPS, EPISODES, KEY, PHASE = range(COUNTER_COUNT := 5)
 RUNNING, ENDED, RESET_ASKED = range(3)  # phases
 
 
@@ -64,9 +62,9 @@ class Rules(Record):
     hidden_coordinates: int
 
 
-class Results(Static):
-    def __init__(self, observations: Floats, scores: Floats, counters: Ints, marks: Bytes) -> None:
-        self.observations, self.scores, self.counters, self.marks = observations, scores, counters, marks
+class Episodes(Static):
+    def __init__(self, counters: Ints, returns: Floats, outputs: Outputs) -> None:
+        self.counters, self.returns, self.outputs = counters, returns, outputs
 
 
 @kernel
@@ -79,34 +77,38 @@ def step(
     max_steps: int,
     timesteps: int,
     actions: Floats,
-    observations: Floats,
-    scores: Floats,
     counters: Ints,
-    marks: Bytes,
+    returns: Floats,
+    observations: Floats,
+    final_observations: Floats,
+    scores: Floats,
+    counts: Ints,
+    flags: Bytes,
 ) -> None:
     """With no timesteps, it only restarts the worlds for which that was asked, and observes them all."""
     spread_lanes(program.lane_per_world)
-    for lane in range((marks.shape[1] + span - 1) // span):
-        rules, results = Rules.at(table, program.tables.end), Results(observations, scores, counters, marks)
-        for index in range(lane * span, ti.min((lane + 1) * span, marks.shape[1])):
+    for lane in range((returns.shape[0] + span - 1) // span):
+        rules = Rules.at(table, program.tables.end)
+        episodes = Episodes(counters, returns, Outputs(observations, final_observations, scores, counts, flags))
+        for index in range(lane * span, ti.min((lane + 1) * span, returns.shape[0])):
             world = World(program, table, first, stride, index, lane)
             restarts = counters[PHASE, index] == RESET_ASKED
             if timesteps > 0:
                 if counters[PHASE, index] == ENDED and rules.autoreset == NEXT_STEP:
-                    _pass_turn(results, index)
+                    _report(episodes, index, End(NEXT_STEP, False, False, False, 0), 0.0, [0.0, 0.0, 0.0, 0.0, 0.0])
                     restarts = True
                 else:
-                    _play(world, rules, results, actions, timesteps, max_steps)
+                    _play(world, rules, episodes, actions, timesteps, max_steps)
                     if rules.autoreset == SAME_STEP:
-                        _observe(world, rules, results, TRANSITION)
+                        _observe(world, rules, final_observations)
                         restarts = counters[PHASE, index] == ENDED
             if restarts:
-                _restart(world, rules, results)
-            _observe(world, rules, results, LATEST)
+                _restart(world, rules, episodes)
+            _observe(world, rules, observations)
 
 
 @func
-def _play(world: World, rules: Rules, results: Results, actions: Floats, timesteps: int, max_steps: int) -> None:
+def _play(world: World, rules: Rules, episodes: Episodes, actions: Floats, timesteps: int, max_steps: int) -> None:
     """A world that blows up keeps its last sound state, earns nothing, and is truncated."""
     index, before = world.index, world.qpos.read(0)
     forces, effort = _take_actions(world, actions)
@@ -122,32 +124,20 @@ def _play(world: World, rules: Rules, results: Results, actions: Floats, timeste
         terminated = not is_healthy and rules.terminate_when_unhealthy != 0.0
     progress = rules.forward_reward_weight * speed
     reward = progress + survival - cost
-    steps = results.counters[STEPS, index] + 1
-    truncated = steps >= max_steps or not is_sound
-
-    earlier = results.scores[RETURN, index] if steps > 1 else 0.0
-    faults = results.counters[FAULTS, index] + int(not is_sound)
-    done = terminated or truncated
-    _put(
-        results.scores, index, {REWARD: reward, RETURN: earlier + reward, X_POSITION: world.qpos[0], X_VELOCITY: speed}
-    )
-    _put(results.scores, index, {REWARD_FORWARD: progress, REWARD_CTRL: -cost, REWARD_SURVIVE: survival})
-    _put(results.counters, index, {LENGTH: steps, STEPS: steps, FAULTS: faults, PHASE: ENDED if done else RUNNING})
-    _put(results.marks, index, {TERMINATED: terminated, TRUNCATED: truncated, DONE: done})
-    _put(results.marks, index, {PLAYED: True, HAS_FAULTED: faults > 0})
+    steps = episodes.counters[STEPS, index] + 1
+    end = End(rules.autoreset, True, terminated, steps >= max_steps or not is_sound, steps)
+    episodes.counters[FAULTS, index] = episodes.counters[FAULTS, index] + int(not is_sound)
+    episodes.counters[STEPS, index], episodes.counters[PHASE, index] = steps, ENDED if end.done else RUNNING
+    _report(episodes, index, end, reward, [world.qpos[0], speed, progress, -cost, survival])
 
 
 @traced
-def _put(array: Reals, index: int, by_row: dict[int, float]) -> None:
-    """In the array's own type."""
-    for row, value in by_row.items():
-        assign(item(array, row, index), ti.cast(value, array.get_type().element_type))
-
-
-@traced
-def _pass_turn(results: Results, index: int) -> None:
-    _put(results.scores, index, dict.fromkeys(range(SCORE_COUNT), 0.0))
-    _put(results.marks, index, dict.fromkeys((TERMINATED, TRUNCATED, DONE, PLAYED), False))
+def _report(episodes: Episodes, index: int, end: End, reward: float, terms: list[float]) -> None:
+    earlier = ti.select(end.length > 1, item(episodes.returns, index), 0.0)
+    assign(item(episodes.returns, index), episodes.outputs.report_reward(index, reward, earlier))
+    episodes.outputs.report_end(index, end, True, [item(episodes.counters, FAULTS, index)])
+    for term, value in enumerate(terms):
+        episodes.outputs.report_term(index, term, value)
 
 
 @traced
@@ -180,9 +170,9 @@ def _is_healthy(world: World, rules: Rules) -> bool:
 
 
 @func
-def _restart(world: World, rules: Rules, results: Results) -> None:
+def _restart(world: World, rules: Rules, episodes: Episodes) -> None:
     index = world.index
-    key = random_below(results.counters[KEY, index], results.counters[EPISODES, index], 2**31 - 1)
+    key = random_below(episodes.counters[KEY, index], episodes.counters[EPISODES, index], 2**31 - 1)
     for joint in range(world.size):
         draw = _uniform(key, 3 * joint + 1)
         noise = 2 * draw - 1
@@ -190,8 +180,8 @@ def _restart(world: World, rules: Rules, results: Results) -> None:
             noise = ti.sqrt(-2 * ti.log(draw)) * ti.cos(math.tau * _uniform(key, 3 * joint + 2))
         world.qpos[joint] = world.reference(joint) + rules.reset_noise_scale * (2 * _uniform(key, 3 * joint) - 1)
         world.qvel[joint] = rules.reset_noise_scale * noise
-    results.counters[EPISODES, index] = results.counters[EPISODES, index] + 1
-    results.counters[STEPS, index], results.counters[PHASE, index] = 0, RUNNING
+    episodes.counters[EPISODES, index] = episodes.counters[EPISODES, index] + 1
+    episodes.counters[STEPS, index], episodes.counters[PHASE, index] = 0, RUNNING
 
 
 @func
@@ -201,11 +191,11 @@ def _uniform(key: int, counter: int) -> float:
 
 
 @func
-def _observe(world: World, rules: Rules, results: Results, moment: int) -> None:
+def _observe(world: World, rules: Rules, observations: Floats) -> None:
     hidden = int(rules.hidden_coordinates)
     for place in range(hidden, 2 * world.size):
         bound = FAR if place < world.size else rules.fastest_observed
-        results.observations[moment, world.index, place - hidden] = ti.f32(clamp(world.qpos[place], -bound, bound))
+        observations[world.index, place - hidden] = ti.f32(clamp(world.qpos[place], -bound, bound))
 
 
 @kernel

@@ -10,7 +10,7 @@ import torch
 
 from carl_taichi.config.constants import BALL_RADIUS, GOAL_LINE_Y
 from carl_taichi.drivers import DRIVERS, Driver
-from carl_taichi.env.starts import START_NAMES
+from carl_taichi.env.terms.starts import START_NAMES
 from carl_taichi.play.agents import scripted
 from carl_taichi.play.matches import Matches
 from carl_taichi.reference import Reference, rocketsim_is_installed

@@ -19,8 +19,8 @@ GOAL_CENTRE_Z = 321.3875
 CAR_FLAGS = ("on_ground", "demoed", "has_flipped", "has_double_jumped", "is_boosting")
 BALL_DIVISORS = (*ARENA_EXTENT, *[BALL_MAX_SPEED] * 3, *[BALL_MAX_ANG_SPEED] * 3)
 CAR_DIVISORS = (*ARENA_EXTENT, *[CAR_MAX_SPEED] * 3, *[CAR_MAX_ANG_SPEED] * 3, *[1.0] * 6, BOOST_MAX, *[1.0] * 5)
+CAR_SIZE, RELATIVE_SIZE = len(CAR_DIVISORS), 6
 RLGYM_SHARED_SIZE, RLGYM_CAR_SIZE = 52, 20
-RLGYM_PAD_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,11 @@ def observation_layout(n_cars: int, previous_controls: bool) -> Layout:
     """In the order in which `observe` writes."""
     sizes = {
         "ball": len(BALL_DIVISORS),
-        "cars": len(CAR_DIVISORS) * n_cars,
+        "cars": CAR_SIZE * n_cars,
         "boost_pad_active": NUM_BOOST_PADS,
         "boost_pad_distance": NUM_BOOST_PADS,
-        "ego_ball_relative": 6,
-        "ego_other_relative": 6 * (n_cars - 1),
+        "ego_ball_relative": RELATIVE_SIZE,
+        "ego_other_relative": RELATIVE_SIZE * (n_cars - 1),
         "own_goal_relative": 3,
         "opponent_goal_relative": 3,
         "ego_has_flip_or_jump": 1,

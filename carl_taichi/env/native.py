@@ -1,53 +1,35 @@
 """`Env`: CARL's native interface, organised by match, with DLPack in and out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import torch
 
 from carl_taichi.config.actions import CONTROL_COUNT
-from carl_taichi.config.constants import ACTION_NVECS, MAX_TEAM_SIZE, NUM_BOOST_PADS, REGULATION_TICKS
-from carl_taichi.core.checks import one_of, whole_number
-from carl_taichi.env.buffers import Buffers
-from carl_taichi.env.episodes import NO_LIMIT, End, Job, Mark, Moment, Option, conclusion
-from carl_taichi.env.options import EndCondition, EndConditions, observation_options
-from carl_taichi.env.starts import BALL_BLOCK, CAR_BLOCK, ResetProvider, internal_state_values, start_values
+from carl_taichi.config.constants import ACTION_NVECS, NUM_BOOST_PADS, REGULATION_TICKS
+from carl_taichi.core.checks import one_of
+from carl_taichi.env.actions import DISCRETE_SPACE, check_actions
+from carl_taichi.env.attributes import RunnerView
+from carl_taichi.env.carl_forms import ball_values, car_values, packed
+from carl_taichi.env.config import split_options
+from carl_taichi.env.runner import Runner
+from carl_taichi.episodes.runner import Seeds
 from carl_taichi.fields.match import Match
 from carl_taichi.game.controls import ActionFormat
-from carl_taichi.simulation import MAX_TICKS_PER_STEP, Simulation
+from carl_taichi.simulation import Simulation
 from carl_taichi.state.names import hidden
-from carl_taichi.state.tensors import as_tensor, check_finite, check_shape, kernel_input
+from carl_taichi.state.tensors import as_tensor, boolean_mask, kernel_input
 from carl_taichi.state.view import State
 
-MOST_MATCHES_IN_SERIES = 8
-AUTORESET_JOBS = {"same_step": Job.SAME_STEP, "next_step": Job.NEXT_STEP, "disabled": Job.NEVER_RESTART}
+GYMNASIUM_ONLY = ("actions", "discrete_actions", "single_action_space", "reward_funcs", "reward_scale")
 
 
-class _Limit:
-    """A limit in ticks that is checked when it is set. None switches it off."""
-
-    def __init__(self, lowest: int) -> None:
-        self.lowest = lowest
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, env: "Env", owner: type | None = None) -> int | None:
-        return None if env is None else env._limits[self.name]
-
-    def __set__(self, env: "Env", ticks: int | None) -> None:
-        env._limits[self.name] = None if ticks is None else whole_number(self.name, ticks, self.lowest, NO_LIMIT - 1)
-
-
-class Env:
-    """Episodes of `n_sim` matches. Further options go to `Simulation`.
+class Env(RunnerView):
+    """Episodes of `n_sim` matches. Further options are `EnvConfig`'s and `Simulation`'s.
 
     Results are torch tensors, and so DLPack producers. They are views of buffers that the next call overwrites.
+    With `array_backend="jax"` they are JAX arrays over memory of their own, since JAX takes them for constants.
     """
-
-    max_ticks = _Limit(lowest=1)
-    overtime_timeout_ticks = _Limit(lowest=0)
-    no_touch_timeout_ticks = _Limit(lowest=1)
 
     def __init__(
         self,
@@ -60,148 +42,62 @@ class Env:
         normalize: bool = False,
         previous_controls: bool = False,
         *,
-        action_delay: int = 0,
-        observation: str = "carl",
-        zero_padding: int | None = 3,
-        max_ticks: int | None = REGULATION_TICKS,
-        overtime_timeout_ticks: int | None = REGULATION_TICKS,
-        no_touch_timeout_ticks: int | None = None,
-        autoreset: str = "same_step",
-        termination_funcs: Sequence[EndCondition] | None = None,
-        truncation_funcs: Sequence[EndCondition] | None = None,
-        reset_state_provider: ResetProvider | None = None,
+        array_backend: str = "torch",
         **options: Any,
     ) -> None:
-        self._limits: dict[str, int | None] = {}
-        self.max_ticks, self.overtime_timeout_ticks = max_ticks, overtime_timeout_ticks
-        self.no_touch_timeout_ticks = no_touch_timeout_ticks
-        self._frameskip = whole_number("frameskip", frameskip, 1, MAX_TICKS_PER_STEP)
-        self._action_delay = whole_number("action_delay", action_delay, 0, frameskip)
-        self._job = AUTORESET_JOBS[one_of("autoreset", autoreset, AUTORESET_JOBS)]
-        teams = whole_number("n_blue", n_blue, 0, MAX_TEAM_SIZE), whole_number("n_orange", n_orange, 0, MAX_TEAM_SIZE)
-        self._options, self.obs_dim = observation_options(
-            observation, teams, zero_padding, normalize, invert_orange, previous_controls
-        )
-        self._options |= Option.STATE
-        self._end_conditions = EndConditions(termination_funcs, truncation_funcs)
-        if not (reset_state_provider is None or callable(reset_state_provider)):
-            raise TypeError(
-                f"reset_state_provider must be a function or None, got {type(reset_state_provider).__name__}"
-            )
-        self.reset_state_provider = reset_state_provider
-        if n_blue == 0 == n_orange:
-            raise ValueError("n_blue + n_orange must be at least 1, got 0. Only a Simulation runs without cars")
-
-        self.simulation = Simulation(n_sim, n_blue, n_orange, seed=seed, **options)
-        self.n_sim, self.n_cars, self.device = self.simulation.n_sim, self.simulation.n_cars, self.simulation.device
+        if foreign := [name for name in GYMNASIUM_ONLY if name in options]:
+            raise TypeError(f"{foreign[0]} is an option of the Gymnasium environments, and not of Env")
+        is_jax = one_of("array_backend", array_backend, ("torch", "jax")) == "jax"
+        self._give = _to_jax() if is_jax else lambda tensor: tensor
+        options |= {"frameskip": frameskip, "invert_orange": invert_orange, "normalize": normalize}
+        if "overtime_timeout_seconds" not in options:
+            options.setdefault("overtime_timeout_ticks", REGULATION_TICKS)
+        config, rest = split_options(options | {"previous_controls": previous_controls})
+        rest |= {"n_sim": n_sim, "n_blue": n_blue, "n_orange": n_orange, "seed": seed}
+        self._attach(Runner(Simulation(**rest), config, seed, by_match=True), rest | {"array_backend": array_backend})
+        self.runner.fresh_results, self.obs_dim = is_jax, self.runner.observation_shape[-1]
         self.act_dim, self.action_nvec = len(ACTION_NVECS) * self.n_cars, ACTION_NVECS * self.n_cars
         self.stream = 0  # CUDA's default stream, on which the kernels run
-        self.bridge = self.simulation.bridge
-        self._conclusion = conclusion(self.device.type != "cpu" or self.n_sim > MOST_MATCHES_IN_SERIES)
-        self._buffers = Buffers(self.bridge, self.obs_dim)
-        self._marks, self._car_rewards = self._buffers.marks, self._buffers.car_rewards
-        self._latest_observations = self._by_car(self._buffers.observations.latest)
-        self._conclude(Job.RESET)  # of no match: it only fills the buffers
+        self._observation = self.runner.latest.observation
 
-    def _by_car(self, observations: torch.Tensor) -> torch.Tensor:
-        return observations.view(self.n_sim, self.n_cars, self.obs_dim)
-
-    @property
-    def frameskip(self) -> int:
-        return self._frameskip
-
-    @frameskip.setter
-    def frameskip(self, ticks: int) -> None:
-        self._frameskip = whole_number("frameskip", ticks, max(1, self._action_delay), MAX_TICKS_PER_STEP)
-
-    def step(self, actions: Any) -> torch.Tensor:
+    def step(self, actions: Any) -> Any:
         """Takes CARL's discrete actions, int32 (n_sim, n_cars, 7), and gives the next observations."""
         return self._step("actions", actions, ActionFormat.DISCRETE)
 
-    def step_continuous(self, actions: Any) -> torch.Tensor:
+    def step_continuous(self, actions: Any) -> Any:
         """The same for continuous actions, in float32."""
         return self._step("actions", actions, ActionFormat.CONTINUOUS)
 
-    def step_controls(self, controls: Any) -> torch.Tensor:
+    def step_controls(self, controls: Any) -> Any:
         """The same for the eight controls of `Simulation.step`."""
         return self._step("controls", controls, ActionFormat.CONTROLS)
 
-    def _step(self, name: str, actions: Any, action_format: ActionFormat) -> torch.Tensor:
-        self.bridge.batch.check()
-        dtype = torch.int32 if action_format == ActionFormat.DISCRETE else torch.float32
-        width = CONTROL_COUNT if action_format == ActionFormat.CONTROLS else len(ACTION_NVECS)
-        tensor = kernel_input(name, actions, dtype, self.device, (self.n_sim, self.n_cars, width))
-        return self._step_checked(name, tensor, action_format)
-
-    def _step_checked(self, name: str, tensor: torch.Tensor, action_format: ActionFormat) -> torch.Tensor:
+    def _step(self, name: str, actions: Any, action_format: ActionFormat) -> Any:
+        is_discrete = action_format == ActionFormat.DISCRETE
+        shape = (
+            self.n_sim,
+            self.n_cars,
+            CONTROL_COUNT if action_format == ActionFormat.CONTROLS else len(ACTION_NVECS),
+        )
+        tensor = kernel_input(name, actions, torch.int32 if is_discrete else torch.float32, self.device, shape)
         if self.simulation.check_inputs:
-            check_finite(name, tensor)
-        self._advance(tensor, action_format)
-        try:
-            if self._end_conditions:
-                self._buffers.end_requests |= self._end_conditions.requests(self.simulation.fields.to_torch())
-        finally:  # so that an error in a condition does not lose the step's goals
-            self._conclude(self._job)
-        self._provide_starts(self._marks[Mark.RESTARTED])
-        return self._latest_observations
+            check_actions(name, tensor, DISCRETE_SPACE if is_discrete else None)
+        self._observation = self.runner.step_checked(tensor, action_format, tensor).observation
+        return self._by_car(self._observation)
 
-    def _advance(self, actions: torch.Tensor, action_format: ActionFormat) -> None:
-        self.bridge.step(actions, action_format, self._frameskip, self._action_delay)
-
-    def reset(self, *, seed: int | None = None) -> None:
+    def reset(self, *, seed: Seeds = None) -> None:
         self.reset_selected(torch.ones(self.n_sim, dtype=torch.bool, device=self.device), seed=seed)
 
-    def reset_selected(self, mask: Any, *, seed: int | None = None) -> None:
+    def reset_selected(self, mask: Any, *, seed: Seeds = None) -> None:
         """Restarts the matches where `mask`, of shape (n_sim,), is true."""
-        chosen = self._mask(mask)
-        if seed is not None:
-            self.bridge.reseed(self.bridge.all_matches[chosen], seed)
-        self._marks[Mark.RESET_REQUESTED].copy_(chosen)
-        self._conclude(Job.RESET)
-        self._provide_starts(self._marks[Mark.RESET_REQUESTED])
+        self._observation = self.runner.reset(boolean_mask("mask", mask, self.device, (self.n_sim,)), seed).observation
 
     def truncate(self, mask: Any) -> None:
         """Ends the matches where `mask` is true: the next step reports them as truncated."""
-        self._buffers.end_requests |= self._mask(mask).byte() * End.TRUNCATE
-
-    def _mask(self, mask: Any) -> torch.Tensor:
-        self.bridge.batch.check()
-        tensor = as_tensor("mask", mask)
-        if tensor.dtype != torch.bool:
-            raise TypeError(f"mask must be boolean, got {tensor.dtype}")
-        check_shape("mask", tensor, (self.n_sim,))
-        return tensor.to(self.device)
-
-    def _conclude(self, job: int) -> None:
-        limits = (self.max_ticks or NO_LIMIT, self.overtime_timeout_ticks or 0, self.no_touch_timeout_ticks or NO_LIMIT)
-        if job == Job.LOOK:
-            self._buffers.complete_transition()
-        self.bridge.launch(
-            self._conclusion, self.bridge.batch.lanes, job, self._options, *limits, *self._buffers.arguments
-        )
-        if job != Job.LOOK:
-            self._buffers.were_packed(with_restarts=job == Job.SAME_STEP)
-        self._packed_at = self.bridge.changes
-
-    def _refresh(self) -> None:
-        """Packs the latest state again if anything, `self.simulation` included, has changed it."""
-        self.bridge.batch.check()
-        if self._packed_at != self.bridge.changes:
-            self._conclude(Job.LOOK)
-
-    def _provide_starts(self, restarted: torch.Tensor) -> None:
-        if self.reset_state_provider is None or not restarted.any():
-            return
-        if (start := self.reset_state_provider(restarted.clone())) is not None:
-            try:
-                indices, values = start_values(start, restarted)
-                self.simulation.set_state(indices, **values)
-            except (TypeError, ValueError) as error:
-                raise type(error)(f"reset_state_provider: {error}") from None
-        self._refresh()
+        self.runner.truncate(boolean_mask("mask", mask, self.device, (self.n_sim,)))
 
     def set_ball(self, position: Any, velocity: Any, angular_velocity: Any, simulation_indices: Any = None) -> None:
-        self._set(simulation_indices, dict(zip(BALL_BLOCK, (position, velocity, angular_velocity), strict=True)))
+        self._set(ball_values(position, velocity, angular_velocity, simulation_indices))
 
     def set_car(
         self,
@@ -214,113 +110,89 @@ class Env:
         internal_state: Any = None,
         simulation_indices: Any = None,
     ) -> None:
-        values = {
-            "car_position": position,
-            "car_rotation": rotation,
-            "car_velocity": velocity,
-            "car_angular_velocity": angular_velocity,
-            "car_demoed": demoed,
-            **({} if boost is None else {"car_boost": boost}),
-            **({} if internal_state is None else internal_state_values("internal_state", internal_state)),
-        }
-        self._set(simulation_indices, values)
+        self._set(
+            car_values(
+                position, rotation, velocity, angular_velocity, demoed, boost, internal_state, simulation_indices
+            )
+        )
 
     def set_match_state(
         self, blue_score: Any, orange_score: Any, episode_ticks: Any, simulation_indices: Any = None
     ) -> None:
         values = {"blue_score": blue_score, "orange_score": orange_score, "episode_ticks": episode_ticks}
-        self._set(simulation_indices, values)
+        self._set({"simulation_indices": simulation_indices, **values})
 
     def reset_boost_pads(self, simulation_indices: Any = None) -> None:
-        chosen = self.simulation._chosen(simulation_indices)
-        self._set(chosen, {"boost_pad_timer": torch.zeros(len(chosen), NUM_BOOST_PADS)})
+        count = (
+            self.n_sim if simulation_indices is None else as_tensor("simulation_indices", simulation_indices).numel()
+        )
+        self._set({"simulation_indices": simulation_indices, "boost_pad_timer": torch.zeros(count, NUM_BOOST_PADS)})
 
-    def _set(self, simulation_indices: Any, values: Mapping[str, Any]) -> None:
-        self.simulation.set_state(simulation_indices, **values)
-        self._refresh()
+    def _set(self, values: Mapping[str, Any]) -> None:
+        self.simulation.set_state(**values)
+        self._observation = self.runner.look()
 
-    def _stop_packing_state(self) -> None:
-        """Until `_state` is next called. The transition's is then right from the following step on."""
-        self._options &= ~Option.STATE
+    def _by_car(self, observations: torch.Tensor) -> Any:
+        return self._give(observations.unflatten(0, (self.n_sim, self.n_cars)))
 
-    def _state(self, moment: int, *, copy: bool = False) -> State:
-        if not self._options & Option.STATE:
-            self._options |= Option.STATE
-            self._conclude(Job.LOOK)
-        self._refresh()
-        return self.bridge.named(self._buffers.flat(moment, copy=copy))
-
-    def _carl_state(self, moment: int) -> torch.Tensor:
-        state = self._state(moment)
-        cars = [getattr(state, name).reshape(self.n_sim, self.n_cars, -1) for name in (*CAR_BLOCK, "car_ball_touches")]
-        ball = [getattr(state, name) for name in BALL_BLOCK]
-        return torch.cat([*ball, torch.cat(cars, dim=-1).flatten(1), state.boost_pad_active], dim=1).float()
-
-    def _score_difference(self, moment: int) -> torch.Tensor:
-        state = self._state(moment)
-        return state.blue_score - state.orange_score
-
-    def _overtime(self, moment: int) -> torch.Tensor:
-        return hidden(Match, "overtime").read(self._state(moment).flat)
-
-    def get_obs(self) -> torch.Tensor:
+    def get_obs(self) -> Any:
         """(n_sim, n_cars, obs_dim), after any restart. Each `get_transition_*` is the same from before it."""
-        self._refresh()
-        return self._latest_observations
+        self.simulation.bridge.batch.check()
+        if self.runner.is_stale:
+            self._observation = self.runner.look()
+        return self._by_car(self._observation)
 
-    def get_transition_obs(self) -> torch.Tensor:
-        self.bridge.batch.check()
-        return self._by_car(self._buffers.observations.at(Moment.TRANSITION))
+    def get_transition_obs(self) -> Any:
+        return self._by_car(self._latest("final_observation"))
 
-    def get_state(self) -> torch.Tensor:
-        """CARL's packed state, (n_sim, 9 + 22 n_cars + 34). `env.simulation.get_state()` has it by name."""
-        return self._carl_state(Moment.LATEST)
+    @staticmethod
+    def _getters(read: Callable[[State], torch.Tensor], doc: str = "") -> tuple[Callable[[Any], Any], ...]:
+        def latest(self: "Env") -> Any:
+            return self._give(read(self.runner.state()))
 
-    def get_transition_state(self) -> torch.Tensor:
-        return self._carl_state(Moment.TRANSITION)
+        def transition(self: "Env") -> Any:
+            return self._give(read(self.runner.final_state()))
 
-    def get_score_difference(self) -> torch.Tensor:
-        """Blue's goals minus orange's."""
-        return self._score_difference(Moment.LATEST)
+        latest.__doc__ = transition.__doc__ = doc
+        return latest, transition
 
-    def get_transition_score_difference(self) -> torch.Tensor:
-        return self._score_difference(Moment.TRANSITION)
+    get_state, get_transition_state = _getters(packed, "CARL's packed state, (n_sim, 9 + 22 n_cars + 34).")
+    get_score_difference, get_transition_score_difference = _getters(
+        lambda state: state.blue_score - state.orange_score, "Blue's goals minus orange's."
+    )
+    get_episode_ticks, get_transition_episode_ticks = _getters(lambda state: state.episode_ticks)
+    get_overtime, get_transition_overtime = _getters(lambda state: hidden(Match, "overtime").read(state.flat))
 
-    def get_episode_ticks(self) -> torch.Tensor:
-        return self._state(Moment.LATEST).episode_ticks
-
-    def get_transition_episode_ticks(self) -> torch.Tensor:
-        return self._state(Moment.TRANSITION).episode_ticks
-
-    def get_overtime(self) -> torch.Tensor:
-        return self._overtime(Moment.LATEST)
-
-    def get_transition_overtime(self) -> torch.Tensor:
-        return self._overtime(Moment.TRANSITION)
-
-    def get_rewards(self) -> torch.Tensor:
+    def get_rewards(self) -> Any:
         """For each match, 1 if blue scored in the last step, and -1 if orange did."""
-        self.bridge.batch.check()
-        return self._buffers.rewards
+        return self._give(self._latest("reward"))
 
-    def get_dones(self) -> torch.Tensor:
-        return self._mark(Mark.DONE)
+    def get_dones(self) -> Any:
+        return self._give(self._latest("done"))
 
-    def get_terminated(self) -> torch.Tensor:
-        return self._mark(Mark.TERMINATED)
+    def get_terminated(self) -> Any:
+        return self._give(self._latest("terminated"))
 
-    def get_truncated(self) -> torch.Tensor:
-        return self._mark(Mark.TRUNCATED)
+    def get_truncated(self) -> Any:
+        return self._give(self._latest("truncated"))
 
-    def _mark(self, mark: int) -> torch.Tensor:
-        self.bridge.batch.check()
-        return self._marks[mark]
+    def _latest(self, name: str) -> torch.Tensor:
+        self.simulation.bridge.batch.check()
+        return getattr(self.runner.latest, name)
 
     def close(self) -> None:
-        self.simulation.close()
+        self.runner.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _to_jax() -> Callable[[torch.Tensor], Any]:
+    try:
+        from jax.dlpack import from_dlpack
+    except ImportError:
+        raise ValueError("array_backend='jax' needs JAX: pip install 'carl-taichi[jax]'") from None
+    return from_dlpack

@@ -1,4 +1,4 @@
-"""Writes one car's observation."""
+"""Writes one car's observation as CARL builds it."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,16 +9,16 @@ from carl_taichi.config.handling import SECOND_JUMP_SECONDS, SECOND_JUMP_TICKS
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import axes_of, norm, vec
 from carl_taichi.core.tracing import Floats, Static, Vec, assign, bind, components, func, item, traced
-from carl_taichi.env.layout import ARENA_DIAGONAL, ARENA_EXTENT, GOAL_CENTRE_Z
+from carl_taichi.env.layout import ARENA_DIAGONAL, ARENA_EXTENT, CAR_SIZE, GOAL_CENTRE_Z, RELATIVE_SIZE
 from carl_taichi.fields.bodies import Ball, Body, Car
-from carl_taichi.fields.match import Pad
+from carl_taichi.fields.match import Match, Pad
 
 
 class Writer(Static):
     """Fills a row of observations from left to right."""
 
-    def __init__(self, observations: Floats, first: int, normalize: bool, mirrored: bool) -> None:
-        self._observations, self._next = observations, bind(first)
+    def __init__(self, observations: Floats, row: int, normalize: bool, mirrored: bool) -> None:
+        self._observations, self._row, self._next = observations, bind(row), bind(0)
         self._normalize, self.mirrored = bind(normalize), bind(mirrored)
         flip = ti.select(self.mirrored, -1.0, 1.0)
         self._mirror = bind(vec(flip, flip, 1))
@@ -31,7 +31,7 @@ class Writer(Static):
     def _store(self, stride: int, values: Sequence[Any]) -> None:
         """All are worked out first, since after a store LLVM loads everything again."""
         for place, value in enumerate([bind(ti.cast(value, ti.f32)) for value in values]):
-            assign(item(self._observations, self._next + place * stride), value)
+            assign(item(self._observations, self._row, self._next + place * stride), value)
 
     @traced
     def plain(self, *values: Any) -> None:
@@ -49,27 +49,29 @@ class Writer(Static):
         return ti.select(self._normalize, 1.0 / divisor, 1.0)
 
     @traced
-    def scaled(self, value: float, divisor: float) -> None:
-        self.plain(value * self.scale(divisor))
-
-    @traced
-    def vector(self, value: Vec, divisor: Vec = 1.0) -> None:
-        self.plain(*components(value * self._mirror * self.scale(divisor)))
+    def vector(self, value: Vec, scale: Vec = 1.0) -> None:
+        self.plain(*components(value * self._mirror * scale))
 
     @traced
     def motion(self, body: Body, top_speed: float, top_spin: float) -> None:
-        self.vector(body.position, vec(*ARENA_EXTENT))
-        self.vector(body.velocity, top_speed)
-        self.vector(body.spin, top_spin)
+        self.vector(body.position, self.scale(vec(*ARENA_EXTENT)))
+        self.vector(body.velocity, self.scale(top_speed))
+        self.vector(body.spin, self.scale(top_spin))
 
     @traced
     def offset(self, value: Vec) -> None:
-        self.vector(value, 2.0 * vec(*ARENA_EXTENT))
+        self.vector(value, self.scale(2.0 * vec(*ARENA_EXTENT)))
 
     @traced
     def relative(self, body: Body, ego: Body, top_speed: float) -> None:
         self.offset(body.position - ego.position)
-        self.vector(body.velocity - ego.velocity, top_speed + constants.CAR_MAX_SPEED)
+        self.vector(body.velocity - ego.velocity, self.scale(top_speed + constants.CAR_MAX_SPEED))
+
+
+@func
+def write_zeros(out: Writer, count: int) -> None:
+    for _ in range(count):
+        out.plain(0.0)
 
 
 @func
@@ -103,12 +105,15 @@ def observe(ego: Car, out: Writer, previous_controls: bool) -> None:
     out.motion(ball, constants.BALL_MAX_SPEED, constants.BALL_MAX_ANG_SPEED)
     for place in range(ego.storage.n_cars):
         car = Car(ego, nth_car(ego, place))
-        axes = axes_of(car.rotation)
-        out.motion(car, constants.CAR_MAX_SPEED, constants.CAR_MAX_ANG_SPEED)
-        out.vector(axes.forward)
-        out.vector(axes.up)
-        out.scaled(car.boost, constants.BOOST_MAX)
-        out.plain(car.on_ground, car.demoed, car.has_flipped, car.has_double_jumped, car.is_boosting)
+        if Match(ego).is_present(car.index):
+            axes = axes_of(car.rotation)
+            out.motion(car, constants.CAR_MAX_SPEED, constants.CAR_MAX_ANG_SPEED)
+            out.vector(axes.forward)
+            out.vector(axes.up)
+            out.plain(car.boost * out.scale(constants.BOOST_MAX), car.on_ground, car.demoed)
+            out.plain(car.has_flipped, car.has_double_jumped, car.is_boosting)
+        else:
+            write_zeros(out, CAR_SIZE)
     position, scale = ego.position, out.scale(ARENA_DIAGONAL)
     for place in range(NUM_BOOST_PADS):
         pad = _nth_pad(ego, place, out.mirrored)
@@ -116,7 +121,11 @@ def observe(ego: Car, out: Writer, previous_controls: bool) -> None:
     out.skip(NUM_BOOST_PADS)
     out.relative(ball, ego, constants.BALL_MAX_SPEED)
     for place in range(1, ego.storage.n_cars):
-        out.relative(Car(ego, nth_car(ego, place)), ego, constants.CAR_MAX_SPEED)
+        other = Car(ego, nth_car(ego, place))
+        if Match(ego).is_present(other.index):
+            out.relative(other, ego, constants.CAR_MAX_SPEED)
+        else:
+            write_zeros(out, RELATIVE_SIZE)
     own_goal_y = constants.END_WALL_Y if ego.is_orange() else -constants.END_WALL_Y
     out.offset(vec(0, own_goal_y, GOAL_CENTRE_Z) - ball.position)
     out.offset(vec(0, -own_goal_y, GOAL_CENTRE_Z) - ball.position)

@@ -1,22 +1,37 @@
 """Gymnasium vector environments, with one row for each car or articulated world."""
 
-from carl_taichi.env.starts import CARLMatchReset, CARLResetState
-from carl_taichi.gymnasium.articulated import ArticulatedVectorEnv
-from carl_taichi.gymnasium.carl import CARLTorchVectorEnv
-from carl_taichi.gymnasium.observation import CARLObservation
-from carl_taichi.gymnasium.recording import RecordMatches
-from carl_taichi.gymnasium.rewards import Events, RewardContext, RewardResult
-from carl_taichi.gymnasium.stock_rewards import WeightedReward
-from carl_taichi.gymnasium.stock_starts import KickoffStart, MirroredStart, MixedStart, RandomStart, ReplayStart, Start
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from carl_taichi.config.constants import BOOST_PAD_POSITIONS, REGULATION_TICKS
+from carl_taichi.env.carl_forms import CARLMatchReset, CARLResetState
+from carl_taichi.env.observation import CARLObservation
+from carl_taichi.env.observe_rlgym import DefaultObs
+from carl_taichi.env.terms.context import Events, RewardContext, RewardResult
+from carl_taichi.env.terms.starts import FrameStart, KickoffStart, MirroredStart, MixedStart, RandomStart, Start
+from carl_taichi.env.terms.weighted import WeightedReward, ZeroSum
+from carl_taichi.gymnasium.carl import CARLActionCodec, CarlEvents, CarlState, CARLTorchVectorEnv
 from carl_taichi.gymnasium.vector import SoccarVectorEnv
 
+if TYPE_CHECKING:
+    from carl_taichi.gymnasium.articulated import ArticulatedVectorEnv
+    from carl_taichi.gymnasium.recording import RecordMatches
+    from carl_taichi.gymnasium.replay_start import ReplayStart
+
 __all__ = [
+    "BOOST_PAD_POSITIONS",
+    "REGULATION_TICKS",
     "ArticulatedVectorEnv",
+    "CARLActionCodec",
     "CARLMatchReset",
     "CARLObservation",
     "CARLResetState",
     "CARLTorchVectorEnv",
+    "CarlEvents",
+    "CarlState",
+    "DefaultObs",
     "Events",
+    "FrameStart",
     "KickoffStart",
     "MirroredStart",
     "MixedStart",
@@ -28,4 +43,18 @@ __all__ = [
     "SoccarVectorEnv",
     "Start",
     "WeightedReward",
+    "ZeroSum",
 ]
+
+# Loaded when they are first used, so that other programs start sooner
+_HOMES = {"ArticulatedVectorEnv": "articulated", "RecordMatches": "recording", "ReplayStart": "replay_start"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,15 +1,22 @@
-"""What the vector environments share: Gymnasium's contract, over a batch that lives on one device."""
+"""What the vector environments share: Gymnasium's contract, as a view of a runner's results."""
 
-from collections.abc import Callable
-from typing import Any
+import secrets
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from carl_taichi.core.checks import one_of, switch, whole_number
-from carl_taichi.core.rng import MAX_SEED
+from carl_taichi.core.checks import one_of, switch
+from carl_taichi.episodes.options import FixedOptions
+from carl_taichi.episodes.result import StepResult
+from carl_taichi.episodes.runner import EpisodeRunner, Seeds
+from carl_taichi.state.tensors import boolean_mask
+
+if TYPE_CHECKING:
+    from carl_taichi.gymnasium.rendering import Renderer
 
 Info = dict[str, Any]
 AUTORESET_NAMES = {
@@ -19,56 +26,115 @@ AUTORESET_NAMES = {
 }
 
 
-class BatchedVectorEnv(VectorEnv[Any, Any, Any]):
+class BatchedVectorEnv(FixedOptions, VectorEnv[Any, Any, Any]):
     metadata = {"render_modes": ["human", "rgb_array"], "autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012
-    device: torch.device
+    runner: EpisodeRunner
+    _renderer: "Renderer | None" = None
 
-    def __init__(self, autoreset_mode: AutoresetMode | str, array_backend: str, copy_outputs: bool) -> None:
-        self.autoreset_mode = _autoreset_mode(autoreset_mode)
-        self.array_backend = one_of("array_backend", array_backend, ("torch", "numpy"))
-        self.copy_outputs = switch("copy_outputs", copy_outputs)
-
-    def _declare(
-        self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any], steps_a_second: float
+    def __init__(
+        self, runner: EpisodeRunner, mode: AutoresetMode, array_backend: str, copy_outputs: bool, **rendering: Any
     ) -> None:
-        """Takes one row's spaces, once `num_envs` is set."""
-        self.metadata = {**self.metadata, "autoreset_mode": self.autoreset_mode, "render_fps": steps_a_second}
-        self.single_observation_space, self.single_action_space = observation_space, action_space
-        self.observation_space = batch_space(observation_space, self.num_envs)
-        self.action_space = batch_space(action_space, self.num_envs)
+        self.runner, self.device, self.num_envs = runner, runner.device, runner.count * runner.rows_each
+        self.autoreset_mode, self.array_backend, self.copy_outputs = mode, array_backend, copy_outputs
+        self.metadata = {**self.metadata, "autoreset_mode": mode, "render_fps": runner.steps_per_second}
+        self.single_observation_space = spaces.Box(-np.inf, np.inf, runner.observation_shape, np.float32)
+        self.single_action_space = runner.action_space
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self.render_mode = rendering["render_mode"]
+        if self.render_mode is not None:
+            from carl_taichi.gymnasium.rendering import Renderer
 
-    def _reset_request(self, seed: int | None, options: dict[str, Any] | None) -> tuple[int | None, Any]:
-        """The checked seed, and the user's `reset_mask` or None."""
+            self._renderer = Renderer(runner, **rendering)
+        self._fix({"num_envs": self.num_envs, "autoreset_mode": mode, **rendering})
+
+    @property
+    def array_backend(self) -> str:
+        return self._array_backend
+
+    @array_backend.setter
+    def array_backend(self, name: str) -> None:
+        self._array_backend = one_of("array_backend", name, ("torch", "numpy"))
+
+    @property
+    def copy_outputs(self) -> bool:
+        return self.runner.fresh_results
+
+    @copy_outputs.setter
+    def copy_outputs(self, value: bool) -> None:
+        self.runner.fresh_results = switch("copy_outputs", value)
+
+    def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
+        """`options={"reset_mask": mask}` restarts only the episodes of the marked rows. `seed` may have one a row."""
         if not (options is None or isinstance(options, dict)):
             raise TypeError(f"options must be a dict or None, got {type(options).__name__}")
         if unknown := (options or {}).keys() - {"reset_mask"}:
             raise ValueError(f"options may hold only 'reset_mask', got {unknown.pop()!r}")
-        return None if seed is None else whole_number("seed", seed, 0, MAX_SEED), (options or {}).get("reset_mask")
+        rows = (options or {}).get("reset_mask")
+        everywhere = torch.ones(self.runner.count, dtype=torch.bool, device=self.device)
+        mask = everywhere if rows is None else self._episode_mask("reset_mask", rows)
+        result = self.runner.reset(mask, seed)
+        super().reset(seed=int(seed) if isinstance(seed, int | np.integer) else None)
+        return self._output((self._shown(result.observation), self._reset_info(result, mask)))
 
-    def _ending_info(self, returns: Any, lengths: Any, done: Any, final_observation: Callable[[], Any]) -> Info:
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
+        if self._renderer is not None:
+            self._renderer.before_step()
+        result = self.runner.step(actions)
+        if self._renderer is not None:
+            self._renderer.after_step(result.reward)
+        info = self._info(result)
+        return self._output((self._shown(result.observation), result.reward, result.terminated, result.truncated, info))
+
+    def render(self) -> Any:
+        """With `render_mode="rgb_array"`, a tuple with a picture for each row. docs/viewer.md has the rest."""
+        return None if self._renderer is None else self._renderer.render()
+
+    def close_extras(self, **kwargs: Any) -> None:
+        if self._renderer is not None:
+            self._renderer.close()
+        self.runner.close()
+
+    def _shown(self, observation: torch.Tensor) -> torch.Tensor:
+        return observation
+
+    def _reset_info(self, result: StepResult, mask: torch.Tensor) -> Info:
+        return {}
+
+    def _info(self, result: StepResult) -> Info:
         """Every key is there in every step, since to find out whether any episode ended would wait for the device."""
-        ending = {
-            "episode_return": returns,
-            "_episode_return": done,
-            "episode_length": lengths,
-            "_episode_length": done,
-        }
-        if self.autoreset_mode is not AutoresetMode.SAME_STEP:
-            return ending
-        return {"final_obs": final_observation(), "_final_obs": done, "final_info": ending, "_final_info": done}
+        done = result.done
+        info: Info = {"episode_return": result.episode_return, "_episode_return": done}
+        info |= {"episode_length": result.episode_length, "_episode_length": done}
+        if self.autoreset_mode is AutoresetMode.SAME_STEP:
+            final = self._shown(result.final_observation)
+            info = {"final_obs": final, "_final_obs": done, "final_info": info, "_final_info": done}
+        for name, counts, raised in result.diagnostics:
+            info[name], info[f"_{name}"] = counts, raised
+        return info
+
+    def _episode_mask(self, name: str, mask: Any) -> torch.Tensor:
+        """From a mask by row or by episode."""
+        shapes = dict.fromkeys([(self.num_envs,), (self.runner.count,)])
+        return boolean_mask(name, mask, self.device, *shapes).reshape(self.runner.count, -1).any(dim=1)
 
     def _output(self, value: Any) -> Any:
-        if self.array_backend == "torch":
+        if self._array_backend == "torch":
             return value
         if isinstance(value, tuple):
             return tuple(self._output(item) for item in value)
         if isinstance(value, dict):
             return {key: self._output(item) for key, item in value.items()}
-        return value.detach().cpu().numpy() if isinstance(value, torch.Tensor) else value
+        return value.numpy(force=True) if isinstance(value, torch.Tensor) else value
 
 
-def _autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
+def autoreset_mode_named(mode: AutoresetMode | str) -> AutoresetMode:
     if isinstance(mode, AutoresetMode):
         return mode
     by_name = {name: each for each, ours in AUTORESET_NAMES.items() for name in (each.value, ours)}
     return by_name[one_of("autoreset_mode", mode, by_name)]
+
+
+def registered_defaults() -> dict[str, Any]:
+    """For `gymnasium.make_vec`: what Gymnasium's wrappers need, and its rule that unseeded copies differ."""
+    return {"array_backend": "numpy", "autoreset_mode": AutoresetMode.NEXT_STEP, "seed": secrets.randbits(63)}

@@ -1,18 +1,104 @@
-"""`CARLTorchVectorEnv`: `SoccarVectorEnv` with CARL's conventions."""
+"""What exists only for CARL's programs. `action`, `state` and `torch` offer it under CARL's module names."""
 
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
 
 import torch
 
-from carl_taichi.config.constants import REGULATION_TICKS
-from carl_taichi.core.checks import switch
-from carl_taichi.env.episodes import Moment
+from carl_taichi.config.constants import ACTION_NVECS, MAX_CARS, NUM_BOOST_PADS, REGULATION_TICKS
+from carl_taichi.core.checks import switch, whole_number
+from carl_taichi.env.carl_forms import BALL_BLOCK, PACKED_CAR_BLOCK, ball_values, car_values, packed
+from carl_taichi.env.config import EnvConfig
+from carl_taichi.env.layout import CAR_FLAGS
+from carl_taichi.env.observation import allowed_actions
+from carl_taichi.env.runner import Runner
+from carl_taichi.episodes.result import StepResult
+from carl_taichi.episodes.runner import Seeds
 from carl_taichi.gymnasium.base import Info
-from carl_taichi.gymnasium.vector import SoccarVectorEnv, Troubles
+from carl_taichi.gymnasium.vector import SoccarVectorEnv, term_means
+from carl_taichi.simulation import Simulation
+from carl_taichi.state.tensors import as_tensor
+from carl_taichi.state.view import State
+
+BALL_SIZE, CAR_SIZE = sum(BALL_BLOCK.values()), sum(PACKED_CAR_BLOCK.values())
+
+
+class CarlState(State):
+    """A `State` that also has CARL's packed form: `raw` is (n_sim, 9 + 22 n_cars + 34)."""
+
+    @classmethod
+    def from_raw(cls, raw: Any, n_cars: int, boost_pad_positions: Any, team_sign: Any) -> Self:
+        """It has only the names that `raw` holds."""
+        raw, size = (
+            as_tensor("raw", raw),
+            BALL_SIZE + CAR_SIZE * whole_number("n_cars", n_cars, 1, MAX_CARS) + NUM_BOOST_PADS,
+        )
+        if raw.ndim < 2 or raw.shape[-1] != size:
+            raise ValueError(f"raw must have shape (n_sim, {size}) for {n_cars} cars, got {tuple(raw.shape)}")
+        state = cls.__new__(cls)
+        vars(state).update(raw=raw, n_cars=n_cars, boost_pad_positions=boost_pad_positions, team_sign=team_sign)
+        for values, block in ((state.ball_values, BALL_BLOCK), (state.car_values, PACKED_CAR_BLOCK)):
+            for name, piece in zip(block, values.split(list(block.values()), dim=-1), strict=True):
+                is_flag = name.removeprefix("car_") in (*CAR_FLAGS, "ball_touches")
+                setattr(state, name, piece[..., 0] != 0 if is_flag else piece.squeeze(-1))
+        vars(state).update(
+            boost_pad_active=state.boost_pad_values != 0, n_blue=int((as_tensor("team_sign", team_sign) > 0).sum())
+        )
+        return state
+
+    def __getattr__(self, name: str) -> torch.Tensor:
+        if "flat" not in vars(self):
+            raise AttributeError(f"a state made by from_raw has no {name!r}")
+        return super().__getattr__(name)
+
+    @cached_property
+    def raw(self) -> torch.Tensor:
+        return packed(self)
+
+    @cached_property
+    def n_cars(self) -> int:
+        return self.flat.n_cars
+
+    @property
+    def ball_values(self) -> torch.Tensor:
+        return self.raw[..., :BALL_SIZE]
+
+    @property
+    def car_values(self) -> torch.Tensor:
+        return self.raw[..., BALL_SIZE:-NUM_BOOST_PADS].unflatten(-1, (self.n_cars, CAR_SIZE))
+
+    @property
+    def boost_pad_values(self) -> torch.Tensor:
+        return self.raw[..., -NUM_BOOST_PADS:]
+
+
+@dataclass(frozen=True)
+class CarlEvents:
+    """For trying a reward on made-up events. A context's `events` has these four among its own."""
+
+    score_delta: torch.Tensor
+    done: torch.Tensor
+    terminated: torch.Tensor
+    truncated: torch.Tensor
+
+
+class CARLActionCodec(torch.nn.Module):
+    """The discrete actions, for a policy to keep as a submodule. It has no weights."""
+
+    action_shape = (len(ACTION_NVECS),)
+
+    def __init__(self, previous_controls: bool = False) -> None:
+        super().__init__()
+        self.previous_controls = switch("previous_controls", previous_controls)
+
+    def mask(self, observation: torch.Tensor) -> torch.Tensor:
+        """As `env.action_mask`, with any axes before the last."""
+        return allowed_actions(observation)
 
 
 class CARLTorchVectorEnv(SoccarVectorEnv):
-    """For programs written against CARL.
+    """`SoccarVectorEnv` with CARL's conventions.
 
     `reset` gives the observation alone, level scores at `max_ticks` go to overtime, and `info` has lists over
     the finished rows. Making those lists waits for the GPU in every step; `SoccarVectorEnv` does not.
@@ -30,38 +116,39 @@ class CARLTorchVectorEnv(SoccarVectorEnv):
         synchronize: bool = False,
         **options: Any,
     ) -> None:
-        self._synchronize = switch("synchronize", synchronize)
+        self.synchronize = switch("synchronize", synchronize)
         if options.get("overtime_timeout_ticks") is None and options.get("overtime_timeout_seconds") is None:
             options["overtime_timeout_ticks"] = REGULATION_TICKS
         super().__init__(n_sim, n_blue, n_orange, seed=seed, frameskip=frameskip, max_ticks=max_ticks, **options)
-        self.n_envs = self.num_envs
+        self.n_envs, config = self.num_envs, self.runner.config
+        has_codec = config.discrete_actions and config.actions == "carl"
+        self.action_codec = CARLActionCodec(config.previous_controls) if has_codec else None
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+    def _make_runner(self, config: EnvConfig, options: dict[str, Any]) -> Runner:
+        return Runner(Simulation(**options), config, options["seed"], state_type=CarlState)
+
+    def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> Any:
         return super().reset(seed=seed, options=options)[0]
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         result = super().step(actions)
-        if self._synchronize:
+        if self.synchronize:
             self.simulation.synchronize()
         return result
 
     def set_ball(self, *values: Any, **named: Any) -> Any:
         """As `Env.set_ball`, and gives the new observation."""
-        self._env.set_ball(*values, **named)
-        return self._output(self._observation(Moment.LATEST, self.copy_outputs))
+        self.simulation.set_state(**ball_values(*values, **named))
+        return self._output(self._shown(self.runner.look()))
 
     def set_car(self, *values: Any, **named: Any) -> Any:
         """As `Env.set_car`, and gives the new observation."""
-        self._env.set_car(*values, **named)
-        return self._output(self._observation(Moment.LATEST, self.copy_outputs))
+        self.simulation.set_state(**car_values(*values, **named))
+        return self._output(self._shown(self.runner.look()))
 
-    def _reward_info(self, extras: Info) -> Info:
-        return extras
-
-    def _episode_info(
-        self, returns: torch.Tensor, lengths: torch.Tensor, done: torch.Tensor, troubles: Troubles
-    ) -> Info:
-        info: Info = {"reward": returns[done].tolist(), "length": lengths[done].tolist()}
+    def _info(self, result: StepResult) -> Info:
+        info, done = result.reward_info | self._term_info(result, term_means(result)), result.done
+        info |= {"reward": result.episode_return[done].tolist(), "length": result.episode_length[done].tolist()}
         if info["length"]:
-            info.update(final_obs=self._observation(Moment.TRANSITION, self.copy_outputs), _final_obs=done)
-        return info | {key: counts for key, counts, mask in troubles if mask.any()}
+            info.update(final_obs=self._shown(result.final_observation), _final_obs=done)
+        return info | {name: counts for name, counts, raised in result.diagnostics if raised.any()}

@@ -11,9 +11,8 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 
 from carl_taichi.core.checks import whole_number
 from carl_taichi.core.files import AnyPath, as_path, check_writable
-from carl_taichi.gymnasium.articulated import ArticulatedVectorEnv
-from carl_taichi.gymnasium.vector import SoccarVectorEnv
-from carl_taichi.replay.capture import AnyCapture, capture_of
+from carl_taichi.gymnasium.base import BatchedVectorEnv
+from carl_taichi.replay.capture import AnyCapture, Capture, capture_of
 from carl_taichi.replay.frames import Frames, frame_bytes, joined
 from carl_taichi.replay.poses import PoseRecording
 from carl_taichi.replay.recording import MAX_UNPACKED_BYTES, Recording
@@ -38,12 +37,12 @@ class RecordMatches(VectorWrapper):
         steps: int = 4500,
         every: int | None = None,
     ) -> None:
-        if not isinstance(inner := getattr(env, "unwrapped", env), SoccarVectorEnv | ArticulatedVectorEnv):
+        if not isinstance(inner := getattr(env, "unwrapped", env), BatchedVectorEnv):
             raise TypeError(
                 f"env must be a SoccarVectorEnv or an ArticulatedVectorEnv, or wrap one, got {type(inner).__name__}"
             )
         super().__init__(env)
-        self._source = inner._env if isinstance(inner, SoccarVectorEnv) else inner._batch
+        self._source = inner.runner
         self._path, self._folder = as_path("path", path), Path.cwd()  # the program may leave that folder
         first = capture_of(self._source, "matches", matches)
         self._matches = first.matches
@@ -67,7 +66,11 @@ class RecordMatches(VectorWrapper):
         result = self.env.step(actions)
         self._step += 1
         if capture is not None:
-            capture.stepped(result[1])
+            if isinstance(capture, Capture):
+                latest = self._source.latest
+                capture.stepped(result[1], dict(zip(latest.term_names, latest.terms, strict=True)))
+            else:
+                capture.stepped(result[1])
             if self._step - self._began == self._steps:
                 self._writer = threading.Thread(target=self._write, args=self._end_recording())
                 self._writer.start()

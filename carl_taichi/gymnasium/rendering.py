@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from carl_taichi.articulated.batch import Batch
 from carl_taichi.core.checks import one_of
-from carl_taichi.env.native import Env
+from carl_taichi.episodes.runner import EpisodeRunner
 from carl_taichi.replay.capture import capture_of
 from carl_taichi.viewer.options import CAMERAS, checked_size
 from carl_taichi.viewer.remote import RemoteViewer, Setup
@@ -19,15 +18,20 @@ MOST_WAITING_STATES = 512
 
 
 class Renderer:
-    """What `render_mode`, `render_matches`, `render_camera` and `render_size` ask for. With no mode it does nothing."""
-
-    def __init__(self, env: Env | Batch, mode: str | None, matches: Any, camera: str, size: tuple[int, int]) -> None:
-        self._mode = None if mode is None else one_of("render_mode", mode, RENDER_MODES)
-        self._camera, self._size = one_of("render_camera", camera, CAMERAS), checked_size("render_size", size)
-        self._capture = capture_of(env, "render_matches", matches)
-        self._count = env.count if isinstance(env, Batch) else env.n_sim
+    def __init__(
+        self,
+        runner: EpisodeRunner,
+        render_mode: str,
+        render_matches: Any,
+        render_camera: str,
+        render_size: tuple[int, int],
+    ) -> None:
+        self._mode = one_of("render_mode", render_mode, RENDER_MODES)
+        self._camera = one_of("render_camera", render_camera, CAMERAS)
+        self._size = checked_size("render_size", render_size)
+        self._capture, self._count = capture_of(runner, "render_matches", render_matches), runner.count
         self._viewer: RemoteViewer | None = None
-        self._watching, self._sent_at = mode is not None, -np.inf
+        self._watching, self._sent_at = True, -np.inf
 
     def before_step(self) -> None:
         if self._watching:

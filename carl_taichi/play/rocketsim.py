@@ -6,7 +6,7 @@ import torch
 
 from carl_taichi.config.actions import CONTROL_COUNT, FIRST_BUTTON
 from carl_taichi.config.constants import BALL_RADIUS
-from carl_taichi.env.starts import START_NAMES
+from carl_taichi.env.terms.starts import START_NAMES
 from carl_taichi.fields.bodies import CAR_CONTROLS
 from carl_taichi.fields.match import Match
 from carl_taichi.reference import Reference

@@ -9,8 +9,8 @@ import torch
 
 from carl_taichi.articulated.batch import Batch
 from carl_taichi.config.constants import PHYS_DT
-from carl_taichi.env.episodes import Moment
-from carl_taichi.env.native import Env
+from carl_taichi.env.runner import Runner
+from carl_taichi.episodes.runner import EpisodeRunner
 from carl_taichi.fields.bodies import Car, Event
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import Rules
@@ -152,27 +152,27 @@ class Capture:
 
 
 class EnvCapture(Capture):
-    """An environment restarts a match within its step, so the state before that comes from its buffers."""
+    """An environment restarts a match within its step, so its runner must keep the state from before that."""
 
-    def __init__(self, env: Env, indices: torch.Tensor) -> None:
-        super().__init__(env.simulation, indices, env.frameskip, env.max_ticks)
-        self._env = env
-
-    def look(self) -> None:
-        self._states.append(self._env._state(Moment.LATEST).flat[self._indices])
+    def __init__(self, runner: Runner, indices: torch.Tensor) -> None:
+        super().__init__(runner.simulation, indices, runner.config.frameskip, runner.config.max_ticks)
+        self._runner = runner
+        runner.keep_final_state()
 
     def _final_state(self) -> FlatState:
-        return self._env._buffers.transition_of(self._indices)
+        return self._runner.final_rows(self._indices)
 
 
 AnyCapture = Capture | PoseCapture
 
 
-def capture_of(source: Env | Batch, name: str, matches: Any) -> AnyCapture:
+def capture_of(runner: EpisodeRunner, name: str, matches: Any) -> AnyCapture:
     """`name` is what the user knows `matches` as."""
-    if isinstance(source, Batch):
-        return PoseCapture(source, chosen_matches(name, matches, source.count, source.device))
-    return EnvCapture(source, chosen_matches(name, matches, source.n_sim, source.device))
+    indices = chosen_matches(name, matches, runner.count, runner.device)
+    if isinstance(runner, Batch):
+        return PoseCapture(runner, indices)
+    assert isinstance(runner, Runner)
+    return EnvCapture(runner, indices)
 
 
 def _differ(now: Frames, before: Frames, n_cars: int) -> Any:

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from carl_taichi.articulated.batch import Batch
-from carl_taichi.articulated.episodes import PLAYED
 from carl_taichi.replay.frames import Frames, rows
 from carl_taichi.replay.poses import PoseRecording, pose_layout
 from carl_taichi.state.tensors import as_tensor
@@ -34,7 +33,7 @@ class PoseCapture:
         self._moments.append((self._positions(), nothing, nothing.bool()))
 
     def stepped(self, reward: Any) -> None:
-        played = (self._batch.marks[PLAYED] & self._batch.is_under_way())[self._indices]
+        played = (self._batch.latest.played & self._batch.is_under_way())[self._indices]
         earned = as_tensor("reward", reward).detach().to(self._batch.device, torch.float32)[self._indices]
         self._moments.append((self._positions(), earned * played, played))
 

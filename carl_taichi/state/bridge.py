@@ -31,18 +31,22 @@ class Bridge:
         self._no_actions = torch.zeros((1, 1, 1), dtype=torch.int32, device=self.device)
 
     def launch(self, kernel: Kernel, *arguments: Any) -> None:
+        self.launch_reader(kernel, *arguments)
+        self.changes += 1
+
+    def launch_reader(self, kernel: Kernel, *arguments: Any) -> None:
+        """For a kernel that leaves the state as it is."""
         if self.batch.runtime.device == "cuda":
             with on_default_stream(self.device):
                 self.batch.launch(kernel, *arguments)
         else:
             self.batch.launch(kernel, *arguments)
-        self.changes += kernel is not kernels.read_state
 
     def empty(self, *shape: int) -> FlatState:
         return FlatState.empty(shape, self.batch.n_cars, self.batch.setup.persistent, self.dtype, self.device)
 
-    def named(self, flat: FlatState) -> State:
-        return State(flat, self.batch.setup.n_blue, self.batch.setup.arena.layout.pads)
+    def named(self, flat: FlatState, kind: type[State] = State) -> State:
+        return kind(flat, self.batch.setup.n_blue, self.batch.setup.arena.layout.pads)
 
     def read(self, chosen: torch.Tensor) -> FlatState:
         flat = self.empty(len(chosen))
@@ -51,7 +55,7 @@ class Bridge:
         return flat
 
     def read_into(self, chosen: torch.Tensor, flat: FlatState) -> None:
-        self.launch(kernels.read_state, chosen, flat.ints.view(-1), flat.reals.view(-1))
+        self.launch_reader(kernels.read_state, chosen, flat.ints.view(-1), flat.reals.view(-1))
 
     def write(self, chosen: torch.Tensor, flat: FlatState) -> None:
         if len(chosen):
@@ -79,14 +83,20 @@ class Bridge:
         flat.ints.zero_()
         flat.reals.zero_()
         write_rules(flat, mutators)
-        self._seed(flat, self.all_matches, seed)
+        self._write_keys(flat, self.all_matches, self._keys(seed))
         self.kick_off(self.all_matches)
 
     def reseed(self, chosen: torch.Tensor, seed: int) -> None:
-        self._seed(self.read(chosen), chosen, seed)
+        self.set_keys(chosen, self._keys(seed))
 
-    def _seed(self, flat: FlatState, chosen: torch.Tensor, seed: int) -> None:
-        keys = torch.from_numpy(match_keys(seed, self.batch.n_sim)).to(self.device)
+    def set_keys(self, chosen: torch.Tensor, keys: torch.Tensor) -> None:
+        """Restarts the chosen matches' random numbers. `keys` has one for each match of the batch."""
+        self._write_keys(self.read(chosen), chosen, keys)
+
+    def _keys(self, seed: int) -> torch.Tensor:
+        return torch.from_numpy(match_keys(seed, self.batch.n_sim)).to(self.device)
+
+    def _write_keys(self, flat: FlatState, chosen: torch.Tensor, keys: torch.Tensor) -> None:
         hidden(Match, "random_key").write(flat, keys[chosen])
         hidden(Match, "random_draws").stored(flat).zero_()
         self.write(chosen, flat)

@@ -90,6 +90,14 @@ def check_finite(name: str, tensor: torch.Tensor) -> None:
         raise ValueError(f"{name} must be finite, got {tensor[~finite][0].item()} at {(~finite).nonzero()[0].tolist()}")
 
 
+def boolean_mask(name: str, value: Any, device: torch.device, *shapes: Sequence[int]) -> torch.Tensor:
+    tensor = as_tensor(name, value)
+    if tensor.dtype != torch.bool:
+        raise TypeError(f"{name} must be boolean, got {tensor.dtype}")
+    check_shape(name, tensor, *shapes)
+    return tensor.to(device)
+
+
 def kernel_input(
     name: str, value: Any, dtype: torch.dtype, device: torch.device, *shapes: Sequence[int]
 ) -> torch.Tensor:

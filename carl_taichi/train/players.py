@@ -8,8 +8,8 @@ import torch
 from carl_taichi.config.actions import CONTROL_COUNT
 from carl_taichi.core.files import AnyPath, as_path
 from carl_taichi.drivers import DRIVERS
+from carl_taichi.env.actions import controls_from_discrete
 from carl_taichi.env.native import Env
-from carl_taichi.gymnasium.actions import controls_from_discrete
 from carl_taichi.play.agents import Agent, Player, from_file, scripted
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.view import State

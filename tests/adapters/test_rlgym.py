@@ -85,7 +85,9 @@ def built(builder, game):
 def test_our_rlgym_observation_is_default_obs(teams, padding, device):
     rows = []
     for ours, game in lively_observations(teams, device, observation="rlgym", zero_padding=padding):
-        np.testing.assert_allclose(ours, built(DefaultObs(zero_padding=padding), game), atol=1e-5, rtol=0)
+        theirs = built(DefaultObs(zero_padding=padding), game)
+        theirs[:, 51] = np.round(120 * theirs[:, 51]) / 120  # the air time: RocketSim's sum drifts from whole ticks
+        np.testing.assert_allclose(ours, theirs, atol=1e-5, rtol=0)
         rows.extend(ours)
     assert (np.std(rows, axis=0)[43:72] > 0).sum() >= 28, "the car's own values must vary, or this shows little"
 

@@ -65,7 +65,7 @@ def test_spaces_timing_and_reset_noise_are_gymnasiums(task, mujoco, make):
     assert env.single_action_space == reference.action_space
     assert env.single_observation_space.shape == reference.observation_space.shape
     assert env.dt == reference.unwrapped.dt
-    assert env._batch.task.options.max_episode_steps == reference.spec.max_episode_steps
+    assert env.runner.task.options.max_episode_steps == reference.spec.max_episode_steps
     ours, theirs = env.reset(seed=0)[0], np.array([reference.reset(seed=seed)[0] for seed in range(2000)])
     ours, theirs = ((each - theirs.mean(axis=0)) / theirs.std(axis=0) for each in (ours, theirs))
     quantiles = (0.02, 0.25, 0.5, 0.75, 0.98)

@@ -26,6 +26,7 @@ def test_a_program_written_for_carl(device):
     assert observation.ball.position[2, 1] == 0 < info["final_obs"].ball.position[2, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
     ["README.md", "docs/reference.md", "docs/gradients.md", "docs/arenas.md", "docs/training.md", "docs/rlgym.md"],
@@ -35,7 +36,8 @@ def test_the_python_in_the_docs_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "meshes").symlink_to(ROOT / "meshes")
     assert blocks
-    exec("\n".join(blocks), names)
+    (script := tmp_path / "page.py").write_text("\n".join(blocks))  # kernel terms need their source
+    exec(compile(script.read_text(), script, "exec"), names)
     for value in names.values():
         if isinstance(value, carl_taichi.Simulation | SoccarVectorEnv):
             value.close()

@@ -71,10 +71,10 @@ def test_dlpack_in_and_out_without_a_copy():
 
 def test_a_step_is_two_launches(device):
     env = Env(2, frameskip=8, device=device)
-    before = env.bridge.changes
+    before = env.simulation.bridge.changes
     env.step(idle(env))
     env.get_obs()
-    assert env.bridge.changes - before == 2
+    assert env.simulation.bridge.changes - before == 2
 
 
 def test_setters(device):

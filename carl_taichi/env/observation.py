@@ -5,8 +5,11 @@ from typing import Any
 
 import torch
 
-from carl_taichi.config.constants import ACTION_NVECS, PHYS_DT
-from carl_taichi.env.layout import CAR_DIVISORS, CAR_FLAGS, LAYOUT_BY_SIZE, Layout
+from carl_taichi.config.carl import ACTION_BOOST_LOGIT, ACTION_JUMP_LOGIT, ACTION_LOGITS, ACTION_POWERSLIDE_LOGIT
+from carl_taichi.config.constants import MAX_CARS, PHYS_DT
+from carl_taichi.core.checks import whole_number
+from carl_taichi.env.layout import CAR_DIVISORS, CAR_FLAGS, LAYOUT_BY_SIZE, Layout, observation_layout
+from carl_taichi.state.tensors import as_tensor
 
 
 def _columns(index: slice | int) -> Any:
@@ -41,9 +44,15 @@ class CarsView(CarView):
         return CarView(self.tensor[..., 1:, :])
 
 
+def _layout_of(observation: torch.Tensor) -> Layout:
+    if observation.ndim == 0 or observation.shape[-1] not in LAYOUT_BY_SIZE:
+        raise ValueError(f"an observation has 90 + 27 values a car, or 8 more, got shape {tuple(observation.shape)}")
+    return LAYOUT_BY_SIZE[observation.shape[-1]]
+
+
 def _block(name: str, shaped: Callable[[torch.Tensor], Any] = lambda block: block) -> Any:
     def view(observation: "CARLObservation") -> Any:
-        blocks = observation._layout().blocks
+        blocks = _layout_of(observation).blocks
         if name not in blocks:
             raise AttributeError(f"this observation has no {name}; make the environment with {name}=True")
         return shaped(observation.as_subclass(torch.Tensor)[..., blocks[name]])
@@ -86,10 +95,14 @@ class CARLObservation(torch.Tensor):
     ego_respawn_timer = _number("ego_respawn_timer")
     previous_controls = _block("previous_controls")
 
-    def _layout(self) -> Layout:
-        if self.ndim == 0 or self.shape[-1] not in LAYOUT_BY_SIZE:
-            raise ValueError(f"an observation has 90 + 27 values a car, or 8 more, got shape {tuple(self.shape)}")
-        return LAYOUT_BY_SIZE[self.shape[-1]]
+    @classmethod
+    def from_tensor(cls, tensor: torch.Tensor, n_cars: int, previous_controls: bool | None = None) -> "CARLObservation":
+        """The named views on stored observations, with any axes before the last. It shares their memory."""
+        extras = (False, True) if previous_controls is None else (previous_controls,)
+        sizes = [observation_layout(whole_number("n_cars", n_cars, 1, MAX_CARS), extra).size for extra in extras]
+        if (tensor := as_tensor("tensor", tensor)).ndim == 0 or tensor.shape[-1] not in sizes:
+            raise ValueError(f"an observation of {n_cars} cars has {sizes[0]} values, got shape {tuple(tensor.shape)}")
+        return tensor.as_subclass(cls)
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -105,13 +118,14 @@ class CARLObservation(torch.Tensor):
         return self.clone()
 
 
-def allowed_actions(observation: CARLObservation) -> torch.Tensor:
-    powerslide, boost, jump = (sum(ACTION_NVECS[:head]) + 1 for head in (3, 4, 6))
+def allowed_actions(observation: Any) -> torch.Tensor:
+    """Which of CARL's discrete choices have an effect: 18 booleans, the seven heads end to end."""
+    observation = as_tensor("observation", observation).as_subclass(CARLObservation)
     ego = observation.cars.ego
-    allowed = torch.ones((*observation.shape[:-1], sum(ACTION_NVECS)), dtype=torch.bool, device=observation.device)
-    allowed[..., powerslide] = ego.on_ground > 0
-    allowed[..., boost] = ego.boost > 0
-    allowed[..., jump] = (ego.on_ground > 0) | (observation.ego_flip_window_remaining > 1.5 * PHYS_DT)
+    allowed = torch.ones((*observation.shape[:-1], ACTION_LOGITS), dtype=torch.bool, device=observation.device)
+    allowed[..., ACTION_POWERSLIDE_LOGIT] = ego.on_ground > 0
+    allowed[..., ACTION_BOOST_LOGIT] = ego.boost > 0
+    allowed[..., ACTION_JUMP_LOGIT] = (ego.on_ground > 0) | (observation.ego_flip_window_remaining > 1.5 * PHYS_DT)
     return allowed
 
 

@@ -1,4 +1,4 @@
-"""What a reward function is given, and how its results are gathered."""
+"""What a torch reward function is given, and how its results are gathered."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -53,6 +53,15 @@ class Events:
         return self.score_delta[:, None] * self._current.team_sign
 
 
+@dataclass
+class TermValues:
+    """What the terms of one step leave behind. `memory(term, size)` is where a kernel term keeps its numbers."""
+
+    memory: Callable[[Any, int], torch.Tensor | None] = lambda term, size: None
+    values: dict[Any, torch.Tensor] = field(default_factory=dict)  # by kernel term
+    logged: dict[str, torch.Tensor] = field(default_factory=dict)  # by label
+
+
 @dataclass(frozen=True)
 class RewardContext:
     """One step, in copies. `current` is before any restart. Observations and actions are (n_sim, n_cars, ...)."""
@@ -63,6 +72,7 @@ class RewardContext:
     current_observation: torch.Tensor
     actions: torch.Tensor
     _check_values: bool = field(default=True, repr=False)  # looking for NaN would wait for a GPU
+    terms: TermValues = field(default_factory=TermValues, repr=False)
 
     @property
     def events(self) -> Events:

@@ -1,13 +1,14 @@
-"""Start states in CARL's forms, turned into the names that `Simulation.set_state` takes."""
+"""The packed forms in which CARL takes and gives a state."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from carl_taichi.env.layout import BALL_DIVISORS, CAR_DIVISORS, CAR_FLAGS
-from carl_taichi.state.tensors import as_tensor, check_finite, match_indices
+from carl_taichi.state.tensors import as_tensor, check_finite
+from carl_taichi.state.view import State
 
 
 @dataclass
@@ -28,8 +29,15 @@ class CARLResetState:
     match: CARLMatchReset | None = None
     normalized: bool = False
 
+    def by_name(self) -> dict[str, Any]:
+        return {
+            "simulation_indices": self.simulation_indices,
+            "car_internal_state": self.car_internal_state,
+            **_split("ball", self.ball, BALL_BLOCK, 2, BALL_DIVISORS if self.normalized else 1.0),
+            **_split("cars", self.cars, CAR_BLOCK, 3, CAR_DIVISORS if self.normalized else 1.0),
+            **(vars(self.match) if self.match is not None else {}),
+        }
 
-ResetProvider = Callable[[torch.Tensor], CARLResetState | Mapping[str, Any] | None]
 
 # Blocks of values, as name: width
 BALL_BLOCK = {"ball_position": 3, "ball_velocity": 3, "ball_angular_velocity": 3}
@@ -37,7 +45,7 @@ CAR_BLOCK = {
     **dict.fromkeys(("car_position", "car_velocity", "car_angular_velocity", "car_forward", "car_up"), 3),
     **dict.fromkeys(("car_boost", *(f"car_{flag}" for flag in CAR_FLAGS)), 1),
 }
-START_NAMES = (*BALL_BLOCK, *list(CAR_BLOCK)[: -len(CAR_FLAGS)])  # all that differs between two fresh starts
+PACKED_CAR_BLOCK = {**CAR_BLOCK, "car_ball_touches": 1}
 INTERNAL_BLOCK = {
     f"car_{name}": 3 if name == "flip_axis" else 1
     for name in """on_ground air_time_since_jump handbrake has_jumped is_jumping is_holding_jump jump_time
@@ -63,31 +71,37 @@ def internal_state_values(name: str, value: Any) -> dict[str, torch.Tensor]:
     return values | {"car_flip_axis": values["car_flip_axis"][..., :2]}
 
 
-def start_values(start: Any, restarted: torch.Tensor) -> tuple[torch.Tensor, dict[str, Any]]:
-    """The matches to set and their values, from a provider's answer for the matches in the mask `restarted`."""
-    if isinstance(start, CARLResetState):
-        values: dict[str, Any] = {
-            "simulation_indices": start.simulation_indices,
-            "car_internal_state": start.car_internal_state,
-            **_split("ball", start.ball, BALL_BLOCK, 2, BALL_DIVISORS if start.normalized else 1.0),
-            **_split("cars", start.cars, CAR_BLOCK, 3, CAR_DIVISORS if start.normalized else 1.0),
-            **(vars(start.match) if start.match is not None else {}),
-        }
-    elif isinstance(start, Mapping):
-        values = dict(start)
-    else:
-        raise TypeError(f"it must return None, a mapping or a CARLResetState, got {type(start).__name__}")
-    values = {name: value for name, value in values.items() if value is not None}
-    if "car_internal_state" in values:
-        values |= internal_state_values("car_internal_state", values.pop("car_internal_state"))
+def packed(state: State) -> torch.Tensor:
+    """(n_sim, 9 + 22 n_cars + 34)"""
+    cars = [getattr(state, name).reshape(*state.car_boost.shape, -1) for name in PACKED_CAR_BLOCK]
+    ball = [getattr(state, name) for name in BALL_BLOCK]
+    return torch.cat([*ball, torch.cat(cars, dim=-1).flatten(1), state.boost_pad_active], dim=1).float()
 
-    if "simulation_indices" in values:
-        indices = match_indices(values.pop("simulation_indices"), len(restarted), restarted.device)
-        if not (allowed := restarted[indices]).all():
-            raise ValueError(f"simulation_indices must be among the restarted matches, got {indices[~allowed][0]}")
-        return indices, values
-    indices = restarted.nonzero().flatten()
-    for name, value in values.items():
-        tensor = as_tensor(name, value).to(restarted.device)
-        values[name] = tensor[indices] if tensor.shape[:1] == restarted.shape else tensor
-    return indices, values
+
+def ball_values(position: Any, velocity: Any, angular_velocity: Any, simulation_indices: Any = None) -> dict[str, Any]:
+    """`set_ball`'s arguments as `set_state`'s."""
+    values = dict(zip(BALL_BLOCK, (position, velocity, angular_velocity), strict=True))
+    return {"simulation_indices": simulation_indices, **values}
+
+
+def car_values(
+    position: Any,
+    rotation: Any,
+    velocity: Any,
+    angular_velocity: Any,
+    demoed: Any,
+    boost: Any = None,
+    internal_state: Any = None,
+    simulation_indices: Any = None,
+) -> dict[str, Any]:
+    """Likewise `set_car`'s."""
+    return {
+        "simulation_indices": simulation_indices,
+        "car_position": position,
+        "car_rotation": rotation,
+        "car_velocity": velocity,
+        "car_angular_velocity": angular_velocity,
+        "car_demoed": demoed,
+        **({} if boost is None else {"car_boost": boost}),
+        **({} if internal_state is None else internal_state_values("internal_state", internal_state)),
+    }

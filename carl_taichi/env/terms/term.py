@@ -1,0 +1,233 @@
+"""Kernel terms: users' functions of a `Step`, which are compiled into an environment's step."""
+
+import contextlib
+import functools
+import inspect
+import re
+import sys
+import types
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, Self, overload
+
+import torch
+
+from carl_taichi.core.backend import ti
+from carl_taichi.core.checks import function_name, whole_number
+from carl_taichi.core.flatten import numbers_in
+from carl_taichi.core.kernel import kernel
+from carl_taichi.core.tracing import Floats, Ints, Reals, Static, assign, bind, cast, func, item, traced
+from carl_taichi.env.terms.context import RewardContext
+from carl_taichi.env.terms.step import Memory, Step
+from carl_taichi.fields.in_flat import InFlat, Teams
+from carl_taichi.fields.match import Match
+from carl_taichi.state.tensors import on_default_stream
+from carl_taichi.state.view import State
+
+MAX_MEMORY = 256  # numbers a car
+MAX_OBSERVATION_SIZE = 1024  # so that the largest batch's observations can be indexed in 32 bits
+TermFunction = Callable[[Any], Any]
+
+
+class TermError(ValueError):
+    """A mistake in a user's term."""
+
+
+class Term(Static):
+    KIND: ClassVar[str]
+    HAS_PREVIOUS: ClassVar[bool] = True
+    __name__: str
+
+    def __init__(self, function: TermFunction, memory: int = 0) -> None:
+        if not isinstance(function, types.FunctionType) or function.__name__ == "<lambda>":
+            raise TypeError(f"{self.KIND} takes a function made with def, got {function_name(function)}")
+        self.__name__, self.__doc__, self._code = function.__name__, function.__doc__, function.__code__
+        self.__module__, self._function = function.__module__, function
+        self.memory = whole_number("memory", memory, 0, MAX_MEMORY)
+        if len(inspect.signature(function).parameters) != 1:
+            raise self._error("it must take one argument, the step")
+        try:
+            inspect.getsource(function)
+        except OSError:
+            raise self._error("Taichi needs its source, so it must be in a file or a notebook") from None
+        unannotated = types.FunctionType(self._code, function.__globals__, closure=function.__closure__)
+        self._func = func(unannotated)
+
+    def __repr__(self) -> str:
+        return f"<{self.KIND} {self.__name__}>"
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def __reduce__(self) -> Any:
+        """By name where that finds it, as a function is pickled."""
+        if getattr(sys.modules.get(self.__module__), self.__name__, None) is self:
+            return self.__name__
+        return type(self), (self._function, self.memory)
+
+    @traced
+    def evaluate(self, match: Match, car: int, before: Match | None, memory: Memory) -> list[Any]:
+        """Inlines the function. Gives the numbers that it returns."""
+        try:
+            result = self._func(Step(match, car, before if self.HAS_PREVIOUS else None, memory))
+        except Exception as error:
+            lines = re.findall(rf'File "{re.escape(self._code.co_filename)}", line (\d+)', str(error))
+            raise self._error(_cause(error), int(lines[-1]) if lines else None) from None
+        try:
+            numbers = [bind(cast(number, float)) for number in numbers_in(result)]
+        except TypeError as error:
+            raise self._error(f"its result {error}") from None
+        self._check_size(len(numbers))
+        return numbers
+
+    @traced
+    def value(self, match: Match, car: int, before: Match, memory: Memory) -> float:
+        return self.evaluate(match, car, before, memory)[0]
+
+    def _check_size(self, size: int) -> None:
+        if size != 1:
+            raise self._error(f"it must return one number, got {size}")
+
+    def _error(self, cause: str, line: int | None = None) -> TermError:
+        place = f"{self._code.co_filename}, line {line or self._code.co_firstlineno}"
+        return TermError(f"{self.KIND} {self.__name__!r} ({place}): {cause}")
+
+    def _on_states(self, state: State, before: State, size: int, memory: torch.Tensor | None = None) -> torch.Tensor:
+        """(..., n_cars, size), outside an environment's step."""
+        flat, device = state.flat, state.flat.reals.device
+        arrays = [
+            part.detach().flatten(0, -2).contiguous()
+            for each in (flat, before.flat)
+            for part in (each.ints, each.reals)
+        ]
+        values = torch.zeros((len(arrays[0]), flat.n_cars, size), dtype=torch.float32, device=device)
+        if memory is None:
+            memory = values.new_zeros(len(values), flat.n_cars * self.memory + 1)
+        with only_term_errors(), on_default_stream(device):
+            _evaluate_flat(self, state.n_blue, state.boost_pad_positions, *arrays, memory, values)
+        return values.view(*flat.ints.shape[:-1], flat.n_cars, size)
+
+
+class KernelReward(Term):
+    KIND = "kernel_reward"
+
+    def __call__(self, context: RewardContext) -> torch.Tensor:
+        """As a torch reward function. It runs once for a context, however often it is called."""
+        if self not in context.terms.values:
+            memory = context.terms.memory(self, context.current.flat.n_cars * self.memory) if self.memory else None
+            context.terms.values[self] = self._on_states(context.current, context.previous, 1, memory)[..., 0]
+        return context.terms.values[self].clone()
+
+
+class KernelEnd(Term):
+    KIND = "kernel_end"
+
+    def __call__(self, state: State) -> torch.Tensor:
+        """By car, with the state as its own `previous`."""
+        return self._on_states(state, state, 1)[..., 0] != 0
+
+
+class KernelObservation(Term):
+    KIND, HAS_PREVIOUS = "kernel_observation", False
+    _size = 0
+
+    def __call__(self, state: State) -> torch.Tensor:
+        return self._on_states(state, state, self.size(state.flat.reals.dtype))
+
+    def size(self, dtype: torch.dtype) -> int:
+        """Found by tracing it."""
+        if not self._size:
+            ints, reals, floats = (torch.zeros(1, 1, dtype=each) for each in (torch.int32, dtype, torch.float32))
+            with only_term_errors():
+                _evaluate_flat.trace(self, 0, reals, ints, reals, ints, reals, floats, floats[None])
+        return self._size
+
+    def _check_size(self, size: int) -> None:
+        if not 1 <= size <= MAX_OBSERVATION_SIZE:
+            raise self._error(f"it must return between 1 and {MAX_OBSERVATION_SIZE:,} numbers, got {size:,}")
+        self._size = size
+
+
+@overload
+def kernel_reward(function: TermFunction, *, memory: int = 0) -> KernelReward: ...
+@overload
+def kernel_reward(*, memory: int = 0) -> Callable[[TermFunction], KernelReward]: ...
+def kernel_reward(function: TermFunction | None = None, *, memory: int = 0) -> Any:
+    """Makes a reward of a function that takes one car's `step` and returns a number. docs/terms.md describes `step`.
+
+    `memory` is how many numbers `step.memory` keeps for each car. They start each episode at zero.
+    """
+    return functools.partial(KernelReward, memory=memory) if function is None else KernelReward(function, memory)
+
+
+@overload
+def kernel_end(function: TermFunction, *, memory: int = 0) -> KernelEnd: ...
+@overload
+def kernel_end(*, memory: int = 0) -> Callable[[TermFunction], KernelEnd]: ...
+def kernel_end(function: TermFunction | None = None, *, memory: int = 0) -> Any:
+    """Likewise makes an end condition. A match ends when it is true for any car."""
+    return functools.partial(KernelEnd, memory=memory) if function is None else KernelEnd(function, memory)
+
+
+def kernel_observation(function: TermFunction) -> KernelObservation:
+    """Likewise makes an observation, of a function that returns a list of numbers, vectors and further lists."""
+    return KernelObservation(function)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Taichi raises an error of its own for each function that it was tracing."""
+    while error is not None:
+        yield error
+        error = error.__context__ if isinstance(error, ti.TaichiCompilationError) else None
+
+
+def _cause(error: Exception) -> str:
+    *_, first = _causes(error)
+    text = " ".join(line.strip() for line in str(first).splitlines() if not line.startswith('File "'))
+    hint = ". A kernel term has Taichi's maths, but not torch's or NumPy's" * bool(
+        re.search(r"Tensor|Expr|_Value|_Flag", text)
+    )
+    return text.rstrip(".") + hint
+
+
+@contextlib.contextmanager
+def only_term_errors() -> Iterator[None]:
+    """Strips what Taichi wraps a `TermError` in."""
+    try:
+        yield
+    except ti.TaichiCompilationError as error:
+        *_, first = _causes(error)
+        if isinstance(first, TermError):
+            raise TermError(*first.args) from None
+        raise
+
+
+@traced
+def _store(values: Floats, match: int, car: int, numbers: Sequence[Any]) -> None:
+    for place, number in enumerate(numbers):
+        assign(item(values, match, car, place), cast(number, ti.f32))
+
+
+@kernel
+def _evaluate_flat(
+    term: Term,
+    n_blue: int,
+    pads: Reals,
+    ints: Ints,
+    reals: Reals,
+    previous_ints: Ints,
+    previous_reals: Reals,
+    kept: Floats,
+    values: Floats,
+) -> None:
+    for index in range(values.shape[0]):
+        scene = Teams(values.shape[1], n_blue, pads)
+        match, before = (
+            Match(InFlat(scene, ints, reals, index)),
+            Match(InFlat(scene, previous_ints, previous_reals, index)),
+        )
+        if match.episode_steps <= 1:
+            for place in range(kept.shape[1]):
+                kept[index, place] = 0.0
+        for nth in range(match.n_present):
+            car = match.present_car(nth).index
+            _store(values, index, car, term.evaluate(match, car, before, Memory(kept, index, 0, term.memory)))

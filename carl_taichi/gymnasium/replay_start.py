@@ -1,0 +1,29 @@
+"""`ReplayStart`: start states from the game's replays."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from carl_taichi.core.files import AnyPath
+from carl_taichi.env.terms.starts import FrameStart
+from carl_taichi.replay.recording import Recording
+from carl_taichi.replay.starts import StartFrames
+
+
+class ReplayStart(FrameStart):
+    """Frames of `.replay` files, recordings or folders of them, in which the environment's teams are all in play."""
+
+    def __init__(
+        self,
+        files: AnyPath | Recording | Sequence[AnyPath | Recording],
+        *,
+        stride: int = 1,
+        cache: bool | AnyPath = True,
+        progress: bool = True,
+    ) -> None:
+        self._found = StartFrames(files, stride=stride, cache=cache, progress=progress)
+        self._tables: dict[tuple[int, int, str], Mapping[str, Any]] = {}
+
+    def frames_for(self, n_blue: int, n_orange: int, game_mode: str) -> Mapping[str, Any]:
+        if (kind := (n_blue, n_orange, game_mode)) not in self._tables:
+            self._tables[kind] = self._found.table(*kind)
+        return self._tables[kind]
