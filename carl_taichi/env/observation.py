@@ -1,5 +1,6 @@
 """`CARLObservation`: a tensor of observations with a name for each part."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -106,6 +107,8 @@ class CARLObservation(torch.Tensor):
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if torch.compiler.is_compiling():
+            _admit_to_compiled_graphs()
         with torch._C.DisableTorchFunctionSubclass():
             result = func(*args, **(kwargs or {}))
             if getattr(func, "__name__", None) in _KEEPS_ROWS and type(result) is torch.Tensor and args:
@@ -116,6 +119,17 @@ class CARLObservation(torch.Tensor):
 
     def __deepcopy__(self, memo: Any) -> torch.Tensor:
         return self.clone()
+
+
+def _admit_to_compiled_graphs() -> None:
+    """Torch 2.13 checks a compiled graph's first call under a mode that fails on any tensor type not in its list."""
+    wrappers: Any = sys.modules.get("torch._functorch._aot_autograd.runtime_wrappers")
+    if CARLObservation not in getattr(wrappers, "HANDLED_TYPES", (CARLObservation,)):
+        wrappers.HANDLED_TYPES += (CARLObservation,)
+
+
+# As `torch.compiler.assume_constant_result` marks it, without the seconds that it takes to import the compiler
+_admit_to_compiled_graphs._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def allowed_actions(observation: Any) -> torch.Tensor:

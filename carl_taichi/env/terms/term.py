@@ -6,6 +6,7 @@ import inspect
 import re
 import sys
 import types
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Self, overload
 
@@ -68,7 +69,8 @@ class Term(Static):
     def evaluate(self, match: Match, car: int, before: Match | None, memory: Memory) -> list[Any]:
         """Inlines the function. Gives the numbers that it returns."""
         try:
-            result = self._func(Step(match, car, before if self.HAS_PREVIOUS else None, memory))
+            with warnings.catch_warnings(action="ignore", category=SyntaxWarning):  # of calls to plain Python
+                result = self._func(Step(match, car, before if self.HAS_PREVIOUS else None, memory))
         except Exception as error:
             lines = re.findall(rf'File "{re.escape(self._code.co_filename)}", line (\d+)', str(error))
             raise self._error(_cause(error), int(lines[-1]) if lines else None) from None
