@@ -12,5 +12,6 @@ with no_module_search(), no_garbage_collection():
     from taichi.lang import impl
     from taichi.lang.ast.ast_transformer_utils import ASTTransformerContext
     from taichi.lang.expr import Expr
+    from taichi.ui.utils import get_field_info
 
-__all__ = ["ASTTransformerContext", "Expr", "impl", "ti"]
+__all__ = ["ASTTransformerContext", "Expr", "get_field_info", "impl", "ti"]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from carl_taichi.core.backend import ti
+from carl_taichi.core.backend import get_field_info, ti
 
 _NO_TINT = (1.0, 1.0, 1.0)
 
@@ -20,10 +20,9 @@ def has_vulkan() -> bool:
 
 
 def draw_mesh(scene: Any, vertices: NDArray[np.float32]) -> None:
-    describe, count = ti.ui.utils.get_field_info, len(vertices)
+    describe, count = get_field_info, len(vertices)
     scene.scene.mesh(describe(vertices), True, describe(None), _NO_TINT, True, count, 0, count, 0, False)
 
 
 def draw_triangles(canvas: Any, vertices: NDArray[np.float32]) -> None:
-    describe = ti.ui.utils.get_field_info
-    canvas.canvas.triangles(describe(vertices), describe(None), True, _NO_TINT)
+    canvas.canvas.triangles(get_field_info(vertices), get_field_info(None), True, _NO_TINT)

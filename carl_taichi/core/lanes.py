@@ -9,7 +9,6 @@ from carl_taichi.core.tracing import traced
 
 LINE = 16  # 32-bit values in a cache line
 CPU_LANES_PER_THREAD = 4  # more lanes than threads, so that a fast core can take over from a slow one
-CPU_LEAST_SPAN = 8  # matches; fewer are stepped in less time than it takes to wake another thread
 GPU_BLOCK_SIZE = 64  # small blocks spread a few thousand lanes over all of a GPU's processors
 GPU_BLOCK_SIZES = (32, 64, 128, 256)
 MAX_THREADS = 4096
@@ -39,8 +38,9 @@ def cpu_lane_span(n_sim: int, threads: int, pool_size: int) -> int:
     lanes = min(threads, pool_size)
     if 1 < pool_size <= threads:
         lanes = pool_size * min(CPU_LANES_PER_THREAD, max(1, n_sim // (pool_size * 4 * LINE)))
-    span = max(-(-n_sim // lanes), CPU_LEAST_SPAN)
-    return span if span < LINE else -(-span // LINE) * LINE  # two threads should not share a cache line
+    # Whole cache lines, so that two threads share none. Fewer matches would not pay for waking a thread, either.
+    span = -(-n_sim // lanes)
+    return -(-span // LINE) * LINE
 
 
 @traced

@@ -77,10 +77,6 @@ def usable_threads(wanted: int | None) -> int:
     return min(wanted or available_cores(), available_cores())
 
 
-def taichi_has_cuda() -> bool:
-    return cuda.taichi_obstacle() is None
-
-
 def running_device() -> str | None:
     """The back end that Taichi is on in this process, whoever started it."""
     if impl.get_runtime().prog is None:

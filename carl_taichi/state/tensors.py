@@ -1,6 +1,7 @@
 """Torch's side of a launch: choosing the device, checking what users pass, and keeping CUDA streams in order."""
 
 import contextlib
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 from torch.utils.dlpack import from_dlpack
 
-from carl_taichi.core import runtime
+from carl_taichi.core import cuda, runtime
 
 MAX_MAGNITUDE = 1e7  # of any value that is set; float32 could not resolve a tick's motion beyond it
 
@@ -21,7 +22,7 @@ def choose_device(device: Any) -> str:
     if name == "auto":
         if (running := runtime.running_device()) not in (None, "cpu", "cuda"):
             raise RuntimeError(f"carl_taichi runs on ti.cpu or ti.cuda, and this process started Taichi on {running}")
-        return running or ("cpu" if cuda_obstacle() else "cuda")
+        return running or _best_device()
     if name in ("cpu", "cpu:0"):
         return "cpu"
     if name not in ("cuda", "cuda:0"):
@@ -32,12 +33,18 @@ def choose_device(device: Any) -> str:
     return "cuda"
 
 
+def _best_device() -> str:
+    if (obstacle := cuda_obstacle()) and torch.cuda.is_available():
+        warnings.warn(f"running on the CPU, although torch sees a GPU: {obstacle}", RuntimeWarning, stacklevel=4)
+    return "cpu" if obstacle else "cuda"
+
+
 def cuda_obstacle() -> str | None:
     if torch.version.cuda is None:
         return "this build of torch has no CUDA"
     if not torch.cuda.is_available():
         return "torch finds no NVIDIA GPU or driver"
-    return None if runtime.taichi_has_cuda() else "Taichi cannot load the CUDA driver"
+    return cuda.taichi_obstacle()
 
 
 @contextlib.contextmanager

@@ -41,7 +41,6 @@ def articulated():
 
 
 def gradients():
-    torch.Tensor.is_cpu = False  # on the CPU, the backward pass skips the stages that did not run
     sim = carl_taichi.Simulation(MATCHES, device="cpu")
     controls = torch.zeros(1, MATCHES, 2, 8, requires_grad=True)
     carl_taichi.autograd.rollout(sim, controls, ticks=1).car_position.sum().backward()

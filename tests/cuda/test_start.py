@@ -4,6 +4,10 @@ import ctypes.util
 import shutil
 
 import pytest
+import torch
+
+from carl_taichi.core import runtime
+from carl_taichi.state.tensors import choose_device
 
 START = """
 import os, numpy as np
@@ -48,3 +52,14 @@ def test_a_container_that_has_only_the_numbered_library(python_on_stand_in, driv
 
 def test_a_variable_that_hides_the_gpu(python_on_stand_in):
     assert "TI_ENABLE_CUDA=0" in python_on_stand_in("-c", START.format(options=""), TI_ENABLE_CUDA="0").stdout
+
+
+def test_auto_warns_of_a_gpu_that_only_torch_can_use_and_cuda_is_refused(monkeypatch):
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(runtime, "running_device", lambda: None)
+    monkeypatch.setenv("TI_ENABLE_CUDA", "0")
+    with pytest.warns(RuntimeWarning, match="torch sees a GPU: TI_ENABLE_CUDA"):
+        assert choose_device("auto") == "cpu"
+    with pytest.raises(ValueError, match="got 'cuda': TI_ENABLE_CUDA"):
+        choose_device("cuda")
