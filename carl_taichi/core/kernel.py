@@ -25,10 +25,10 @@ class Kernel:
     callers must keep to the same types, and to arrays on the kernel's device.
     """
 
-    def __init__(self, function: Callable[..., None], *, gradient: bool = False) -> None:
+    def __init__(self, function: Callable[..., None], *, gradient: bool = False, in_arrays: bool = False) -> None:
         declared = {name: annotation for name, annotation in function.__annotations__.items() if name != "return"}
         function.__annotations__ = {name: _taichi_type(annotation) for name, annotation in declared.items()}
-        self.name = function.__name__
+        self.name, self._in_arrays = function.__name__, in_arrays
         self._takes_static = is_static(next(iter(declared.values())))
         self._types = list(function.__annotations__.values())[self._takes_static :]
         with no_module_search():
@@ -72,7 +72,7 @@ class Kernel:
                 cache.save(folder)
         if running_device() != "cpu" or not machine_code.is_supported():
             return functools.partial(_launch_through_taichi, program, traced, compiled)
-        code = machine_code.MachineCode(machine_code.llvm_ir(traced), folder)
+        code = machine_code.MachineCode(machine_code.llvm_ir(traced), folder, self._in_arrays)
         if not code.is_ready:
             progress.announce()
             with progress.working_on(self.name, counts=False):
@@ -83,9 +83,14 @@ class Kernel:
 kernel = Kernel
 
 
+def array_kernel(function: Callable[..., None]) -> Kernel:
+    """For a kernel that keeps its variables in its arrays. It takes longer to compile: see `hoisting`."""
+    return Kernel(function, in_arrays=True)
+
+
 def gradient_kernel(function: Callable[..., None]) -> Kernel:
     """The reverse-mode derivative of the function. The function itself is never compiled."""
-    return Kernel(function, gradient=True)
+    return Kernel(function, gradient=True, in_arrays=True)
 
 
 def _taichi_type(annotation: Any) -> Any:

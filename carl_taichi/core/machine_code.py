@@ -23,6 +23,7 @@ from typing import Any
 
 from carl_taichi.core.backend import impl, ti
 from carl_taichi.core.files import replacing
+from carl_taichi.core.hoisting import hoist, with_invariant_arguments
 
 LIMIT_BYTES = 1 << 28  # of all stored machine code; a step's is 200 kB
 _SUFFIX, _CHECKSUM_BYTES = ".code", 32
@@ -115,7 +116,8 @@ def llvm_ir(traced: Any) -> str:
 class MachineCode:
     """A kernel's object file: from `folder` if it is there, and otherwise once `generate` is called."""
 
-    def __init__(self, ir: str, folder: Path | None) -> None:
+    def __init__(self, ir: str, folder: Path | None, hoisted: bool = False) -> None:
+        ir, self._hoisted = with_invariant_arguments(ir) if hoisted else ir, hoisted
         tasks = sorted(_TASK.findall(ir), key=lambda task: int(task[1]))
         calls = "\n  ".join(f"call void @{name}(ptr %context)" for name, _ in tasks)
         body = _POOL_CALL.sub(r"call void @run_blocks(ptr \1, ", ir)
@@ -130,7 +132,10 @@ class MachineCode:
         return self._object is not None
 
     def generate(self) -> None:
-        self._object = _target_machine().emit_object(_llvm().parse_assembly(self._ir))
+        module = _llvm().parse_assembly(self._ir)
+        if self._hoisted:
+            hoist(_llvm(), module, _target_machine())
+        self._object = _target_machine().emit_object(module)
         if self._path:
             with contextlib.suppress(OSError, ValueError):  # a full disk costs the next start some time, and no more
                 with replacing(self._path) as file:
