@@ -16,7 +16,7 @@ from carl_taichi.env.observer import NUMBER_COUNT, Observer
 from carl_taichi.env.providers import Starts
 from carl_taichi.env.terms.chosen import ChosenTerms
 from carl_taichi.env.terms.context import RewardContext, TermValues
-from carl_taichi.env.terms.term import only_term_errors
+from carl_taichi.env.terms.term import raise_any_term_error
 from carl_taichi.episodes.outputs import AUTORESET_MODES
 from carl_taichi.episodes.result import Results, StepResult
 from carl_taichi.episodes.runner import Seeds, random_keys
@@ -68,7 +68,6 @@ class Runner:
         self.observation_shape = tuple(self.latest.observation.shape[1:])
 
     def step(self, actions: Any) -> StepResult:
-        self._bridge.batch.check()
         by_match = self.actions.by_match(actions, self.simulation)
         return self.step_checked(*self.actions.for_kernel(by_match, self.simulation), by_match)
 
@@ -88,6 +87,7 @@ class Runner:
         return result
 
     def reset(self, mask: torch.Tensor, seed: Seeds = None) -> StepResult:
+        self._bridge.batch.check()
         self._follow_config()
         if seed is not None:
             keys, given = random_keys(seed, self)
@@ -197,7 +197,6 @@ class Runner:
 
     def _follow_config(self) -> None:
         """Users may add to the config's lists, and set weights, at any time."""
-        self._bridge.batch.check()
         if not self._terms.are_those_of(self.config):
             self.configure()
         if (weights := self._terms.weights(self.config.reward_scale)) != self._weights:
@@ -221,8 +220,11 @@ class Runner:
 
     def _launch(self, job: int, result: StepResult | None = None) -> StepResult:
         result = result or self._results.take(fresh=self.fresh_results)
-        with only_term_errors():
+        try:
             self._bridge.launch(self._kernel, self._bridge.batch.lanes, job, *self._arguments, *result.arrays)
+        except Exception as error:
+            raise_any_term_error(error)
+            raise
         self._observed_at, self._observed = self._bridge.changes, None
         return result if self.observer.function is None else copy.copy(result)  # since torch replaces its observations
 

@@ -27,12 +27,16 @@ class StepResult:
         self.observation, self.final_observation, scores, counts, flags = arrays
         if scores.shape[1] > rows:
             scores, counts, flags = scores[:, :rows], counts[:, :rows], flags[:, :rows]
+        self._scores, self.term_names = scores, term_names
         self.reward, self.episode_return = scores[Score.REWARD], scores[Score.EPISODE_RETURN]
-        self.terms, self.term_names = scores[Score.FIRST_TERM :], term_names
         self.episode_length, *totals = counts.unbind()
         self.terminated, self.truncated, self.done, self.restarted, self.played, *raised = flags.unbind()
         self.diagnostics = list(zip(diagnostics, totals, raised, strict=True))
         self.reward_info: dict[str, Any] = {}  # what torch functions added
+
+    @property
+    def terms(self) -> torch.Tensor:
+        return self._scores[Score.FIRST_TERM :]
 
 
 class Results:
@@ -48,26 +52,26 @@ class Results:
         alignment: int = 1,
     ) -> None:
         """Each row of the scores, counts and flags begins at a multiple of `alignment` entries."""
-        self.term_names, self._device = list(term_names), device
+        self.term_names = list(term_names)
         self._names, rows = (rows, self.term_names, diagnostics), -(-rows // alignment) * alignment
-        self._layout = [
-            (observation_shape, torch.float32),
-            (observation_shape, torch.float32),
-            ((Score.FIRST_TERM + len(term_names), rows), torch.float32),
-            ((Count.FIRST_DIAGNOSTIC + len(diagnostics), rows), torch.int32),
-            ((Flag.FIRST_DIAGNOSTIC + len(diagnostics), rows), torch.bool),
-        ]
+        shapes = {
+            torch.float32: [observation_shape, observation_shape, (Score.FIRST_TERM + len(term_names), rows)],
+            torch.int32: [(Count.FIRST_DIAGNOSTIC + len(diagnostics), rows)],
+            torch.bool: [(Flag.FIRST_DIAGNOSTIC + len(diagnostics), rows)],
+        }
         recycles = device.type == "cpu" and 4 * observation_shape[0] * observation_shape[1] >= SMALLEST_RECYCLED_BYTES
         self._free = [deque[NDArray[Any]](maxlen=MOST_FREE_BLOCKS) for _ in range(2 if recycles else 0)]
         with torch.inference_mode(False):
-            zeros = [torch.zeros(shape, dtype=dtype, device=device) for shape, dtype in self._layout]
-            self._reused = StepResult(zeros, *self._names)
+            self._zeros = [
+                torch.zeros(shape, dtype=dtype, device=device) for dtype in shapes for shape in shapes[dtype]
+            ]
+            self._reused = StepResult(self._zeros, *self._names)
 
     def take(self, *, fresh: bool) -> StepResult:
         if not fresh:
             return self._reused
         arrays = [self._recycled(free) for free in self._free]
-        arrays += [torch.empty(shape, dtype=dtype, device=self._device) for shape, dtype in self._layout[len(arrays) :]]
+        arrays += map(torch.empty_like, self._zeros[len(arrays) :])
         return StepResult(arrays, *self._names)
 
     def _recycled(self, free: deque[NDArray[Any]]) -> torch.Tensor:
@@ -76,7 +80,7 @@ class Results:
         malloc returns large blocks to the system, and faulting their pages in again takes longer than to fill them.
         On a GPU torch recycles memory itself.
         """
-        block = free.pop() if free else torch.empty(self._layout[0][0], dtype=torch.float32, device="cpu").numpy()
+        block = free.pop() if free else torch.empty_like(self._zeros[0]).numpy()
         lent = block.view()  # the tensor's storage keeps it alive
         weakref.finalize(lent, free.append, block)
         return torch.from_numpy(lent)

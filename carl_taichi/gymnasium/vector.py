@@ -86,13 +86,13 @@ class SoccarVectorEnv(RunnerView, BatchedVectorEnv):
 
     def _info(self, result: StepResult) -> Info:
         """Gymnasium wants one entry a row, so values by match, or single ones, are repeated."""
+        if not (result.reward_info or result.term_names):
+            return super()._info(result)
         added = {key: self._by_row(f"reward info {key!r}", value) for key, value in result.reward_info.items()}
         if result.term_names:
             added |= self._term_info(result, term_means(result)[:, None].expand_as(result.terms).contiguous())
-        if added:
-            everywhere = torch.ones_like(result.done)
-            added |= {f"_{key}": everywhere for key in added}
-        return added | super()._info(result)
+        masks = dict.fromkeys((f"_{key}" for key in added), torch.ones_like(result.done))
+        return added | masks | super()._info(result)
 
     @staticmethod
     def _term_info(result: StepResult, means: torch.Tensor) -> Info:

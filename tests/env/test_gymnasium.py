@@ -29,10 +29,18 @@ def test_a_program_written_for_carl(device):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
-    ["README.md", "docs/reference.md", "docs/gradients.md", "docs/arenas.md", "docs/training.md", "docs/rlgym.md"],
+    [
+        "README.md",
+        "docs/reference.md",
+        "docs/terms.md",
+        "docs/gradients.md",
+        "docs/arenas.md",
+        "docs/training.md",
+        "docs/rlgym.md",
+    ],
 )
 def test_the_python_in_the_docs_runs(page, tmp_path, monkeypatch):
-    blocks, names = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL), {}
+    blocks, names = re.findall(r"```py(?:thon)?\n(.*?)```", (ROOT / page).read_text(), re.DOTALL), {}
     monkeypatch.chdir(tmp_path)
     (tmp_path / "meshes").symlink_to(ROOT / "meshes")
     assert blocks

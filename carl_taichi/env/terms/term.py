@@ -104,7 +104,7 @@ class Term(Static):
         values = torch.zeros((len(arrays[0]), flat.n_cars, size), dtype=torch.float32, device=device)
         if memory is None:
             memory = values.new_zeros(len(values), flat.n_cars * self.memory + 1)
-        with only_term_errors(), on_default_stream(device):
+        with _plain_errors(), on_default_stream(device):
             _evaluate_flat(self, state.n_blue, state.boost_pad_positions, *arrays, memory, values)
         return values.view(*flat.ints.shape[:-1], flat.n_cars, size)
 
@@ -139,7 +139,7 @@ class KernelObservation(Term):
         """Found by tracing it."""
         if not self._size:
             ints, reals, floats = (torch.zeros(1, 1, dtype=each) for each in (torch.int32, dtype, torch.float32))
-            with only_term_errors():
+            with _plain_errors():
                 _evaluate_flat.trace(self, 0, reals, ints, reals, ints, reals, floats, floats[None])
         return self._size
 
@@ -191,15 +191,19 @@ def _cause(error: Exception) -> str:
     return text.rstrip(".") + hint
 
 
+def raise_any_term_error(error: Exception) -> None:
+    """Without what Taichi has wrapped it in."""
+    *_, first = _causes(error)
+    if isinstance(first, TermError):
+        raise TermError(*first.args) from None
+
+
 @contextlib.contextmanager
-def only_term_errors() -> Iterator[None]:
-    """Strips what Taichi wraps a `TermError` in."""
+def _plain_errors() -> Iterator[None]:
     try:
         yield
-    except ti.TaichiCompilationError as error:
-        *_, first = _causes(error)
-        if isinstance(first, TermError):
-            raise TermError(*first.args) from None
+    except Exception as error:
+        raise_any_term_error(error)
         raise
 
 
