@@ -79,8 +79,8 @@ class TrainConfig:
     def chosen(self) -> dict[str, Any]:
         """The settings that are given."""
         given = {setting.name: getattr(self, setting.name, None) for setting in fields(Settings)}
-        given["env"] = dict(self.env)
-        given["env"] |= {name: value for name in ("arena", "game_mode") if (value := getattr(self, name)) is not None}
+        env = {name: value for name in ("arena", "game_mode") if (value := getattr(self, name)) is not None}
+        given["env"] = {**self.env, **env}
         return {name: value for name, value in given.items() if value is not None}
 
 
