@@ -104,7 +104,7 @@ def run_train(options: argparse.Namespace) -> int:
     own_code = f" --config {_argument(as_path('--config', options.config))}" if options.config else ""
     lines = (
         f"saved {result['checkpoint']}, after {result['steps']:,} steps in {result['seconds'] / 60:.1f} minutes",
-        f"watch it:  carl-taichi view {_argument(result['recording'])}",
+        *([f"watch it:  carl-taichi view {_argument(result['recording'])}"] if result["recording"] else []),
         f"test it:   carl-taichi eval {_argument(folder)}{own_code}",
         f"go on:     carl-taichi train --resume --out {_argument(folder)}{own_code}",
     )

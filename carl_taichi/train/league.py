@@ -38,14 +38,15 @@ def seats(env: Any, past_share: float) -> tuple[Tensor, Tensor]:
 class League:
     """Every process holds the same one. The learner comes last in `_goals` and `_ratings`."""
 
-    def __init__(self, learner: Policy, rows: Tensor, num_envs: int) -> None:
+    def __init__(self, learner: Policy, rows: Tensor, env: SoccarVectorEnv) -> None:
         self.rows, self._learner, self._opponent = rows, learner, copy.deepcopy(learner).eval()
-        self._write_features = FeatureWriter(learner.settings.features, rows, num_envs)
+        self._write_features = FeatureWriter(learner.settings.features, rows, env.num_envs)
+        self._one_a_match = rows[rows % env.n_cars == env.simulation.n_blue]
         self._features = torch.zeros(len(rows), learner.feature_size, device=rows.device)
         self._versions: list[dict[str, Tensor]] = []
         self._goals, self._ratings = np.zeros((1, 1)), np.zeros(1)  # [i, j]: that i scored against j
         self._joined_at = 0  # the run's steps when the newest version joined
-        self._playing = self._stint_left = 0
+        self.playing = self._stint_left = 0
 
     def prepare(self, steps: int) -> None:
         """Before each rollout."""
@@ -56,8 +57,8 @@ class League:
         if self._stint_left <= 0:
             hardness = win_probability(self._ratings[:-1] - self._ratings[-1]) ** 2
             random = np.random.default_rng([settings.seed, steps])
-            self._playing, self._stint_left = random.choice(len(hardness), p=hardness / hardness.sum()), STINT_STEPS
-            self._opponent.load_state_dict(self._versions[self._playing], strict=False)
+            self.playing, self._stint_left = random.choice(len(hardness), p=hardness / hardness.sum()), STINT_STEPS
+            self._opponent.load_state_dict(self._versions[self.playing], strict=False)
         self._stint_left -= settings.rollout
 
     def act(self, observation: Tensor, generator: torch.Generator) -> Tensor:
@@ -65,15 +66,15 @@ class League:
         inputs = opponent.normalized(self._write_features(self._features, observation))
         return opponent.head.clip_actions(opponent.head.sample(opponent.hidden(inputs), generator)[0])
 
-    def goals(self, rollout: Any) -> dict[str, Tensor]:
-        count = len(self.rows)
-        signed = (rollout.rewards.sign() * rollout.terminated)[:, :count]
-        return {"league/scored": (signed > 0).sum(), "league/conceded": (signed < 0).sum()}
+    def goals(self, sums: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """From a tally's sums."""
+        counts = {"league/scored": sums["game/goals_against"], "league/conceded": sums["game/goals"]}
+        return {name: count.index_select(0, self._one_a_match).sum() for name, count in counts.items()}
 
     def rated(self, statistics: dict[str, float], processes: int) -> dict[str, float]:
         """Takes the mean of `goals` out of `statistics`, and puts in the learner's rating. The first version's is 0."""
-        self._goals[-1, self._playing] += processes * statistics.pop("league/scored")
-        self._goals[self._playing, -1] += processes * statistics.pop("league/conceded")
+        self._goals[-1, self.playing] += processes * statistics.pop("league/scored")
+        self._goals[self.playing, -1] += processes * statistics.pop("league/conceded")
         ratings = fit_ratings(self._goals)[0]
         self._ratings = ratings - ratings[0] + self._ratings[0]
         return statistics | {"league/rating": float(self._ratings[-1])}

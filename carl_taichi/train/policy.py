@@ -18,8 +18,7 @@ from carl_taichi.state.tensors import as_tensor
 from carl_taichi.train.features import FEATURES, POOLED_CAR_SIZE, features_of
 from carl_taichi.train.networks import CarPool, Gaussian, MultiCategorical, RunningMeanStd, linear, mlp
 
-OF_TRAINING_ALONE = {"reward_funcs", "reward_scale", "reset_state_provider", "team_sizes", "end_conditions"}
-OF_TRAINING_ALONE |= {"max_ticks", "no_touch_timeout_ticks", "no_touch_timeout_seconds"}
+OF_TRAINING_ALONE = ("reward_", "reset_", "termination_", "truncation_", "max_", "no_touch_", "overtime_", "team_sizes")
 STATISTICS_ROWS = 8192  # of a rollout, which are plenty for its mean and variance
 
 
@@ -60,7 +59,7 @@ class Policy(nn.Module):
     @property
     def env_options(self) -> dict[str, Any]:
         """Those of the environment that it was trained in, but for its rewards, starts and ends."""
-        return {name: value for name, value in self.settings.env.items() if name not in OF_TRAINING_ALONE}
+        return {name: value for name, value in self.settings.env.items() if not name.startswith(OF_TRAINING_ALONE)}
 
     def plays(self, team_size: int) -> bool:
         return self.pools_cars or team_size == self.settings.team_size

@@ -28,7 +28,7 @@ class PPO(Algorithm):
         samples = self.steps_per_iteration = settings.rollout * len(rows)
         if settings.minibatches > samples:
             raise ValueError(f"minibatches must be at most a rollout's {samples} samples, got {settings.minibatches}")
-        self.league = League(policy, past_rows, env.num_envs) if len(past_rows) else None
+        self.league = League(policy, past_rows, env) if len(past_rows) else None
         self.rollout = Rollout(env, policy, rows, self.league, seed)
         self._loss: Callable[..., tuple[Tensor, ...]] = torch.compile(self.loss) if settings.compile else self.loss
 
@@ -38,10 +38,11 @@ class PPO(Algorithm):
         self.rollout.collect(self.generator, self.timed)
         figures = {"reward/total": self.rollout.rewards.mean()}
         if self.league:
-            figures |= self.league.goals(self.rollout)
+            figures |= self.league.goals(self.rollout.tally.sums())
         with self.timed("learning"):
             figures |= self.rollout.tally.means() | self.update(steps)
-        statistics = readable(self.fetch(figures)) | {"ppo/learning_rate": self.optimizer.param_groups[0]["lr"]}
+        statistics = readable(self.fetch(figures), self.env.metadata.get("render_fps", 0.0))
+        statistics["ppo/learning_rate"] = self.optimizer.param_groups[0]["lr"]
         return self.league.rated(statistics, self.group.size) if self.league else statistics
 
     def update(self, steps: int) -> dict[str, Tensor]:

@@ -1,5 +1,6 @@
 """The soccar task: its environment, with the rewards and starts that the settings name."""
 
+import copy
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -7,13 +8,16 @@ from typing import Any
 import torch
 
 from carl_taichi.config.training import SOCCAR, Settings
+from carl_taichi.core.checks import list_of_functions
 from carl_taichi.gymnasium import KickoffStart, MixedStart, RandomStart, SoccarVectorEnv, WeightedReward
 from carl_taichi.train.policy import Policy
 from carl_taichi.train.series import evaluate, record
+from carl_taichi.train.statistics import gameplay_figures
 from carl_taichi.train.stored import ARENA_NAMES
 from carl_taichi.train.tasks import EvalOptions, Task
 
 BY_MATCH = ("mutators", "car_body", "team_sizes", "reward_funcs", "reset_state_provider")  # or they may be
+MAY_KEEP_STATE = {"reward_funcs", "termination_funcs", "truncation_funcs", "observation", "actions"}
 GPU_DEFAULTS = {"width": 512, "depth": 3, "learning_rate": 3e-4, "gamma": 0.995, "league_steps": 100_000_000}
 MATCHES_A_PROCESSOR = 256  # of a GPU, which holds about 380 of the step's threads on each
 
@@ -29,11 +33,14 @@ class Soccar:
     ) -> SoccarVectorEnv:
         if len(set(sizes := settings.team_sizes)) > 1:
             options = {"team_sizes": [[sizes[match % len(sizes)]] * 2 for match in range(settings.matches)]} | options
-        return kind(settings.matches, **_env_options(settings, options, steps=0))
+        options = _env_options(settings, options, steps=0)
+        functions = list_of_functions("reward_funcs", options.pop("reward_funcs"))
+        return kind(settings.matches, reward_funcs=[*functions, gameplay_figures()], **options)
 
     def record(self, policy: Policy, path: Path, **options: Any) -> None:
         """The seed is the run's steps. Options with a value for each match do not fit one match, and are left out."""
         options = {name: each for name, each in options.items() if not name.startswith("no_touch")}
+        options |= {name: copy.deepcopy(options[name]) for name in options.keys() & MAY_KEEP_STATE}
         try:
             record(policy, path, **_env_options(policy.settings, options, steps=options["seed"]))
         except (ValueError, IndexError, RuntimeError):

@@ -12,6 +12,8 @@ from carl_taichi.config.constants import ACTION_NVECS
 from carl_taichi.config.mutators import Mutators
 from carl_taichi.config.training import Settings, term_name
 from carl_taichi.env.layout import observation_layout
+from carl_taichi.env.terms.rewards import STOCK_REWARDS
+from carl_taichi.gymnasium import WeightedReward
 
 ARENA_NAMES = ("soccar", "rlgym")
 NEEDED_TO_PLAY = ("network", "env.observation", "env.actions", "env.single_action_space")
@@ -31,8 +33,15 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {_plain(key): _plain(each) for key, each in value.items()}
     if isinstance(value, Mutators):
-        return _plain({each.name: getattr(value, each.name) for each in dataclasses.fields(value)})
+        values = ((each, getattr(value, each.name)) for each in dataclasses.fields(value))
+        return _plain({each.name: given for each, given in values if given is not each.default})
     raise _Code
+
+
+def _is_stock(reward: Any) -> bool:
+    return type(reward) is WeightedReward and all(
+        STOCK_REWARDS.get(name) is term for name, term in reward.terms.items()
+    )
 
 
 def stored(settings: Settings, steps: int) -> tuple[dict[str, Any], list[str]]:
@@ -51,7 +60,10 @@ def stored(settings: Settings, steps: int) -> tuple[dict[str, Any], list[str]]:
     values, env = dict(vars(settings)), dict(settings.env)
     if functions := env.pop("reward_funcs", None):
         values["rewards"] = {name: each for part in functions for name, each in getattr(part, "weights", {}).items()}
-        from_code.append("rewards")
+        if len(functions) == 1 and _is_stock(functions[0]):
+            values |= {"team_spirit": functions[0].team_spirit, "zero_sum": functions[0].zero_sum}
+        else:
+            from_code.append("rewards")
     elif any(map(callable, [*settings.rewards, *settings.rewards.values()])):
         values["rewards"] = {term_name(term): weight for term, weight in settings.weights_at(steps).items()}
         from_code.append("rewards")

@@ -1,6 +1,7 @@
 """A run's folder: its lock, and the checkpoints, recordings and log that go into it."""
 
 import contextlib
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -70,7 +71,8 @@ class RunWriter:
 
     def result(self) -> dict[str, Any]:
         path = checkpoint_path(self._folder, self._now[0])
-        return {"checkpoint": str(path), "recording": str(path.with_suffix(".npz")), **self._log.latest}
+        recording = str(path.with_suffix(".npz")) if path.with_suffix(".npz").exists() else None
+        return {"checkpoint": str(path), "recording": recording, **self._log.latest}
 
     def close(self) -> None:
         with _writing(self._log.path):
@@ -87,9 +89,12 @@ class RunWriter:
     def _record(self, path: Path, seed: int) -> None:
         """By way of another folder, since a recorder would read `{step}` in this one's name."""
         policy = self._algorithm.policy.eval()
+        task = task_named(policy.settings.task)
         with _writing(path), tempfile.TemporaryDirectory() as scratch:
-            task_named(policy.settings.task).record(
-                policy, made := Path(scratch, path.name), seed=seed, **self._options
-            )
+            try:
+                task.record(policy, made := Path(scratch, path.name), seed=seed, **self._options)
+            except (ValueError, TypeError, IndexError, RuntimeError) as error:  # the user's code may fit one batch only
+                print(f"carl_taichi: no recording was made, of a batch of one: {error}", file=sys.stderr)
+                return
             with replacing(path) as file:
                 file.write(made.read_bytes())

@@ -55,7 +55,7 @@ def test_it_learns(device, mixed_precision):
 
 
 def test_the_first_update_starts_from_the_policy_that_played(device):
-    ppo = learner(device, 8, {"learning_rate": 0, "past_opponents": 0.5}, reset_state_provider=RandomStart())
+    ppo = learner(device, 8, {"learning_rate": 0}, reset_state_provider=RandomStart())
     ppo.policy.head.output.weight.data *= 100
     for _ in range(2):
         statistics = ppo.iterate(0)

@@ -1,8 +1,10 @@
 """`carl-taichi train` and `eval`, and checkpoints."""
 
+import errno
 import json
 import math
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -17,17 +19,12 @@ from carl_taichi.cli import main
 from carl_taichi.gymnasium import RandomStart, SoccarVectorEnv
 from carl_taichi.gymnasium.rocketsim import RocketSimVectorEnv
 from carl_taichi.replay import load_recording
-from carl_taichi.train import checkpoint, load_policy, ppo, series
+from carl_taichi.train import checkpoint, load_policy, ppo
 from tests.support import ROOT, SAMPLES, result_of
 
 SMALL = (
     "--matches 4 --rollout 4 --epochs 2 --minibatches 2 --width 4 --depth 1 --device cpu".split()
 )  # 32 steps an iteration
-
-
-@pytest.fixture(autouse=True)
-def short_recordings(monkeypatch):
-    monkeypatch.setattr(series, "RECORDED_STEPS", 5)
 
 
 def logged_steps(folder):
@@ -38,7 +35,7 @@ def test_a_run_writes_its_folder_and_resumes(tmp_path, capsys):
     folder = tmp_path / "my rün [1]"
     result = result_of(capsys, "train", "--out", folder, "--steps", 64, *SMALL)
     assert (result["steps"], len(load_recording(result["recording"]).matches)) == (64, 1)
-    assert [event.step for event in EventAccumulator(str(folder)).Reload().Scalars("reward/goal")] == [32, 64]
+    assert [event.step for event in EventAccumulator(str(folder)).Reload().Scalars("game/speed")] == [32, 64]
     before = torch.load(result["checkpoint"], weights_only=True)
 
     assert main(["train", "--out", str(folder), *SMALL]) == 2
@@ -75,7 +72,11 @@ def test_a_run_that_diverges_saves_nothing_more(tmp_path, capsys, monkeypatch):
 
 
 def started(*arguments):
-    return subprocess.Popen([sys.executable, *map(str, arguments)], cwd=ROOT, stdout=subprocess.PIPE, text=True)
+    def as_in_a_terminal():
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, preexec_fn=as_in_a_terminal)
 
 
 def wait_for(run, condition):
@@ -86,34 +87,71 @@ def wait_for(run, condition):
         time.sleep(0.01)
 
 
-def test_ctrl_c_saves(tmp_path):
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [signal.SIGINT, signal.SIGHUP])
+def test_ctrl_c_and_a_closed_terminal_save_and_a_second_run_is_refused(kind, tmp_path, capsys):
     with started("-m", "carl_taichi", "train", "--out", tmp_path, "--json", "--save-seconds", 999, *SMALL) as run:
         wait_for(run, (tmp_path / "progress.jsonl").exists)
-        run.send_signal(signal.SIGINT)
+        assert main(["train", "--out", str(tmp_path), "--resume", "--steps", "1"]) == 2
+        run.send_signal(kind)
         result = json.loads(run.communicate(timeout=120)[0])
     assert (run.returncode, result["interrupted"]) == (130, True)
+    assert f"another run is training in {tmp_path}" in capsys.readouterr().err
     assert checkpoint.latest_in(tmp_path) == checkpoint.checkpoint_path(tmp_path, result["steps"])
 
 
 KILLED_WHILE_SAVING = """
-import os, signal, sys, torch
+import glob, os, signal, sys
 from carl_taichi.cli import main
-save, saves = torch.save, []
-def half_save(content, file):
-    save(content, file)
-    saves.append(content)
-    if len(saves) == 3:
-        file.truncate(file.tell() // 2)
+def half_written(descriptor):
+    if len(glob.glob(sys.argv[3] + "/*.npz")) == 2:
+        os.ftruncate(descriptor, 100)
         os.kill(os.getpid(), signal.SIGKILL)
-torch.save = half_save
+os.fsync = half_written
 main(sys.argv[1:])
 """
 
 
+@pytest.mark.slow
 def test_a_run_killed_in_the_middle_of_saving_resumes_from_a_whole_checkpoint(tmp_path, capsys):
     with started("-c", KILLED_WHILE_SAVING, "train", "--out", tmp_path, "--save-seconds", 1e-9, *SMALL) as run:
         assert run.wait(timeout=300) == -signal.SIGKILL
+    assert len(list(tmp_path.glob("*.partial"))) == 1
     assert result_of(capsys, "train", "--out", tmp_path, "--resume", "--steps", 32)["steps"] == 96
+    assert not list(tmp_path.glob("*.partial"))
+
+
+def test_damaged_checkpoints_are_passed_over_and_only_the_newest_kept(tmp_path, capsys):
+    options = "--out", tmp_path, "--save-seconds", 0, "--keep-checkpoints", 3
+    result_of(capsys, "train", *options, "--steps", 32 * 5, *SMALL)
+    third, fourth, fifth = checkpoint.checkpoints_in(tmp_path)
+    fourth.write_bytes(bytes(5000))
+    fifth.write_bytes(fifth.read_bytes()[:-99])
+    torch.testing.assert_close(load_policy(tmp_path).state_dict(), load_policy(third).state_dict())
+    assert f"passing over {fifth}" in capsys.readouterr().err
+    assert result_of(capsys, "train", "--out", tmp_path, "--resume", "--steps", 32)["steps"] == 32 * 4
+    assert (checkpoint.checkpoints_in(tmp_path), len(list(tmp_path.glob("*.damaged")))) == ([third, fourth], 2)
+
+
+@pytest.mark.parametrize("name", ["bot", "-x", "idle", "a {step}"])
+def test_the_advice_names_the_run_whatever_it_is_called(name, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["train", "--out", f"./{name}", "--steps", "1", *SMALL]) == 0
+    recording, run, again = (shlex.split(line)[-1] for line in capsys.readouterr().out.splitlines()[1:])
+    assert (run, again, len(load_recording(recording).matches)) == (f"./{name}", f"./{name}", 1)
+    assert os.listdir() == [name]
+
+
+def test_a_full_disk_and_too_little_memory_are_plain_errors(tmp_path, capsys, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    assert main(["train", "--out", str(tmp_path), "--steps", "1", *SMALL]) == 2
+    assert "step-000000000032.pt: No space" in capsys.readouterr().err
+    monkeypatch.setattr(ppo.PPO, "update", lambda *arguments: torch.empty(1 << 60, dtype=torch.uint8))
+    assert main(["train", "--out", str(tmp_path), "--steps", "1", *SMALL]) == 2
+    assert "out of memory: try fewer --matches" in capsys.readouterr().err
 
 
 EACH_RANK_REPORTS = """
@@ -123,7 +161,8 @@ from carl_taichi.train.ppo import PPO
 iterate = PPO.iterate
 def reporting(ppo, steps):
     statistics = iterate(ppo, steps)
-    torch.save((ppo.policy.state_dict(), ppo.rollout.features), f"{sys.argv[1]}/rank-{ppo.group.rank}")
+    shared = ppo.policy.state_dict(), ppo.state_dict(), statistics
+    torch.save((shared, ppo.rollout.features), f"{sys.argv[1]}/rank-{ppo.group.rank}")
     return statistics
 PPO.iterate = reporting
 out = sys.argv[1] + ("/run" if os.environ["RANK"] == "0" else "/on-another-machine")
@@ -131,16 +170,18 @@ sys.exit(main(["train", "--out", out, *sys.argv[2:]]))
 """
 
 
-def test_two_gloo_processes_resume_and_learn_as_one(tmp_path, capsys, monkeypatch):
+@pytest.mark.slow
+def test_two_gloo_processes_resume_and_learn_as_one_with_a_league(tmp_path, capsys, monkeypatch):
     result_of(capsys, "train", "--out", tmp_path / "run", "--steps", 32, *SMALL)
     (tmp_path / "each.py").write_text(EACH_RANK_REPORTS)
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     torchrun = "-m torch.distributed.run --nproc-per-node 2 --local-addr 127.0.0.1 --rdzv-backend c10d".split()
-    arguments = "--rdzv-endpoint", "127.0.0.1:0", tmp_path / "each.py", tmp_path, "--resume", "--steps", 128
+    arguments = "--rdzv-endpoint", "127.0.0.1:0", tmp_path / "each.py", tmp_path, "--resume", "--steps", 96
+    arguments += "--past-opponents", 0.5, "--league-steps", 1
     with started(*torchrun, *arguments, "--json", *SMALL) as run:
         printed = run.communicate(timeout=300)[0]
-    assert (run.returncode, json.loads(printed)["steps"]) == (0, 32 + 128)
+    assert (run.returncode, json.loads(printed)["steps"]) == (0, 32 + 96)
     (first, first_sees), (second, second_sees) = (torch.load(tmp_path / f"rank-{rank}") for rank in range(2))
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     assert not torch.equal(first_sees, second_sees)
