@@ -5,15 +5,16 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from carl_taichi.core import cache, cuda, machine_code
+from carl_taichi.core import cache, machine_code
 from carl_taichi.core.backend import impl, ti
+from carl_taichi.core.launch import Launcher, launch_through_taichi, unwrapped
 from carl_taichi.core.progress import progress
 from carl_taichi.core.quick_trace import quick_trace
 from carl_taichi.core.runtime import FORWARD_FLAGS, GRADIENT_FLAGS, cache_in_use, compiler_flags, running_device
 from carl_taichi.core.shortcuts import no_module_search
 from carl_taichi.core.tracing import ARRAY_TYPES, Differentiable, is_static
 
-Launcher = Callable[[Sequence[Any]], None]
+Launch = Callable[[Sequence[Any]], None]
 
 SHORT_COMPILE_S = 0.1
 
@@ -36,7 +37,7 @@ class Kernel:
         self._kernel = compiled._adjoint if gradient else compiled._primal
         self._flags = GRADIENT_FLAGS if gradient else FORWARD_FLAGS
         self._program: Any = None
-        self._launchers: dict[Any, Launcher] = {}
+        self._launchers: dict[Any, Launch] = {}
 
     def __call__(self, *arguments: Any) -> None:
         launcher, run_time_arguments = self.prepare(*arguments)
@@ -56,9 +57,9 @@ class Kernel:
         """Walks the source for arguments like these, if that is still to do, and launches nothing."""
         self._kernel.return_type = ()  # Taichi trips over `-> None` unless it has a list of types to walk
         with compiler_flags(self._flags), quick_trace():
-            return self._kernel.compiled_kernels[self._kernel.ensure_compiled(*arguments)]
+            return self._kernel.compiled_kernels[self._kernel.ensure_compiled(*map(unwrapped, arguments))]
 
-    def _compile(self, arguments: Sequence[Any]) -> Launcher:
+    def _compile(self, arguments: Sequence[Any]) -> Launch:
         program, folder, began = self._program, cache_in_use(), time.process_time()
         with progress.working_on(self.name):
             traced = self.trace(*arguments)
@@ -71,20 +72,20 @@ class Kernel:
             if folder:
                 cache.save(folder)
         if running_device() != "cpu" or not machine_code.is_supported():
-            return functools.partial(_launch_through_taichi, program, traced, compiled)
+            return functools.partial(launch_through_taichi, program, traced, compiled)
         code = machine_code.MachineCode(machine_code.llvm_ir(traced), folder, self._in_arrays)
         if not code.is_ready:
             progress.announce()
             with progress.working_on(self.name, counts=False):
                 code.generate()
-        return code.launcher(self._types, arguments[self._takes_static :])
+        return Launcher(code.load(), self._types, arguments[self._takes_static :])
 
 
 kernel = Kernel
 
 
 def array_kernel(function: Callable[..., None]) -> Kernel:
-    """For a kernel that keeps its variables in its arrays. It takes longer to compile: see `hoisting`."""
+    """For a kernel that keeps its variables in its arrays. It pays to optimise that again after `hoisting`."""
     return Kernel(function, in_arrays=True)
 
 
@@ -97,26 +98,3 @@ def _taichi_type(annotation: Any) -> Any:
     if annotation in ARRAY_TYPES:
         return ti.types.ndarray(dtype=ARRAY_TYPES[annotation], needs_grad=annotation is Differentiable)
     return ti.template() if is_static(annotation) else annotation
-
-
-def _launch_through_taichi(program: Any, traced: Any, compiled: Any, arguments: Sequence[Any]) -> None:
-    context = traced.make_launch_context()
-    for place, argument in enumerate(arguments):
-        if isinstance(argument, int):
-            context.set_arg_int((place,), argument)
-        elif isinstance(argument, float):
-            context.set_arg_float((place,), argument)
-        elif isinstance(argument, ti.Ndarray):
-            context.set_arg_ndarray((place,), argument.arr)
-        else:
-            assert argument.is_contiguous()
-            gradient = argument.grad.data_ptr() if argument.requires_grad else 0
-            context.set_arg_external_array_with_shape(
-                (place,), argument.data_ptr(), argument.nbytes, argument.shape, gradient
-            )
-    try:
-        program.launch_kernel(compiled, context)
-    except RuntimeError as error:
-        if "CUDA" not in str(error):
-            raise
-        raise cuda.explained(error) from error

@@ -34,7 +34,7 @@ def count(x: Ints) -> None:
 
 runtime.start("cpu")
 count(x := device_array(np.zeros(1, np.int32)))
-print(x.to_numpy()[0], flush=True)
+print(x.array.to_numpy()[0], flush=True)
 if "KILL" in os.environ:
     os.kill(os.getpid(), 9)
 """

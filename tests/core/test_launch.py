@@ -1,10 +1,15 @@
+import re
+
 import pytest
 import torch
 
+from carl_taichi import Simulation
 from carl_taichi.core import machine_code
 from carl_taichi.core.arrays import device_array
 from carl_taichi.core.backend import ti
+from carl_taichi.core.hoisting import with_loads_hoisted
 from carl_taichi.core.kernel import gradient_kernel, kernel
+from carl_taichi.core.launch import Chain, Fixed
 from carl_taichi.core.tracing import Bytes, Differentiable, Floats, Ints
 
 
@@ -25,7 +30,7 @@ def test_every_kind_of_argument_arrives(device):
     flags = torch.tensor([[9, 9], [0, 1]], dtype=torch.uint8, device=device)
     for shape, expected in (((2, 3, 4), [1104.5, 1205.5]), ((1, 1, 3), [1094, 1195])):
         cube, out = torch.arange(torch.Size(shape).numel(), device=device).float(), torch.zeros(2, device=device)
-        gather(-7, cube.view(shape), 0.5, table, flags, 1000, out)
+        gather(-7, cube.view(shape), 0.5, table, Fixed(flags), 1000, out)
         assert out.tolist() == expected
 
 
@@ -83,6 +88,29 @@ def test_a_chain_makes_its_launches_in_order_each_time_it_is_called(monkeypatch)
             x[index] = 10 * x[index] + digit
 
     x = torch.zeros(1, dtype=torch.int32)
-    chain = machine_code.Chain([append_digit.prepare(x, digit) for digit in (1, 2, 3)])
+    chain = Chain([append_digit.prepare(x, digit) for digit in (1, 2, 3)])
     chain(), chain()
     assert x.item() == 123123
+
+
+def test_hoisting_keeps_what_a_store_may_change_and_moves_what_it_cannot():
+    sim = Simulation(4, device="cpu")
+    field = sim.fields.blue_score
+    row, _ = sim.fields.rows("blue_score")
+
+    @kernel
+    def alternate(first: Ints, second: Ints, turns: int) -> None:
+        for index in range(first.shape[0]):
+            for turn in range(turns):
+                field[row + turn % 4] = first[index] + 1
+                second[index] = 2 * field[row + turn % 4]
+
+    x = torch.zeros(1, dtype=torch.int32)
+    alternate(x, x, 3)
+    assert x.item() == 14
+    before = machine_code.llvm_ir(alternate.trace(x, x, 3))
+    after = re.sub(r".*%hoisted\.\d+ = .*", "", with_loads_hoisted(before))
+    pointer_loads = [
+        len(re.findall(r"= load \S+\*,", ir.split("@function_body(")[1].split("\n}")[0])) for ir in (before, after)
+    ]
+    assert pointer_loads[0] > pointer_loads[1] == 0
