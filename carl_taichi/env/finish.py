@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from carl_taichi.config.constants import MAX_CARS
 from carl_taichi.core.backend import ti
-from carl_taichi.core.kernel import Kernel, kernel
+from carl_taichi.core.kernel import Kernel, array_kernel
 from carl_taichi.core.lanes import spread_lanes
 from carl_taichi.core.records import Record
 from carl_taichi.core.tracing import Bytes, Floats, Ints, Reals, Static, func
@@ -113,7 +113,7 @@ def _restart(program: Program, match: Match, index: int, starts: Floats, is_faul
 
 @functools.cache
 def finishing(program: Program) -> Kernel:
-    @kernel
+    @array_kernel
     def finish_step(
         store: Store,
         ints: Ints,

@@ -19,15 +19,13 @@ class EpisodeRunner(Protocol):
     rows_each: int
     fresh_results: bool
     latest: StepResult  # of the last step
+    steps_per_second: float
 
     @property
     def observation_shape(self) -> tuple[int, ...]: ...
 
     @property
     def action_space(self) -> spaces.Space[Any]: ...
-
-    @property
-    def steps_per_second(self) -> float: ...
 
     def step(self, actions: Any) -> StepResult: ...
 

@@ -21,10 +21,11 @@ class _RocketSimRunner(Runner):
         controls = controls_from_discrete(words) if action_format == ActionFormat.DISCRETE else words
         self.simulation.step(controls, self.config.frameskip, delay=self.config.action_delay)
 
-    def _begin_episodes(self, result: StepResult, restarted: torch.Tensor | None = None) -> None:
-        super()._begin_episodes(result, restarted)
-        chosen = result.restarted[:: self.rows_each] if restarted is None else restarted
-        self.simulation.hand_over(chosen.nonzero().flatten())
+    def _restart_in_torch(self, result: StepResult, reset_mask: torch.Tensor | None = None) -> bool:
+        has_restarted = super()._restart_in_torch(result, reset_mask)
+        restarted = result.restarted[:: self.rows_each] if reset_mask is None else reset_mask
+        self.simulation.hand_over(restarted.nonzero().flatten())
+        return has_restarted
 
 
 class RocketSimVectorEnv(SoccarVectorEnv):

@@ -15,7 +15,7 @@ from carl_taichi.env.terms.summing import CompiledTerms, terms_in
 from carl_taichi.env.terms.term import KernelEnd, KernelReward
 from carl_taichi.env.terms.weighted import WeightedReward
 from carl_taichi.episodes.result import StepResult
-from carl_taichi.state.bridge import Bridge
+from carl_taichi.simulation import Simulation
 from carl_taichi.state.tensors import boolean_mask, check_finite
 from carl_taichi.state.view import State
 
@@ -23,8 +23,9 @@ from carl_taichi.state.view import State
 class ChosenTerms:
     """One torch reward takes the whole sum into torch, where each kernel term is a launch of its own."""
 
-    def __init__(self, config: EnvConfig, bridge: Bridge) -> None:
-        self._lists, self._bridge = [list(each) for each in _lists(config)], bridge
+    @torch.inference_mode(False)
+    def __init__(self, config: EnvConfig, simulation: Simulation) -> None:
+        self._lists, self._simulation = [list(each) for each in _lists(config)], simulation
         rewards = [
             WeightedReward({each: 1}) if isinstance(each, KernelReward) else each for each in config.reward_funcs
         ]
@@ -34,14 +35,23 @@ class ChosenTerms:
         is_compiled = len(sums) == len(rewards)
         self.torch_rewards = [] if is_compiled else rewards
         self._may_be_undefined = any(term not in STOCK_REWARDS.values() for term in terms_in(sums))
-        self._memories: dict[KernelReward, torch.Tensor] = {}
 
         ends = {Request.TERMINATE: config.termination_funcs, Request.TRUNCATE: config.truncation_funcs}
         kernel_ends = (tuple(each for each in functions if isinstance(each, KernelEnd)) for functions in ends.values())
         self.compiled = CompiledTerms(tuple(sums) if is_compiled else (), *kernel_ends)
         self.torch_ends = [(each, bit) for bit in ends for each in ends[bit] if not isinstance(each, KernelEnd)]
-        functions = [*rewards, *config.termination_funcs, *config.truncation_funcs, config.observation]
-        self.reset_hooks = list(dict.fromkeys(_reset_hooks(functions)))
+        self._functions = list(
+            _within([*rewards, *config.termination_funcs, *config.truncation_funcs, config.observation])
+        )
+        self.reset_hooks = _methods(self._functions, "reset", arguments=1)
+        self.memories: dict[KernelReward, torch.Tensor] = {}  # of the kernel rewards that torch calls
+        for term in _within(self.torch_rewards):
+            if isinstance(term, KernelReward) and term.memory:
+                self.memory_of(term)
+
+    def start_hooks(self, provider: Any) -> list[Callable[..., Any]]:
+        """Each `on_start(simulation, mask)` is called once new episodes' starts are in place, and may change them."""
+        return _methods([provider, *self._functions], "on_start", arguments=2)
 
     def are_those_of(self, config: EnvConfig) -> bool:
         return self._lists == _lists(config)
@@ -51,16 +61,6 @@ class ChosenTerms:
         if not self.compiled.rewards:
             return [0.0 if self.torch_rewards else 1.0]
         return [reward_scale, *(number for each in self._weighted for number in each.numbers())]
-
-    def end_requests(self, state: State) -> torch.Tensor:
-        """`Request` bits for each match. Any car that a condition marks ends its match."""
-        present = state.car_present
-        requests = torch.zeros(len(present), dtype=torch.int32, device=present.device)
-        for function, bit in self.torch_ends:
-            name = f"the result of end condition {function_name(function)!r}"
-            ended = boolean_mask(name, function(state), present.device, present.shape[:1], present.shape)
-            requests |= (ended if ended.ndim == 1 else (ended & present).any(dim=1)).int() * bit
-        return requests
 
     def reward(self, context: RewardContext, result: StepResult) -> None:
         total, result.reward_info = total_reward(self.torch_rewards, context)
@@ -73,27 +73,33 @@ class ChosenTerms:
             for label, row in zip(self.labels, result.terms, strict=True):
                 check_finite(f"the result of reward function {label!r}", row)
 
-    def memory_of(self, term: KernelReward, size: int) -> torch.Tensor:
-        if term not in self._memories:
-            with torch.inference_mode(False):
-                memory = torch.zeros(self._bridge.batch.n_sim, size, dtype=torch.float32, device=self._bridge.device)
-            self._memories[term] = self._bridge.episode[f"memory_{len(self._memories)}"] = memory
-        return self._memories[term]
+    def memory_of(self, term: KernelReward) -> torch.Tensor:
+        if term not in self.memories:
+            shape, device = (self._simulation.n_sim, self._simulation.n_cars * term.memory), self._simulation.device
+            self.memories[term] = torch.zeros(shape, dtype=torch.float32, device=device)
+        return self.memories[term]
 
-    def tell_of_restart(self, restarted: torch.Tensor) -> None:
-        for hook in self.reset_hooks:
-            hook(restarted.clone())
+
+def ended_by(function: Callable[[State], torch.Tensor], state: State) -> torch.Tensor:
+    """By match. Any car that the condition marks ends its match."""
+    name, present = f"the result of end condition {function_name(function)!r}", state.car_present
+    ended = boolean_mask(name, function(state), present.device, present.shape[:1], present.shape)
+    return ended if ended.ndim == 1 else (ended & present).any(dim=1)
 
 
 def _lists(config: EnvConfig) -> list[list[Any]]:
     return [config.reward_funcs, config.termination_funcs, config.truncation_funcs]
 
 
-def _reset_hooks(functions: Iterable[Any]) -> Iterator[Callable[[torch.Tensor], Any]]:
-    """A `reset` that takes anything but one argument is the user's own affair."""
+def _within(functions: Iterable[Any]) -> Iterator[Any]:
+    """The functions, and the terms of each weighted sum among them."""
     for function in functions:
-        if isinstance(function, WeightedReward):
-            yield from _reset_hooks(function.terms.values())
-        if inspect.isroutine(hook := getattr(function, "reset", None)):
-            if [each.default for each in inspect.signature(hook).parameters.values()] == [inspect.Parameter.empty]:
-                yield hook
+        yield function
+        yield from _within(function.terms.values()) if isinstance(function, WeightedReward) else ()
+
+
+def _methods(owners: Iterable[Any], name: str, arguments: int) -> list[Callable[..., Any]]:
+    """One of that name that takes other arguments is the user's own affair."""
+    found = dict.fromkeys(method for each in owners if inspect.isroutine(method := getattr(each, name, None)))
+    wanted = [inspect.Parameter.empty] * arguments
+    return [each for each in found if [p.default for p in inspect.signature(each).parameters.values()] == wanted]

@@ -55,9 +55,9 @@ class Events:
 
 @dataclass
 class TermValues:
-    """What the terms of one step leave behind. `memory(term, size)` is where a kernel term keeps its numbers."""
+    """What the terms of one step leave behind. `memory(term)` is where a kernel term keeps its numbers."""
 
-    memory: Callable[[Any, int], torch.Tensor | None] = lambda term, size: None
+    memory: Callable[[Any], torch.Tensor | None] = lambda term: None
     values: dict[Any, torch.Tensor] = field(default_factory=dict)  # by kernel term
     logged: dict[str, torch.Tensor] = field(default_factory=dict)  # by label
 

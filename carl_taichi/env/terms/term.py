@@ -115,7 +115,7 @@ class KernelReward(Term):
     def __call__(self, context: RewardContext) -> torch.Tensor:
         """As a torch reward function. It runs once for a context, however often it is called."""
         if self not in context.terms.values:
-            memory = context.terms.memory(self, context.current.flat.n_cars * self.memory) if self.memory else None
+            memory = context.terms.memory(self) if self.memory else None
             context.terms.values[self] = self._on_states(context.current, context.previous, 1, memory)[..., 0]
         return context.terms.values[self].clone()
 
