@@ -80,14 +80,19 @@ class _FileAgent:
                 self._agent.reset(mask)
 
 
-def from_file(file: Path, name: str) -> Player:
-    """`FILE.py:NAME`. The file runs anew for each player, so two of one name share nothing. A class is called."""
+def agent_in(file: Path, name: str) -> Any:
+    """`FILE.py:NAME`. The file runs anew each time, so two players of one name share nothing."""
     defined = run_file(file)
     if name not in defined:
         found = [key for key, value in defined.items() if callable(getattr(value, "act", None))]
         raise ValueError(f"{file} defines no {name!r}" + (f"; its agents are {', '.join(found)}" if found else ""))
     if not callable(getattr(agent := defined[name], "act", None)):
         raise ValueError(f"{file}:{name} must be an object with a method act(state), got {type(agent).__name__}")
+    return agent
+
+
+def from_file(file: Path, name: str, agent: Any) -> Player:
+    """For what `agent_in` gave. A class is called."""
 
     def make_agent(simulation: Simulation, cars: torch.Tensor, generator: torch.Generator) -> Agent:
         with blaming(file):

@@ -23,8 +23,11 @@ Progress = Callable[[float], None]
 
 def simulation_for(players: Sequence[Player], n_sim: int, engine: str = "taichi", **options: Any) -> Simulation:
     """`options` are `Simulation`'s, and `team_size`. One that is None is taken from the first policy's training."""
-    chosen = {name: value for player in reversed(players) for name, value in player.home.items()}
-    chosen |= {name: value for name, value in options.items() if value is not None}
+    given = {name: value for name, value in options.items() if value is not None}
+    chosen = dict(next((player.home for player in players if player.home), {}))
+    if given.get("game_mode", trained_mode := chosen.get("game_mode", "soccar")) != trained_mode:
+        chosen.pop("arena", None)
+    chosen |= given
     size = chosen.pop("team_size", 1)
     return ENGINES[one_of("engine", engine, ENGINES)](n_sim, size, size, **chosen)
 

@@ -34,14 +34,14 @@ def run_file(path: AnyPath) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def blaming(file: Path) -> Iterator[None]:
-    """Turns whatever the file's code raises into a `ValueError` that gives the line."""
+def blaming(file: Path, called: object = None) -> Iterator[None]:
+    """Turns whatever the file's code raises into a `ValueError` that gives the line. `called` stands for its path."""
     try:
         yield
     except Exception as error:
-        source, reason = str(file.resolve()), str(error)
+        source, name, reason = str(file.resolve()), called or file, str(error)
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == source]
         if isinstance(error, SyntaxError) and error.filename == source:
             lines, reason = [error.lineno], error.msg
-        place = f"{file}, line {lines[-1]}" if lines and lines[-1] else file
+        place = f"{name}, line {lines[-1]}" if lines and lines[-1] else name
         raise ValueError(f"{place}: {type(error).__name__}: {reason}") from error

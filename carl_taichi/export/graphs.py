@@ -1,0 +1,112 @@
+"""A policy, and a user's torch observation, as ONNX graphs."""
+
+import contextlib
+import io
+import logging
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from carl_taichi.config.actions import CARL_SLOTS, FIRST_BUTTON, RLGYM_ACTIONS
+from carl_taichi.env.actions import controls_from_discrete
+from carl_taichi.state.view import State
+from carl_taichi.train.networks import Gaussian
+from carl_taichi.train.policy import Policy
+
+OPSET = 18
+# The part of the state that the runner rebuilds from packets
+KNOWN_IN_THE_GAME = (
+    *(f"ball_{name}" for name in ("position", "velocity", "angular_velocity")),
+    *(
+        f"car_{name}"
+        for name in """position velocity angular_velocity forward right up present boost controls handbrake on_ground
+        demoed respawn_timer is_boosting boosting_time is_supersonic is_holding_jump is_jumping has_jumped
+        has_double_jumped has_flipped is_flipping flip_time has_flip_or_jump air_time_since_jump""".split()
+    ),
+    *("boost_pad_active", "boost_pad_timer", "boost_pad_positions", "team_sign"),
+)
+
+
+class _Playing(nn.Module):
+    """Gives the likeliest actions, and the controls that the bot is to hold."""
+
+    table: Tensor
+
+    def __init__(self, policy: Policy, sample: bool) -> None:
+        super().__init__()
+        self.policy, self._sample = policy, sample
+        self.register_buffer("table", torch.tensor(RLGYM_ACTIONS, dtype=torch.float32))
+
+    def forward(self, observation: Tensor) -> tuple[Tensor, Tensor]:
+        head, hidden = self.policy.head, self.policy.hidden(self.policy.inputs(observation))
+        actions = played = head.clip_actions(head.sample(hidden, None)[0])
+        if self._sample and isinstance(head, Gaussian):
+            played = head.clip_actions(head.output(hidden) + head.log_std.exp() * torch.randn_like(actions))
+        elif self._sample and not isinstance(head, Gaussian):  # the Gumbel-max trick
+            log_probs = head.log_probs(hidden)
+            played = (log_probs - (-torch.rand_like(log_probs).log()).log()).argmax(0).T.reshape_as(actions)
+        axes, buttons = self.controls(played).float().clamp(-1, 1).tensor_split([FIRST_BUTTON], dim=-1)
+        return actions, torch.cat([axes, (buttons >= 0.5).float()], dim=-1)
+
+    def controls(self, actions: Tensor) -> Tensor:
+        if callable(kind := self.policy.env_options.get("actions", "carl")):
+            return kind(actions.unsqueeze(1).repeat_interleave(2 * self.policy.settings.team_size, dim=1))[:, 0]
+        if kind == "rlgym":
+            return self.table[actions]
+        if kind == "controls":
+            return actions
+        return actions[..., CARL_SLOTS] if actions.is_floating_point() else controls_from_discrete(actions)
+
+
+def policy_graph(policy: Policy, shape: Sequence[int], sample: bool) -> bytes:
+    """For any number of observations of that shape."""
+    inputs, rows = {"observation": torch.zeros(3, *shape)}, ({0: torch.export.Dim.DYNAMIC},)
+    return _graph(
+        "the policy", _Playing(policy, sample), inputs, output_names=["actions", "controls"], dynamic_shapes=rows
+    )
+
+
+class _Observing(nn.Module):
+    def __init__(self, function: Callable[[Any], Tensor], names: Sequence[str], n_blue: int) -> None:
+        super().__init__()
+        self._function, self._names, self._n_blue = function, names, n_blue
+
+    def forward(self, *values: Tensor) -> Tensor:
+        state = SimpleNamespace(n_blue=self._n_blue, **dict(zip(self._names, values, strict=True)))
+        return self._function(state).float()
+
+
+def observation_graph(function: Callable[[Any], Tensor], state: State) -> bytes:
+    """Its inputs are the state's names. `state` is an example, of one match."""
+    inputs = {name: getattr(state, name).cpu().clone() for name in KNOWN_IN_THE_GAME}
+    module = _Observing(function, KNOWN_IN_THE_GAME, state.n_blue)
+    try:
+        module(*inputs.values())
+    except AttributeError as error:
+        if isinstance(error.obj, SimpleNamespace):
+            raise ValueError(f"it reads state.{error.name}, which the game's packets do not give") from error
+        raise ValueError(error) from error
+    return _graph("it", module, inputs, output_names=["observation"])
+
+
+def _graph(subject: str, module: nn.Module, inputs: Mapping[str, Tensor], **options: Any) -> bytes:
+    disabled = logging.root.manager.disable
+    logging.disable()  # the exporter has much to say, even when all is well
+    try:
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()), torch.no_grad():
+            options |= {"input_names": list(inputs), "opset_version": OPSET, "verbose": False}
+            program = torch.onnx.export(module.eval(), tuple(inputs.values()), dynamo=True, **options)
+    except torch.onnx.OnnxExporterError as error:
+        reason = str(error.__cause__ or error).strip().splitlines()[0]
+        raise ValueError(f"{subject} cannot be traced to ONNX: {reason}") from error
+    finally:
+        logging.disable(disabled)
+    assert program is not None
+    model = program.model_proto
+    for each in (*model.graph.node, *model.graph.value_info, *model.graph.input, *model.graph.output, model.graph):
+        each.ClearField("metadata_props")  # stack traces, with the user's paths in them
+    return model.SerializeToString()

@@ -1,0 +1,46 @@
+"""The simulator's numbers that a bot needs."""
+
+from carl_taichi.config.actions import CONTROLS, FIRST_BUTTON
+from carl_taichi.config.constants import (
+    BOOST_PAD_POSITIONS,
+    END_WALL_Y,
+    NUM_BIG_PADS,
+    PAD_COOLDOWN_SECONDS,
+    PADS_BY_Y,
+    PHYS_DT,
+)
+from carl_taichi.config.handling import (
+    BOOST_MIN_TICKS,
+    BOOST_PER_SECOND,
+    FLIP_TICKS,
+    JUMP_LIFT_OFF_TICKS,
+    POWERSLIDE_FALL,
+    POWERSLIDE_RISE,
+    SECOND_JUMP_SECONDS,
+    SECOND_JUMP_TICKS,
+)
+from carl_taichi.env.layout import ARENA_DIAGONAL, BALL_DIVISORS, CAR_DIVISORS, GOAL_CENTRE_Z, RLGYM_CAR_SIZE
+
+__all__ = [
+    "ARENA_DIAGONAL",
+    "BALL_DIVISORS",
+    "BOOST_MIN_TICKS",
+    "BOOST_PAD_POSITIONS",
+    "BOOST_PER_SECOND",
+    "CAR_DIVISORS",
+    "CONTROLS",
+    "END_WALL_Y",
+    "FIRST_BUTTON",
+    "FLIP_TICKS",
+    "GOAL_CENTRE_Z",
+    "JUMP_LIFT_OFF_TICKS",
+    "NUM_BIG_PADS",
+    "PADS_BY_Y",
+    "PAD_COOLDOWN_SECONDS",
+    "PHYS_DT",
+    "POWERSLIDE_FALL",
+    "POWERSLIDE_RISE",
+    "RLGYM_CAR_SIZE",
+    "SECOND_JUMP_SECONDS",
+    "SECOND_JUMP_TICKS",
+]

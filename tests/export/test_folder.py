@@ -1,0 +1,174 @@
+"""`carl-taichi export`, and the bot that it writes."""
+
+import json
+import shutil
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from carl_taichi.env.observer import Observer
+from rlbot import flat
+from rlbot.config import load_player_config
+
+from carl_taichi import Simulation
+from carl_taichi.cli import main
+from carl_taichi.config.actions import RLGYM_ACTIONS
+from carl_taichi.export.runner.bot import PolicyBot
+from carl_taichi.export.runner.brain import session
+from carl_taichi.train import load_policy
+from carl_taichi.train.config import load_config
+from carl_taichi.train.players import player_named
+from tests.export.game import as_list, packet, played, running
+from tests.support import SAMPLES, result_of
+
+pytestmark = pytest.mark.slow
+
+NAME = 'Zoë\'s "bot" \\ 🚀'
+TINY = "--steps 1 --matches 4 --rollout 2 --minibatches 1 --width 16 --device cpu".split()
+OWN_TORCH_CODE = """
+import gymnasium, torch
+from carl_taichi.train import TrainConfig
+
+def observe(state):
+    way = (state.ball_position[:, None] - state.car_position) / 1000
+    return torch.cat([(way * state.car_right).sum(-1, keepdim=True), way, state.car_is_boosting[..., None]], dim=-1)
+
+def to_controls(actions):
+    return torch.cat([100 * actions, 100 * actions], dim=-1) + 0.3
+
+env = {"observation": observe, "actions": to_controls, "single_action_space": gymnasium.spaces.Box(-1, 1, (4,))}
+network = lambda inputs: torch.nn.Sequential(torch.nn.Linear(inputs, 8), torch.nn.LayerNorm(8), torch.nn.GELU())
+config = TrainConfig(env=env | {"frameskip": 6, "action_delay": 4}, network=network)
+"""
+OWN_KERNEL = """
+import carl_taichi
+from carl_taichi.train import TrainConfig
+
+@carl_taichi.kernel_observation
+def observe(step):
+    return [(step.ball.position - step.car.position) / 1000, step.car.boost]
+
+config = TrainConfig(env={"observation": observe})
+"""
+TWIN = """
+def observe(state, car):
+    return [*(state.ball_position - state.car_position[car]) / 1000, state.car_boost[car]]
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    path = tmp_path_factory.mktemp("export") / "my bot"
+    assert main(["export", "bot", str(path), "--name", NAME]) == 0
+    return path
+
+
+def self_play(name, ticks, size=1, config=None, **options):
+    with Simulation(1, size, size, device="cpu", **options) as sim:
+        return played(sim, [player_named(name, greedy=True, config=config)], 0, ticks, seen=Observer(sim))[0]
+
+
+def share_as_in_training(answer, match, car):
+    """The answer to a tick's packet is in force during the tick after the next packet."""
+    answers = [answer(packet(match, tick)) for tick in range(len(match["car_boost"]) - 2)]
+    assert len(np.unique(answers, axis=0)) > 3
+    return np.isclose(answers, match["car_controls"][2:, car], atol=1e-3).all(axis=1).mean()
+
+
+def in_process(folder, index):
+    bot = PolicyBot(Path(folder))
+    bot.index = index
+    return lambda message: as_list(bot.get_output(message))
+
+
+def test_rlbot_reads_the_folder(folder):
+    bot = load_player_config(folder / "bot.toml", team=1).variety
+    assert (bot.name, bot.agent_id, bot.loadout.car_id) == (NAME, "carl_taichi/zo-s-bot", 23)
+    assert tomllib.loads((folder / "bot.toml").read_text("utf-8"))["settings"]["run_command"].endswith("python bot.py")
+    assert b"carl_taichi/train" not in (folder / "policy.onnx").read_bytes()
+
+
+def test_the_onnx_file_gives_the_policys_actions_for_any_batch(folder):
+    graph, seen = session(folder / "policy.onnx"), self_play("bot", 600)["seen"].reshape(-1, 144)
+    for rows in (seen, seen[:1]):
+        assert (graph.run(None, {"observation": rows})[0] == load_policy("bot").act(rows).numpy()).all(
+            axis=1
+        ).mean() > 0.999
+
+
+def test_without_torch_or_taichi_the_bot_answers_a_server_as_the_policy_played(folder):
+    match = self_play("bot", 1000)
+    with running(folder, index=1, team=1) as answer:
+        assert answer(packet(match, 200, first_frame=0)) != [0] * 8
+        assert answer(packet(match, 0, phase=flat.MatchPhase.Countdown, first_frame=997)) == [0] * 8
+        assert share_as_in_training(answer, match, car=1) > 0.99
+
+
+def test_a_policy_for_any_team_size_plays_a_smaller_match(tmp_path, capsys):
+    result_of(capsys, "train", "--out", tmp_path / "run", "--team-sizes", "1,2", *TINY)
+    result_of(capsys, "export", tmp_path / "run", tmp_path / "bot", "--team-size", 3)
+    assert share_as_in_training(in_process(tmp_path / "bot", 3), self_play(tmp_path / "run", 300, size=2), 3) > 0.97
+
+
+def test_a_sampling_bot_draws_from_an_rlgym_ppo_policys_distribution(tmp_path, capsys):
+    result = result_of(capsys, "export", SAMPLES / "rlgym-ppo", tmp_path / "bot", "--sample")
+    assert (result["observation"], result["zero_padding"]) == ("rlgym", 1)
+    expected = np.load(SAMPLES / "rlgym-ppo/expected.npz")
+    rows = np.repeat(expected["observations"][:1].astype(np.float32), 20_000, axis=0)
+    actions, controls = session(tmp_path / "bot/policy.onnx").run(None, {"observation": rows})
+    assert set(actions) == {expected["actions"][0]}
+    np.testing.assert_allclose(controls.mean(0), expected["probabilities"] @ np.array(RLGYM_ACTIONS), atol=0.04)
+
+
+def test_a_users_torch_network_observation_actions_and_timing_go_along(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("mine.py").write_text(OWN_TORCH_CODE)
+    result_of(capsys, "train", "--out", "run", "--config", "mine.py", *TINY)
+    assert main(["export", "run", "bot"]) == 2
+    assert ("--config" in capsys.readouterr().err, Path("bot").exists()) == (True, False)
+    assert result_of(capsys, "export", "run", "bot", "--config", "mine.py")["observation"] == "traced"
+    match = self_play("run", 200, config=load_config("mine.py"))
+    assert share_as_in_training(in_process("bot", 0), match, 0) == 1
+
+
+def test_a_kernel_observation_needs_a_twin_that_agrees_with_it(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("mine.py").write_text(OWN_KERNEL)
+    Path("twin.py").write_text(TWIN)
+    Path("wrong.py").write_text(TWIN.replace("boost[car]", "boost[car] / 100"))
+    result_of(capsys, "train", "--out", "run", "--config", "mine.py", *TINY)
+    export = ["export", "run", "bot", "--config", "mine.py", "--force"]
+    assert "--observation" in result_of(capsys, *export)["notes"][0]
+    with pytest.raises(ValueError, match="--observation"):
+        PolicyBot(Path("bot"))
+    assert main([*export, "--observation", "wrong.py"]) == 2
+    assert "wrong.py gives 0.3" in capsys.readouterr().err
+    result_of(capsys, *export, "--observation", "twin.py")
+    match = self_play("run", 400, config=load_config("mine.py"))
+    assert share_as_in_training(in_process("bot", 1), match, 1) > 0.97
+
+
+def test_a_folder_of_another_version_is_refused(folder, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    (copy / "policy.json").write_text(json.dumps(json.loads((copy / "policy.json").read_text()) | {"version": 2}))
+    with pytest.raises(ValueError, match="export the whole folder anew"):
+        PolicyBot(copy)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        (["."], "not empty: add --force"),
+        (["notes.txt"], "is not a folder"),
+        (["new", "--team-size", "2"], "--team-size must be 1"),
+        (["new", "--name", "two\nlines"], "printable"),
+        (["new", "--observation", "missing.py"], "missing.py"),
+    ],
+)
+def test_a_mistake_writes_nothing(arguments, says, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("notes.txt").write_text("mine")
+    assert main(["export", "bot", *arguments]) == 2
+    assert says in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
