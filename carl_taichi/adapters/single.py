@@ -96,10 +96,11 @@ class SoccarEnv(_FirstRow):
         )
         player, options = player_named(others), lone_options(options)
         batch = SoccarVectorEnv(1, n_blue, n_orange, actions="controls", **options)
-        self.simulation = batch.simulation
+        self.simulation, self._runner = batch.simulation, batch.runner
         self._generator = torch.Generator(batch.device).manual_seed(int(options["seed"]))
         cars = (torch.arange(batch.n_cars, device=batch.device) > 0)[None]
         self._others = Seat(player, self.simulation, cars, self._generator)
+        self._held, self._ticks_to_hold = torch.zeros(()), 0
         super().__init__(batch, self._actions.space)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[NDArray[Any], Info]:
@@ -107,6 +108,7 @@ class SoccarEnv(_FirstRow):
         if seed is not None:
             self._generator.manual_seed(int(seed))
         self._others.kick_off(torch.ones(1, dtype=torch.bool, device=self.batch.device))
+        self._ticks_to_hold = 0
         return result
 
     def _all_rows(self, action: torch.Tensor) -> torch.Tensor:
@@ -114,6 +116,10 @@ class SoccarEnv(_FirstRow):
         own = self._actions.by_match(action.expand(simulation.n_cars, *action.shape), simulation)
         if simulation.check_inputs:
             check_actions("action", action, self.action_space)
-        controls = self._others.controls(simulation.fields.to_torch()).clone()
+        if self._ticks_to_hold <= 0:  # the others keep their own frameskip, as near as ours allows
+            self._held = self._others.controls(simulation.fields.to_torch())
+            self._ticks_to_hold = self._others.player.frameskip
+        self._ticks_to_hold -= self._runner.config.frameskip
+        controls = self._held.clone()
         controls[0, 0] = self._actions.as_controls(own, simulation)[0, 0]
         return controls

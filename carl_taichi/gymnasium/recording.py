@@ -46,7 +46,8 @@ class RecordMatches(VectorWrapper):
         self._path, self._folder = as_path("path", path), Path.cwd()  # the program may leave that folder
         first = capture_of(self._source, "matches", matches)
         self._matches = first.matches
-        step_bytes = 2 * len(first.matches) * frame_bytes(first.layout)  # a restart adds a frame
+        term_bytes = first.rows_per_match * len(self._source.latest.term_names) * self._source.latest.terms.itemsize
+        step_bytes = 2 * len(first.matches) * (frame_bytes(first.layout) + term_bytes)  # a restart adds a frame
         self._steps = whole_number("steps", steps, 1, (MAX_UNPACKED_BYTES - ARENA_ALLOWANCE_BYTES) // step_bytes)
         self._every = None if every is None else whole_number("every", every, steps, 2**62)
         self._step = self._began = 0

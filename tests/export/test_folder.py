@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from carl_taichi.env.observer import Observer
 from rlbot import flat
 from rlbot.config import load_player_config
 
 from carl_taichi import Simulation
 from carl_taichi.cli import main
 from carl_taichi.config.actions import RLGYM_ACTIONS
+from carl_taichi.env.observer import Observer
 from carl_taichi.export.runner.bot import PolicyBot
 from carl_taichi.export.runner.brain import session
 from carl_taichi.train import load_policy

@@ -1,17 +1,23 @@
 """What the runner makes of packets is what the policy saw in training."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
-from carl_taichi.env.observer import Observer
 
 from carl_taichi import Mutators, Simulation
+from carl_taichi.drivers import random
 from carl_taichi.env.observe_rlgym import DefaultObs
+from carl_taichi.env.observer import Observer
 from carl_taichi.export.graphs import KNOWN_IN_THE_GAME
 from carl_taichi.export.runner import observations
 from carl_taichi.export.runner.packets import Tracker
+from carl_taichi.play.agents import scripted
 from carl_taichi.train.players import player_named
 from tests.export.game import FIELD, packet, played
+
+pytestmark = pytest.mark.slow
 
 USUAL = {"normalize": True, "invert_orange": True, "previous_controls": False}
 SCALED = DefaultObs(None, pos_coef=[1e-3, 2e-3, 3e-3], ang_vel_coef=0.3, pad_timer_coef=1, boost_coef=0.05)
@@ -23,6 +29,13 @@ LAYOUTS = {
 }
 
 
+def restless(state, generator):
+    """Half the time its stick is centred, so that a second jump is no dodge."""
+    controls = random(state, generator)
+    controls[..., 2:5] *= torch.rand((*state.car_boost.shape, 1), generator=generator).round()
+    return controls
+
+
 @pytest.fixture(scope="module")
 def matches():
     """Chasers that demolish at a touch, and random drivers who jump, dodge and run dry."""
@@ -30,45 +43,49 @@ def matches():
     with Simulation(4, 2, 2, team_sizes=sizes, mutators=rules, device="cpu") as sim:
         observers = {name: Observer(sim, **options) for name, options in LAYOUTS.items()}
         return played(
-            sim, [player_named("chase"), player_named("random")], torch.tensor([0, 1, 0, 1]), 900, **observers
+            sim, [player_named("chase"), scripted("restless", restless)], torch.tensor([0, 1, 0, 1]), 900, **observers
         )
 
 
-def tracked(match, gap=1):
-    tracker = Tracker(FIELD, action_delay=1)
+def tracked(match, gap):
+    """At each decision: the truth, the rebuilt state, and the place in it of one player after another."""
+    tracker, present = Tracker(FIELD, action_delay=1), np.flatnonzero(match["car_present"][0])
     for tick in range(0, len(match["car_boost"]), gap):
         tracker.update(packet(match, tick))
         if tick % 8 == 0:
-            yield tick, tracker
+            state, car = tracker.state(index := tick // 8 % len(present), 2)
+            assert car == present[index]
+            yield {name: each[tick] for name, each in match.items()}, state, car
+
+
+@pytest.fixture(scope="module")
+def decisions(matches):
+    """By the ticks from one packet to the next."""
+    return {gap: [decision for match in matches for decision in tracked(match, gap)] for gap in (1, 8)}
 
 
 @pytest.mark.parametrize("gap", [1, 8])
-def test_every_name_of_the_state_is_rebuilt(matches, gap):
-    pairs = [(tracker.state(0, 2)[0], match, tick) for match in matches[:2] for tick, tracker in tracked(match, gap)]
-    assert sorted(vars(pairs[0][0])) == sorted(KNOWN_IN_THE_GAME)
-    for name in KNOWN_IN_THE_GAME & matches[0].keys():
-        rebuilt, true = np.stack([(getattr(state, name), match[name][tick]) for state, match, tick in pairs], axis=1)
+def test_every_name_of_the_state_is_rebuilt(decisions, gap):
+    pairs = [(vars(state), now) for now, state, _ in decisions[gap] if now["car_present"].all()]
+    assert sorted(pairs[0][0]) == sorted(KNOWN_IN_THE_GAME)
+    for name in KNOWN_IN_THE_GAME & pairs[0][1].keys():
+        rebuilt, true = np.stack([(state[name], now[name]) for state, now in pairs], axis=1)
         assert name == "car_present" or true.min() != true.max(), f"{name} never changes, so this shows nothing"
         guessed = name == "car_on_ground" or gap > 1
         assert np.isclose(rebuilt, true, atol=1e-4).mean() >= (0.99 if guessed else 1), name
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_every_value_of_an_observation_is_the_kernels(matches, layout):
+def test_every_value_of_an_observation_is_the_kernels(decisions, layout):
     options = USUAL | LAYOUTS[layout]
     if builder := options.get("observation"):
         options |= {"zero_padding": builder.zero_padding, "scales": builder.scales()}
     observe = observations.rlgym if builder else observations.carl
-    for match in matches:
-        present = np.flatnonzero(match["car_present"][0])
-        for tick, tracker in tracked(match, gap=1):
-            index = tick // 8 % len(present)
-            state, car = tracker.state(index, 2)
-            state.car_on_ground = match["car_on_ground"][tick]  # the one guess, which the test above bounds
-            assert car == present[index]
-            np.testing.assert_allclose(
-                observe(state, car, options), match[layout][tick, car], atol=2e-3 if "raw" in layout else 1e-5
-            )
+    for now, state, car in decisions[1]:
+        exact = SimpleNamespace(**vars(state) | {"car_on_ground": now["car_on_ground"]})  # the one guess
+        np.testing.assert_allclose(
+            observe(exact, car, options), now[layout][car], atol=2e-3 if "raw" in layout else 1e-5
+        )
 
 
 def test_a_larger_match_shows_the_bot_and_the_cars_nearest_to_the_ball(matches):

@@ -44,6 +44,7 @@ def agents(tmp_path, monkeypatch):
     return "my bots/a.py"
 
 
+@pytest.mark.slow
 def test_rate_orders_players_and_credits_each_with_its_own_games(capsys):
     result = result_of(capsys, "rate", "idle", "bot", "random", "--games", 8, "--seconds", 30, "--anchor", "idle")
     ratings = {row["name"]: row for row in result["ratings"]}
@@ -70,6 +71,15 @@ def test_a_file_names_an_agent_in_every_command(name, agents, capsys):
     env.reset()
     env.step(np.zeros(7, np.float32))
     assert env.unwrapped.simulation.get_state().car_controls[0, :, 0].tolist() == [0, 1]
+
+
+def test_in_a_faster_environment_the_others_still_decide_every_8_ticks():
+    env, seen = gymnasium.make("carl_taichi/Soccar-v0", others="random", frameskip=2), []
+    env.reset(seed=0)
+    for _ in range(8):
+        env.step(np.zeros(7, np.float32))
+        seen.append(env.unwrapped.simulation.get_state().car_controls[0, 1].tolist())
+    assert seen == [seen[0]] * 4 + [seen[4]] * 4 != [seen[0]] * 8
 
 
 @pytest.mark.parametrize(

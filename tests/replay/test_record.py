@@ -9,10 +9,11 @@ import torch
 
 from carl_taichi import Arena, Mutators
 from carl_taichi.drivers import chase
-from carl_taichi.gymnasium import CARLTorchVectorEnv, RecordMatches, SoccarVectorEnv
+from carl_taichi.gymnasium import CARLTorchVectorEnv, RecordMatches, SoccarVectorEnv, WeightedReward
 from carl_taichi.replay import Recording, load_recording
 from carl_taichi.replay.frames import state_layout
 from tests.replay.staged import ROOT
+from tests.support import shoot
 
 
 def make(n_sim=6, **options):
@@ -55,6 +56,23 @@ def test_the_file_holds_the_chosen_matches_and_the_batch_plays_as_without_it(tmp
             np.testing.assert_array_equal(frames[f"event_{event}"][stepped], expected)
         assert frames["event_touch"].any()
         np.testing.assert_array_equal(frames["reward"][stepped], frames["car_position"][stepped, :, 2])
+
+
+def test_a_rewards_terms_are_kept_by_name_before_their_weights(tmp_path):
+    def height(context):
+        return context.current.car_position[..., 2]
+
+    env = RecordMatches(make(2, reward_funcs=[WeightedReward({"goal": 5, height: 0.5})]), tmp_path / "terms.npz", [1])
+    shoot(env.unwrapped, 1)
+    coast(env, 2)
+    env.close()
+    recording = load_recording(tmp_path / "terms.npz")
+    frames = recording.matches[1]
+    terms = dict(zip(recording.settings["reward_terms"], np.moveaxis(frames["reward_terms"], -1, 0), strict=True))
+    assert terms["goal"].tolist() == [[0, 0], [1, -1], [0, 0], [0, 0]]
+    np.testing.assert_array_equal(terms["height"], frames["car_position"][..., 2] * ~frames["cut"][:, None])
+    np.testing.assert_allclose(frames["reward"], 5 * terms["goal"] + 0.5 * terms["height"], rtol=1e-6)
+    assert frames["blue_score"].tolist() == [0, 1, 1, 1]
 
 
 @pytest.mark.parametrize("mode", ["same_step", "next_step", "disabled"])

@@ -42,7 +42,12 @@ def test_standardised_inputs_use_the_first_ones_statistics_in_the_newest_checkpo
 def test_it_plays_with_the_observation_and_timing_that_a_config_gives(tmp_path):
     options = {"observation": DefaultObs(None, pos_coef=[1 / 4096, 1 / 6000, 1 / 2044]), "action_delay": 7}
     env, sim = SoccarVectorEnv(4, actions="rlgym", device="cpu", **options), Simulation(4, device="cpu")
-    observation, policy = env.reset()[0], load_policy(SAMPLE)
+    env.simulation.set_state(
+        ball_position=[[3000, 3000, 1500]] * 4,
+        ball_angular_velocity=6 * torch.eye(4, 3) - 2,
+        ball_velocity=4000 * torch.eye(4, 3) - 2000,
+    )
+    observation, policy = env.runner.look(), load_policy(SAMPLE)
     sim.restore(env.simulation.snapshot())
     for _ in Matches(sim, [player_named(SAMPLE, greedy=True, config=TrainConfig(env=options))]).play(2):
         observation = env.step(policy.act(observation))[0]

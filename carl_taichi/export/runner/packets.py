@@ -11,6 +11,7 @@ from carl_taichi.export.runner import constants as game
 from carl_taichi.export.runner.constants import PHYS_DT
 
 LONGEST_GAP_TICKS = 120  # what happened longer ago leaves no trace in a car
+BOOST_PER_TICK = game.BOOST_PER_SECOND * PHYS_DT
 PADS = np.array(game.BOOST_PAD_POSITIONS)
 PAD_COOLDOWNS = np.where(np.arange(len(PADS)) < game.NUM_BIG_PADS, *game.PAD_COOLDOWN_SECONDS)
 
@@ -40,25 +41,39 @@ class Car:
     """One player, as of the latest packet."""
 
     def __init__(self, info: Any) -> None:
-        self.info, self.handbrake = info, 0.0
+        self.info = info
+        self._spawn()
+        self.is_holding_jump = info.last_input.jump
+
+    def _spawn(self) -> None:
+        self.handbrake, self.is_holding_jump = 0.0, False
         self.boosting_ticks = self.jump_ticks = self.air_ticks_since_jump = 0
 
     def advance(self, info: Any, ticks: int, old_ticks: int) -> None:
         """Of the `ticks` since the last packet, the first `old_ticks` ran on that packet's input."""
-        before, self.info = self.info, info
+        before, self.info, first_tick = self.info, info, 0
         if before.demolished_timeout > 0:  # a wreck keeps its flags, and comes back as new
-            if info.demolished_timeout <= 0:
-                self.handbrake, self.boosting_ticks, self.jump_ticks, self.air_ticks_since_jump = 0.0, 0, 0, 0
-            return
-        # Within a gap, a pad may have filled an empty tank at any tick.
-        tank = max(before.boost, info.boost) if ticks > 1 else before.boost
-        for tick in range(ticks):
+            if info.demolished_timeout > 0:
+                return
+            self._spawn()
+            first_tick = round(before.demolished_timeout / PHYS_DT)
+        # If a pad filled an empty tank within a gap, what has been burnt of its boost says when.
+        pad_boost = min((boost for boost in game.PAD_BOOST if boost >= info.boost), default=0)
+        refuelled = (
+            ticks - round((pad_boost - info.boost) / BOOST_PER_TICK)
+            if info.boost > before.boost and ticks > 1
+            else ticks
+        )
+        tank = before.boost
+        for tick in range(first_tick, ticks):
             held = (before if tick < old_ticks else info).last_input
+            self.is_holding_jump = held.jump
             ramp = game.POWERSLIDE_RISE if held.handbrake else -game.POWERSLIDE_FALL
             self.handbrake = min(max(self.handbrake + ramp * PHYS_DT, 0.0), 1.0)
-            burns = tank > 0 and (held.boost or 0 < self.boosting_ticks < game.BOOST_MIN_TICKS)
+            wanted = held.boost or 0 < self.boosting_ticks < game.BOOST_MIN_TICKS
+            burns = wanted and (tank > 0 or tick >= refuelled)
             self.boosting_ticks = self.boosting_ticks + 1 if burns else 0
-            tank -= burns * game.BOOST_PER_SECOND * PHYS_DT
+            tank -= burns * BOOST_PER_TICK
 
         jumping = info.air_state == flat.AirState.Jumping
         began = before.air_state != flat.AirState.Jumping
@@ -92,7 +107,7 @@ class Car:
             "is_boosting": self.boosting_ticks > 0,
             "boosting_time": self.boosting_ticks * PHYS_DT,
             "is_supersonic": info.is_supersonic,
-            "is_holding_jump": info.last_input.jump,
+            "is_holding_jump": self.is_holding_jump,
             "is_jumping": jumping,
             "has_jumped": info.has_jumped,
             "has_double_jumped": info.has_double_jumped,
