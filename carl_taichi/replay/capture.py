@@ -15,7 +15,17 @@ from carl_taichi.fields.bodies import Car, Event
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.schema import column_of
-from carl_taichi.replay.frames import EVENTS, Frames, Scoreboard, blank_frames, frame_layout, joined, rows, state_layout
+from carl_taichi.replay.frames import (
+    EVENTS,
+    MODE_LAYOUTS,
+    Frames,
+    Scoreboard,
+    blank_frames,
+    frame_layout,
+    joined,
+    rows,
+    state_layout,
+)
 from carl_taichi.replay.pose_capture import PoseCapture
 from carl_taichi.replay.recording import MAX_MATCHES, Recording
 from carl_taichi.simulation import Simulation
@@ -45,7 +55,11 @@ class Capture:
     def __init__(self, simulation: Simulation, indices: torch.Tensor, frameskip: int, max_ticks: int | None) -> None:
         self._simulation, self._indices, n_cars = simulation, indices.int(), simulation.n_cars
         self.matches: list[int] = indices.tolist()
-        self.stage, self.layout, self.rows_per_match = simulation.arena, frame_layout(n_cars), n_cars
+        self.stage, self.layout, self.rows_per_match = (
+            simulation.arena,
+            frame_layout(n_cars, game_mode=simulation.game_mode),
+            n_cars,
+        )
         # A key that is added here must suit JSON, and needs no new format version.
         self.settings: dict[str, Any] = {
             "n_blue": simulation.n_blue,
@@ -102,7 +116,10 @@ class Capture:
 
     def _frames(self) -> dict[int, Frames]:
         if not self._states:
-            return {match: blank_frames(0, self.rows_per_match, self._term_count) for match in self.matches}
+            return {
+                match: blank_frames(0, self.rows_per_match, self._term_count, self._simulation.game_mode)
+                for match in self.matches
+            }
         stepped = np.isin(np.arange(len(self._states)), list(self._rewards))[:, None]
         now = self._unpack()
         before = joined([rows(self._last, None), rows(now, slice(-1))])
@@ -134,7 +151,7 @@ class Capture:
         state, events = self._simulation.bridge.named(flat), hidden(Car, "events").stored(flat).numpy()
         frames = {
             name: np.array(getattr(state, name).numpy(), dtype, order="C")
-            for name, (dtype, _) in state_layout(n_cars).items()
+            for name, (dtype, _) in (state_layout(n_cars) | MODE_LAYOUTS.get(self._simulation.game_mode, {})).items()
         }
         frames |= {f"event_{name}": events & getattr(Event, name.upper()) != 0 for name in EVENTS}
         frames["ball_radius"] = Name(column_of(Rules, "ball_radius"), Rows.LAST).read(flat).float().numpy()

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from carl_taichi.config import constants
 from carl_taichi.config.handling import BOOST_PER_SECOND
-from carl_taichi.meshes.soccar import CORNER_WALL, GOAL_HALF_WIDTH, GOAL_HEIGHT
 from carl_taichi.replay.actors import Actor, Actors, Update, held
 from carl_taichi.replay.frames import Frames
 from carl_taichi.replay.motion import TELEPORT_DISTANCE, Motion, motion_of
 from carl_taichi.replay.players import Player
+from carl_taichi.replay.walls import clearance
 
 FULL_BYTE, CENTRED_BYTE = 255, 128  # boost runs from 0 to the first, and the controls rest at the second
 SUPERSONIC_SPEED = 2200.0  # uu/s
@@ -27,7 +27,7 @@ UNLIMITED_BOOST = (
 Parts = dict[str, Actor]  # a car's components, by the last word of their names: Boost, Jump, DoubleJump and Dodge
 
 
-def fill_cars(frames: Frames, actors: Actors, players: list[Player]) -> list[str]:
+def fill_cars(frames: Frames, actors: Actors, players: list[Player], game_mode: str) -> list[str]:
     """Gives the caveats. A player without a car is marked as demolished, and stays where the last one was."""
     parts: dict[Actor | None, Parts] = defaultdict(dict)
     for part in actors.of_kind("CarComponent_"):
@@ -46,19 +46,11 @@ def fill_cars(frames: Frames, actors: Actors, players: list[Player]) -> list[str
             _fill_demolitions(frames, actors, car, motion, columns)
         _fill_absences(frames, column, has_car)
     frames["car_is_supersonic"][:] = np.linalg.norm(frames["car_velocity"], axis=-1) >= SUPERSONIC_SPEED
-    frames["car_on_ground"][:] = soccar_clearance(frames["car_position"]) < GROUNDED_WITHIN
+    frames["car_on_ground"][:] = clearance(frames["car_position"], game_mode) < GROUNDED_WITHIN
     if any(actors.having(name) for name in BOOST_AMOUNT):
         return []
     frames["car_boost"][:] = constants.BOOST_AT_SPAWN
     return ["it holds no boost amounts, so every car is shown with a kickoff's 33"]
-
-
-def soccar_clearance(positions: NDArray[Any]) -> NDArray[Any]:
-    """The distance to the nearest flat side of the standard arena; negative outside it."""
-    x, y, z = np.abs(positions[..., 0]), np.abs(positions[..., 1]), positions[..., 2]
-    end_wall = np.where((x < GOAL_HALF_WIDTH) & (z < GOAL_HEIGHT), np.inf, constants.END_WALL_Y - y)
-    corner = (CORNER_WALL - x - y) / 2**0.5
-    return np.min([z, constants.CEILING_Z - z, constants.SIDE_WALL_X - x, end_wall, corner], axis=0)
 
 
 def _inputs(car: Actor, parts: Parts, life: NDArray[np.intp], time: NDArray[Any]) -> dict[str, NDArray[Any]]:
@@ -88,8 +80,22 @@ def _boost(tank: Actor | None, boosting: NDArray[Any], life: NDArray[np.intp], t
     ]
     spending = boosting & (held(tank.updates(*UNLIMITED_BOOST), life, 0) == 0)
     used = np.concatenate([[0], np.cumsum(np.diff(time[life]) * spending[:-1])]) * BOOST_PER_SECOND
+    if refills := tank.updates("TAGame.CarComponent_Boost_TA:RechargeRate"):  # in tanks a second
+        last_use = np.maximum.accumulate(np.where(boosting, time[life], -np.inf))
+        resting = time[life] - last_use > held(tank.updates("TAGame.CarComponent_Boost_TA:RechargeDelay"), life, 0.0)
+        rates = constants.BOOST_MAX * held(refills, life, 0.0) * resting
+        return _refilled(np.diff(used) - np.diff(time[life]) * rates[:-1], sent, life)
     since = np.maximum(held([(frame, frame) for frame, _ in sent], life, 0) - life[0], 0)
     return np.maximum(held(sent, life, constants.BOOST_AT_SPAWN) - (used - used[since]), 0)
+
+
+def _refilled(spent: NDArray[Any], sent: list[Update], life: NDArray[np.intp]) -> NDArray[Any]:
+    """Frame by frame, since a tank that refills meets both its limits between two of the amounts sent."""
+    amounts, known = held(sent, life, constants.BOOST_MAX), dict(sent)
+    for place, change in enumerate(spent.tolist(), 1):
+        if life[place] not in known:
+            amounts[place] = min(max(amounts[place - 1] - change, 0), constants.BOOST_MAX)
+    return amounts
 
 
 def _fill_demolitions(frames: Frames, actors: Actors, car: Actor, motion: Motion, columns: dict[Actor, int]) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from carl_taichi.config.constants import NUM_BOOST_PADS
+from carl_taichi.config.dropshot import TILES
 
 Frames = dict[str, NDArray[Any]]  # of one match, each array with one row a frame
 Layout = dict[str, tuple[type[np.generic], tuple[int, ...]]]
@@ -30,12 +31,24 @@ def state_layout(n_cars: int) -> Layout:
     }
 
 
-def frame_layout(n_cars: int, n_terms: int = 0) -> Layout:
+# What a game mode adds, under the state's names. A file may lack them.
+MODE_LAYOUTS: dict[str, Layout] = {
+    "snowday": {"ball_rotation": (np.float32, (4,))},
+    "dropshot": {
+        "tile_damage": (np.int8, (len(TILES),)),
+        "dropshot_charge_level": (np.int8, ()),
+        "dropshot_target_side": (np.int8, ()),
+    },
+}
+
+
+def frame_layout(n_cars: int, n_terms: int = 0, game_mode: str = "soccar") -> Layout:
     """`n_terms` counts the names in the settings' `reward_terms`."""
     return {
         "time": (np.float64, ()),  # s of play since the recording began
         "cut": (np.bool_, ()),  # the frame does not follow from the one before, as after a restart
         **state_layout(n_cars),
+        **MODE_LAYOUTS.get(game_mode, {}),
         "car_present": (np.bool_, (n_cars,)),  # an absent car also counts as demolished
         "ball_radius": (np.float32, ()),  # a mutator, and the only one that shows
         "overtime": (np.bool_, ()),
@@ -51,8 +64,8 @@ def frame_bytes(layout: Layout) -> int:
     return sum(np.dtype(dtype).itemsize * math.prod(shape) for dtype, shape in layout.values())
 
 
-def blank_frames(count: int, n_cars: int, n_terms: int = 0) -> Frames:
-    layout = frame_layout(n_cars, n_terms)
+def blank_frames(count: int, n_cars: int, n_terms: int = 0, game_mode: str = "soccar") -> Frames:
+    layout = frame_layout(n_cars, n_terms, game_mode)
     return {name: np.full((count, *shape), name == "car_present", dtype) for name, (dtype, shape) in layout.items()}
 
 

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from carl_taichi.config import constants
-from carl_taichi.meshes.arena import soccar
+from carl_taichi.config.modes import GAME_MODES
+from carl_taichi.meshes.arena import load_arena
 from carl_taichi.replay.actors import Actor, Actors
 from carl_taichi.replay.cars import fill_cars
 from carl_taichi.replay.frames import Frames, blank_frames
@@ -23,10 +24,12 @@ from carl_taichi.replay.motion import RIGID_BODY, TELEPORT_DISTANCE, motion_of
 from carl_taichi.replay.pickups import fill_pads
 from carl_taichi.replay.players import hitboxes_of, players_of
 from carl_taichi.replay.recording import Recording
+from carl_taichi.replay.tiles import fill_charge, fill_tiles
 
 INSTALL_REPLAY_READER = "pip install subtr-actor-py"
 MAX_REPLAY_BYTES = 64 << 20  # a match takes 1 or 2 MB, and the game itself stops recording at 10
-IN_OTHER_ARENAS = ("hoops", "dropshot", "knockout")
+IN_OTHER_ARENAS = ("knockout",)
+IN_MAP_NAME = {"hoops": "hoops", "dropshot": "shattershot"}  # some of their variants are played on soccar's maps
 
 # The game's checksum is CRC-32 with the bits of each byte in the opposite order to zlib's, from a seed of its own.
 _BITS_REVERSED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
@@ -105,18 +108,23 @@ def recording_from_replay(
     if not players or not balls:
         raise ValueError(f"the replay, of {game_mode}, has no {'ball' if players else 'cars in a team'} in it")
     caveats = caveats + doubts
-    if game_mode in IN_OTHER_ARENAS:
+    rules, map_name = game_mode if game_mode in GAME_MODES else "soccar", str(header.get("MapName", ""))
+    is_elsewhere = bool(map_name) and IN_MAP_NAME.get(game_mode, "") not in map_name.lower()
+    court = "soccar" if is_elsewhere else GAME_MODES[rules].court
+    if game_mode in IN_OTHER_ARENAS or is_elsewhere:
         caveats.append(f"it is a match of {game_mode}, and is shown in soccar's arena")
-    elif game_mode != "soccar":
+    elif game_mode != rules or game_mode == "heatseeker":
         caveats.append(f"it is a match of {game_mode}, not of soccar")
 
-    arena, frames = soccar(), blank_frames(len(actors.times), len(players))
+    arena, frames = load_arena(None, court), blank_frames(len(actors.times), len(players), game_mode=rules)
     n_blue = sum(player.team == 0 for player in players)
     columns = {car: column for column, player in enumerate(players) for car in player.cars}
     fill_clock(frames, actors)
     caveats += fill_score(frames, actors, header)
-    caveats += fill_cars(frames, actors, players)
-    caveats += _fill_ball(frames, actors, balls, n_blue)
+    caveats += fill_cars(frames, actors, players, court)
+    caveats += _fill_ball(frames, actors, balls, n_blue, GAME_MODES[rules].ball_radius)
+    if rules == "dropshot":
+        fill_tiles(frames, actors)
     caveats += fill_pads(frames, actors, columns, arena.layout)
     car_bodies, unknown_bodies = hitboxes_of(players, rosters)
     settings = {
@@ -125,7 +133,7 @@ def recording_from_replay(
         "car_bodies": car_bodies,
         "game_mode": game_mode,
         "source": "game",
-        "map": str(header.get("MapName", "")),
+        "map": map_name,
         "max_ticks": constants.REGULATION_TICKS,
         "player_names": [player.name for player in players],
         "caveats": caveats + unknown_bodies,
@@ -133,24 +141,27 @@ def recording_from_replay(
     return Recording(settings, arena, {0: frames})
 
 
-def _fill_ball(frames: Frames, actors: Actors, balls: list[Actor], n_blue: int) -> list[str]:
+def _fill_ball(frames: Frames, actors: Actors, balls: list[Actor], n_blue: int, radius: float) -> list[str]:
     """Every kickoff has a new ball. Where there is none, the last one stays; where there are several, the oldest."""
     shown, owner = np.zeros(len(actors.times), int), np.full(len(actors.times), -1)
-    doubled = 0
+    doubled, names = 0, [name for name in frames if name.startswith(("ball_", "dropshot_"))]
     for number, ball in enumerate(balls):
         motion = motion_of(ball, actors.times, actors.net_version)
         is_free = owner[motion.frames] < 0
-        life, doubled = motion.frames[is_free], doubled + np.count_nonzero(~is_free)
+        life, doubled = motion.frames[is_free], doubled + int(np.count_nonzero(~is_free))
         owner[life], shown[life] = number, life
-        frames["ball_radius"][life] = constants.BALL_RADIUS * (ball_mutators(ball)["size"] or 1)
-        for name in ("position", "velocity", "angular_velocity"):
-            frames[f"ball_{name}"][life] = motion.values[name][is_free]
+        frames["ball_radius"][life] = radius * (ball_mutators(ball)["size"] or 1)
+        for name, values in motion.values.items():
+            if f"ball_{name}" in frames:
+                frames[f"ball_{name}"][life] = values[is_free]
+        if "tile_damage" in frames:
+            fill_charge(frames, ball, life)
         # It says which team touched it last: so only a touch that changes that shows.
         for frame, team in ball.changes("TAGame.Ball_TA:HitTeamNum"):
             if team in (0, 1) and frame > ball.first and owner[frame] == number:
                 _fill_touch(frames, frame, (np.arange(frames["car_boost"].shape[1]) >= n_blue) == team)
     shown = np.maximum(np.maximum.accumulate(shown), (owner >= 0).argmax())
-    for name in ("ball_position", "ball_velocity", "ball_angular_velocity", "ball_radius"):
+    for name in names:
         frames[name][:] = frames[name][shown]
     frames["cut"][1:] |= np.diff(owner[shown]) != 0
     frames["cut"][1:] |= np.linalg.norm(np.diff(frames["ball_position"], axis=0), axis=1) > TELEPORT_DISTANCE

@@ -82,7 +82,7 @@ def _within_limit(team: list[Player]) -> list[Player]:
 
 def hitboxes_of(players: list[Player], rosters: Iterable[Callable[[], Any]]) -> tuple[list[str], list[str]]:
     """Each player's hitbox, and a caveat for each unknown body. A roster is asked for only while one is missing."""
-    known: dict[int | None, str] = dict(EARLY_BODIES)
+    known: dict[int | None, str] = dict(EARLY_BODIES.items())
     for roster in rosters:
         if all(player.body is None or player.body in known for player in players):
             break

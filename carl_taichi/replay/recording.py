@@ -13,7 +13,7 @@ from carl_taichi.core.checks import one_of, whole_number
 from carl_taichi.core.files import AnyPath, as_path, replacing
 from carl_taichi.meshes.arena import MAX_PARTS, Arena
 from carl_taichi.meshes.layout import LAYOUT_OPTIONS
-from carl_taichi.replay.frames import Frames, Layout, frame_layout, joined, rows
+from carl_taichi.replay.frames import MODE_LAYOUTS, Frames, Layout, frame_layout, joined, rows
 
 FORMAT = "carl_taichi recording"
 VERSION = 1  # further settings and arrays need no new one: a reader keeps the first and passes over the second
@@ -66,6 +66,7 @@ def recording_from(arrays: Mapping[str, NDArray[Any]]) -> Recording:
     settings = header.get("settings")
     try:
         layout = _checked_layout(settings)
+        layout |= {name: kind for each in MODE_LAYOUTS.values() for name, kind in each.items() if name in arrays}
         if "car_present" not in arrays and "car_demoed" in arrays:  # the first release wrote none
             arrays = {**arrays, "car_present": np.ones_like(arrays["car_demoed"], bool)}
         return Recording(settings, _arena(arrays, header.get("arena")), matches_from(arrays, layout))

@@ -7,16 +7,16 @@ import torch
 from numpy.typing import NDArray
 
 from carl_taichi.config.constants import GOAL_LINE_Y
-from carl_taichi.replay.cars import soccar_clearance
+from carl_taichi.config.modes import GAME_MODES
 from carl_taichi.replay.frames import Frames
 from carl_taichi.replay.recording import Recording
+from carl_taichi.replay.walls import clearance
 from carl_taichi.state.rotations import rotation_axes
 
 Kind = tuple[int, int, str]  # n_blue, n_orange and the game mode
 Table = dict[str, NDArray[np.float32]]  # under the state's names, with a row for each frame
 
 MOTIONS = ("position", "velocity", "angular_velocity")
-IN_SOCCAR_ARENA = ("soccar", "heatseeker", "snowday")
 MOVING_SPEED = 100.0  # uu/s
 
 
@@ -59,8 +59,8 @@ def _is_sound(frames: Frames, present: NDArray[np.bool_], game_mode: str) -> NDA
     counted = np.pad(present, [(0, 0), (1, 0)], constant_values=True)
     is_fast = counted & (np.linalg.norm(velocity, axis=-1) > MOVING_SPEED)
     is_faulty = is_fast & ~np.diff(position, axis=0, prepend=np.inf).any(axis=-1)
-    if game_mode in IN_SOCCAR_ARENA:
-        is_faulty |= counted & (soccar_clearance(position) < 0)
+    if game_mode in GAME_MODES:
+        is_faulty |= counted & (clearance(position, game_mode) < 0)
     is_driving = counted & (np.linalg.norm(velocity[..., :2], axis=-1) > MOVING_SPEED)  # cars fall onto their spots
     return is_driving.any(axis=1) & ~is_faulty.any(axis=1)
 

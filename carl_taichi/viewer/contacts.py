@@ -3,20 +3,23 @@
 import numpy as np
 import torch
 
-from carl_taichi.collide.place import place_contact, place_wheel
+from carl_taichi.collide.place import place_wheel
 from carl_taichi.config.bodies import CAR_BODIES
-from carl_taichi.config.constants import BALL_RADIUS, MAX_CARS
+from carl_taichi.config.constants import MAX_CARS
+from carl_taichi.config.modes import GAME_MODES
 from carl_taichi.config.mutators import Mutators
 from carl_taichi.core import runtime
 from carl_taichi.core.backend import ti
 from carl_taichi.core.kernel import kernel
 from carl_taichi.core.tracing import Ints, Reals, Vec, func
-from carl_taichi.fields.bodies import WHEELS_PER_CAR, Body, Car, Surface
+from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Body, Car, Surface
 from carl_taichi.fields.contacts import Contact, Kind, contact_capacity
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.store import InFields, Store
+from carl_taichi.game.modes import mode_of
 from carl_taichi.game.tick import detect_contacts
 from carl_taichi.meshes.arena import Arena
+from carl_taichi.meshes.courts import court_of
 from carl_taichi.simulation import Simulation
 from carl_taichi.viewer.shapes import Array
 from carl_taichi.viewer.track import Instant, Track
@@ -49,8 +52,8 @@ def _find_lines(store: Store, ints: Ints, reals: Reals, lines: Reals) -> None:
                 _note(lines, wheel.index, kind, mount, tip)
         for index in range(match.contact_count):
             contact = Contact(match, index)
-            if contact.kind != Kind.BALL_ARENA:  # the mean of the ball's other points, and no point itself
-                place_contact(contact)
+            if contact.kind != Kind.BALL_ARENA or contact.face != NONE:  # not the mean of the ball's other points
+                mode_of(match).place_contact(contact)
                 point = Body(match, contact.body).position + contact.arm
                 tip = point + NORMAL_LENGTH * contact.normal_row().direction
                 _note(lines, WHEELS_PER_CAR * match.n_cars + index, _CONTACT, point, tip)
@@ -63,8 +66,10 @@ class Probe:
         names = {body: name for name, body in CAR_BODIES.items()}
         bodies = [names[body] for body in track.bodies[:MAX_CARS]]  # a game's replay may have more
         teams, device = (len(bodies) // 2, (len(bodies) + 1) // 2), runtime.running_device() or "cpu"
-        self._simulation = Simulation(1, *teams, device=device, arena=arena, car_body=bodies)
-        self._ball_radius = BALL_RADIUS
+        mode = track.game_mode if track.game_mode in GAME_MODES else "soccar"
+        mode = GAME_MODES[mode].variant if GAME_MODES[mode].court == court_of(arena.layout) else "soccar"
+        self._simulation = Simulation(1, *teams, device=device, arena=arena, car_body=bodies, game_mode=mode)
+        self._ball_radius = GAME_MODES[mode].ball_radius
 
     def find(self, now: Instant) -> tuple[Array, Array, Array]:
         """Lines of shape (n, 2, 3): the rays that hit nothing, those that hit, and each contact along its normal."""
@@ -76,6 +81,11 @@ class Probe:
         simulation.set_state(
             ball_position=now["ball_position"][None],
             ball_velocity=now["ball_velocity"][None] + 1,  # a ball at rest sleeps, and has no contacts
+            **{
+                name: now[name][None]
+                for name in ("ball_rotation", "tile_damage")
+                if now.values.get(name, np.zeros(1)).any()
+            },
             car_rotation=rotations[None, :n_cars],
             # Giving `car_on_ground` saves compiling the whole step, only to work it out.
             **{name: now[name][None, :n_cars] for name in ("car_position", "car_demoed", "car_on_ground")},

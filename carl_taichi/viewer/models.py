@@ -7,12 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from carl_taichi.config import snowday
 from carl_taichi.config.bodies import CarBody
 from carl_taichi.config.constants import KICKOFF_Z
 from carl_taichi.meshes.mesh import area_vectors, unit
 from carl_taichi.viewer.lens import Lens
-from carl_taichi.viewer.palette import FLAME_CORE, RED, WHITE, Colour, mix
-from carl_taichi.viewer.shapes import RGB, XYZ, Array, circle, fan, painted, sheet
+from carl_taichi.viewer.palette import BOOST, FLAME_CORE, RED, WHITE, Colour, mix
+from carl_taichi.viewer.shapes import RGB, UP, XYZ, Array, circle, fan, painted, sheet
 
 NORMAL = slice(7, 10)
 SUN = unit(np.array([-0.45, -0.25, 0.86])).astype(np.float32)
@@ -74,7 +75,7 @@ def lit(model: Array, lens: Lens) -> Array:
 
 
 @functools.lru_cache(maxsize=16)
-def ball_model(radius: float) -> Array:
+def ball_model(radius: float, colour: Colour = WHITE) -> Array:
     """A football: an icosahedron whose corners are cut off as the twelve dark panels."""
     golden = (1 + 5**0.5) / 2
     corners = [np.roll((0, a, b), turn) for a in (-1, 1) for b in (-golden, golden) for turn in range(3)]
@@ -83,13 +84,24 @@ def ball_model(radius: float) -> Array:
         if max(np.linalg.norm(edge) for edge in (a - b, b - c, c - a)) < 2.1:
             rim = np.array([2 * a + b, a + 2 * b, 2 * b + c, b + 2 * c, 2 * c + a, c + 2 * a, 2 * a + b]) / 3
             panels += [*fan((a + b + c) / 3, rim), (a, rim[5], rim[0]), (b, rim[1], rim[2]), (c, rim[3], rim[4])]
-            colours += [WHITE] * 6 + [(0.13, 0.15, 0.21)] * 3
+            colours += [colour] * 6 + [(0.13, 0.15, 0.21)] * 3
     coarse = unit(np.array(panels))
     points = np.concatenate([coarse, unit(coarse + np.roll(coarse, -1, axis=1))], axis=1)
     fine = points[:, [(0, 3, 5), (3, 1, 4), (5, 4, 2), (3, 4, 5)]].reshape(-1, 3, 3)
     model = glowing(painted(radius * fine, np.repeat(colours, 4, axis=0)[:, None]))
     model[..., NORMAL] = fine
     return model
+
+
+@functools.lru_cache(maxsize=16)
+def puck_model(radius: float) -> Array:
+    """Black, with a bright band and a spoke on each face, so that it shows against the ice and can be seen to turn."""
+    rim, heights = circle(radius, snowday.SIDES), snowday.HALF_HEIGHT * np.array([-1, -0.3, 0.3, 1])
+    rings = rim + heights[:, None, None] * UP
+    faces = [fan(ring[0] * UP, ring) for ring in (rings[0], rings[-1])]
+    bands = np.repeat([TRIM, BOOST, TRIM], 2 * snowday.SIDES, axis=0)
+    spokes = 2 * ([WHITE] + [TRIM] * (snowday.SIDES - 1))
+    return _convex(np.concatenate([sheet(rings), *faces]), np.concatenate([bands, spokes]))
 
 
 def _loft(sections: Sequence[Sequence[float]]) -> Array:

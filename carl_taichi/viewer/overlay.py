@@ -4,10 +4,11 @@ import itertools
 
 import numpy as np
 
+from carl_taichi.config import snowday
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.viewer.contacts import Probe
 from carl_taichi.viewer.palette import CONTACT, GREY, HITBOX, WHEEL_RAY
-from carl_taichi.viewer.shapes import Array, circle, painted, rotation_matrices, segments
+from carl_taichi.viewer.shapes import UP, Array, circle, painted, rotation_matrices, segments
 from carl_taichi.viewer.track import Instant, Track
 
 _CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
@@ -23,9 +24,14 @@ def _crosses(points: Array) -> Array:
 class Overlay:
     def __init__(self, track: Track, arena: Arena) -> None:
         self._bodies, self._probe = track.bodies, Probe(track, arena)
+        self._is_puck = track.game_mode == "snowday"
 
     def lines(self, now: Instant) -> Array:
-        hitboxes = [now["ball_position"] + now["ball_radius"] * _BALL_RINGS @ rotation_matrices(now["ball_rotation"])]
+        outline = now["ball_radius"] * _BALL_RINGS
+        if self._is_puck:
+            rim = segments(circle(float(now["ball_radius"]), snowday.SIDES))
+            outline = np.concatenate([rim + end * snowday.HALF_HEIGHT * UP for end in (-1, 1)])
+        hitboxes = [now["ball_position"] + outline @ rotation_matrices(now["ball_rotation"])]
         for car in np.flatnonzero(~now["car_demoed"]):
             edges = _BOX_EDGES * self._bodies[car].half_size + self._bodies[car].box_centre
             hitboxes.append(now["car_position"][car] + edges @ now["car_axes"][car])

@@ -10,10 +10,11 @@ from carl_taichi.meshes.arena import Arena
 from carl_taichi.viewer import cameras, effects, models
 from carl_taichi.viewer.hud import Hud, team_colour
 from carl_taichi.viewer.lens import Lens
+from carl_taichi.viewer.modes import Look, look_of
 from carl_taichi.viewer.options import DEFAULT_SIZE
 from carl_taichi.viewer.palette import BLUE, ORANGE, WHITE, Colour, colour_of_half, mix
 from carl_taichi.viewer.shapes import NO_TRIANGLES, XYZ, Array, rotation_matrices
-from carl_taichi.viewer.stadium import RIM_Z, Stadium
+from carl_taichi.viewer.stadium import RIM_Z
 from carl_taichi.viewer.track import GOAL_HOLD_SECONDS, Instant, Track
 
 if TYPE_CHECKING:
@@ -63,23 +64,27 @@ def hud_scale(size: tuple[int, int], oversampling: int) -> float:
 
 class Scene:
     def __init__(self, arena: Arena) -> None:
-        self._arena, self._stadium, self._pads = arena, Stadium(arena), effects.Pads(arena.layout)
+        self._arena, self._pads = arena, effects.Pads(arena.layout)
+        self._looks: dict[str, Look] = {}  # by game mode
         self._overlay: Overlay | None = None
 
     def picture(self, track: Track, time: float, view: View, size: tuple[int, int], oversampling: int = 1) -> Picture:
         """`size` includes the oversampling."""
-        now = track.at(time)
+        if track.game_mode not in self._looks:
+            self._looks[track.game_mode] = look_of(self._arena, track.game_mode)
+        now, look = track.at(time), self._looks[track.game_mode]
         lens = view.lens(track, now, size)
         scale = hud_scale(size, oversampling)
         line_width = max(1.0, scale)
         radius = float(now["ball_radius"])
         backdrop = [
-            self._stadium.backdrop(lens, line_width),
+            look.backdrop(now, lens, line_width),
             lens.triangles(self._pads.plates(now["boost_pad_active"])),
             lens.lines(effects.ball_marker(now["ball_position"], radius), 1.5 * line_width),
         ]
         solids = [
-            models.placed(models.ball_model(radius), now["ball_position"], rotation_matrices(now["ball_rotation"]))
+            models.placed(look.ball(now), now["ball_position"], rotation_matrices(now["ball_rotation"])),
+            *look.solids(),
         ]
         solids += [_car(track, now, car) for car in np.flatnonzero(~now["car_demoed"]).tolist()]
         faint = [*_lights_and_shadows(track, now, lens), *_explosions(track, now, lens)]

@@ -12,9 +12,9 @@ from carl_taichi.meshes.layout import SOCCAR_PLANES
 from carl_taichi.meshes.mesh import area_vectors, has_area, unit
 from carl_taichi.meshes.soccar import FLOOR_RADIUS
 from carl_taichi.viewer.lens import Lens
-from carl_taichi.viewer.palette import BLUE, GREY, NIGHT, ORANGE, WHITE, colour_of_half, mix
+from carl_taichi.viewer.palette import BLUE, GRASS, GREY, NIGHT, ORANGE, WHITE, Colour, colour_of_half, mix
 from carl_taichi.viewer.pitch import Pitch, goal_mouth_y
-from carl_taichi.viewer.shapes import RGB, UP, XYZ, Array, circle, clip, contour, painted, sheet
+from carl_taichi.viewer.shapes import NO_TRIANGLES, RGB, UP, XYZ, Array, circle, clip, contour, painted, sheet
 
 RIM_Z = FLOOR_RADIUS + 14  # uu; the walls are solid below, and glass above
 CEILING_CURVE_Z = CEILING_Z - 512
@@ -45,15 +45,16 @@ class _OneSided:
 
 
 class Stadium:
-    def __init__(self, arena: Arena) -> None:
+    def __init__(self, arena: Arena, pitch: type[Pitch] | None = Pitch, ground: Colour = GRASS) -> None:
+        """Without a pitch, `backdrop` is given the floor."""
         mesh, mouth = _surfaces(arena), goal_mouth_y(arena.layout)
         behind = np.abs(mesh[..., 1]).mean(axis=1) > mouth + POST_DEPTH
         if np.abs(mesh[behind, :, 0]).max(initial=0) > WIDEST_GOAL_SHARE * np.abs(mesh[..., 0]).max(initial=0):
             behind[:] = False  # the arena only runs on past the line, with no goal there
         walls, goals = np.concatenate([mesh[~behind], _side_walls(arena, mesh[~behind])]), mesh[behind]
-        self._pitch = Pitch(arena.layout, walls, goals)
+        self._pitch = None if pitch is None else pitch(arena.layout, walls, goals, ground)
         self._stands, self._goals, self._nets = (
-            _stands(self._pitch.outline),
+            _stands(self._pitch.outline if self._pitch else walls.reshape(-1, 3)[:, :2]),
             _goal_insides(goals, mouth),
             _nets(goals, mouth),
         )
@@ -61,12 +62,13 @@ class Stadium:
         posts = contour(goals, np.abs(goals[..., 1]) - mouth - POST_DEPTH)
         self._goal_frames = painted(posts, mix(colour_of_half(posts[..., 1]), WHITE, 0.45))
 
-    def backdrop(self, lens: Lens, line_width: float) -> Array:
+    def backdrop(self, lens: Lens, line_width: float, floor: Array = NO_TRIANGLES) -> Array:
         """Triangles in pixels, in the order in which to paint them."""
+        floor, markings = (self._pitch.triangles, self._pitch.lines) if self._pitch else (floor, self._rim[:0])
         return np.concatenate(
             [
-                lens.triangles(np.concatenate([self._stands.facing(lens), self._pitch.triangles])),
-                lens.lines(self._pitch.lines, line_width),
+                lens.triangles(np.concatenate([self._stands.facing(lens), floor])),
+                lens.lines(markings, line_width),
                 lens.triangles(self._goals.facing(lens)),
                 lens.lines(self._nets.facing(lens), line_width),
                 lens.triangles(self._ramps.facing(lens, far_first=True)),

@@ -77,6 +77,7 @@ class Timeline(ABC):
 class Track(Timeline):
     def __init__(self, frames: Frames, settings: Mapping[str, Any]) -> None:
         self.n_blue, self.max_ticks = settings["n_blue"], settings.get("max_ticks")
+        self.game_mode = str(settings.get("game_mode", "soccar"))
         self.bodies = [CAR_BODIES[name] for name in settings["car_bodies"]]
         numbered = [f"{'blue' if car < self.n_blue else 'orange'} {car}" for car in range(len(self.bodies))]
         self.names: list[str] = settings.get("player_names", numbered)
@@ -84,7 +85,8 @@ class Track(Timeline):
         if settings.get("source") == "game":
             frames = frames | {f"{body}_position": _steadied(frames, body) for body in ("ball", "car")}
         start = _drawable(rows(frames, slice(1)))
-        start |= {"shown_at": np.zeros(1), "ball_rotation": np.array([[0.0, 0.0, 0.0, 1.0]]), "cut": np.ones(1, bool)}
+        start.setdefault("ball_rotation", np.array([[0.0, 0.0, 0.0, 1.0]]))  # only a puck's is recorded
+        start |= {"shown_at": np.zeros(1), "cut": np.ones(1, bool)}
         start |= {"car_distance": np.zeros((1, len(self.bodies))), "goals": np.zeros((1, 2), int)}
         self.frames = start
         self.extend(rows(frames, slice(1, None)))
@@ -97,7 +99,7 @@ class Track(Timeline):
         if len(frames["time"]):
             last, new = rows(self.frames, slice(-1, None)), _drawable(frames)
             new["cut"][0] |= after_gap
-            self.frames = joined([self.frames, new | _derived(last, new)])
+            self.frames = joined([self.frames, _derived(last, new) | new])
         self._cuts = np.flatnonzero(self.frames["cut"])
 
     def times_of(self, name: str) -> Array:
