@@ -12,10 +12,13 @@ import numpy as np
 import torch
 
 from carl_taichi.config.actions import CONTROLS, FIRST_BUTTON
-from carl_taichi.config.constants import NUM_BOOST_PADS, PADS_BY_Y, PHYS_DT
-from carl_taichi.meshes.arena import Arena
+from carl_taichi.config.constants import NUM_BOOST_PADS, PHYS_DT
+from carl_taichi.config.modes import GAME_MODES
+from carl_taichi.meshes.arena import Arena, load_arena
 from carl_taichi.meshes.cmf import write_cmf_folder
+from carl_taichi.meshes.courts import COURTS
 from carl_taichi.simulation import Simulation
+from carl_taichi.state.rotations import rotation_from
 
 INSTALL_ROCKETSIM = "pip install rocketsim==2.2.1"
 _MOTION = {"position": "pos", "velocity": "vel", "angular_velocity": "ang_vel"}
@@ -42,25 +45,30 @@ _PLAY_VALUES = {
     "air_time": "air_time",
     "handbrake": "handbrake_val",
 }
-_loaded: list[Arena] = []
+_COURTS = ("soccar", "hoops")  # its Python package cannot run Dropshot
+_loaded: dict[str, Arena] = {}
 
 
 def rocketsim_is_installed() -> bool:
     return importlib.util.find_spec("RocketSim") is not None
 
 
-def load_rocketsim(arena: Arena) -> Any:
-    """The module, with our arena for its soccar. It takes its meshes once in a process."""
+def load_rocketsim(arena: Arena, game_mode: str = "soccar") -> Any:
+    """The module, with our arena for that mode. It takes its meshes once in a process, so others get their own."""
     if not rocketsim_is_installed():
         raise ValueError(f"this needs RocketSim: {INSTALL_ROCKETSIM}")
+    if (court := GAME_MODES[game_mode].court) not in _COURTS:
+        raise ValueError(f"RocketSim's Python package cannot play {game_mode}")
     import RocketSim
 
     if not _loaded:
+        arenas = {name: arena if name == court else load_arena(None, name) for name in _COURTS}
         with tempfile.TemporaryDirectory() as folder:
-            write_cmf_folder(arena.parts, Path(folder, "soccar"))
+            for name, each in arenas.items():
+                write_cmf_folder(each.parts, Path(folder, name))
             RocketSim.init(folder)
-        _loaded.append(arena)
-    if _loaded[0] != arena:
+        _loaded.update(arenas)
+    if _loaded[court] != arena:
         raise RuntimeError("RocketSim has already loaded another arena in this process")
     return RocketSim
 
@@ -69,7 +77,7 @@ class Reference:
     """One RocketSim arena for each match. `seconds` adds up the time in its physics alone."""
 
     def __init__(self, n_sim: int, n_blue: int, bodies: Sequence[str], arena: Arena, game_mode: str = "soccar") -> None:
-        self.rs = rs = load_rocketsim(arena)
+        self.rs = rs = load_rocketsim(arena, game_mode)
         self.n_sim, self.seconds, self._bodies = n_sim, 0.0, bodies
         self._teams = [int(car >= n_blue) for car in range(len(bodies))]
         weight = rs.MemoryWeightMode.HEAVY if n_sim <= 8 else rs.MemoryWeightMode.LIGHT  # heavy is faster, if in cache
@@ -80,6 +88,10 @@ class Reference:
         self._looked_at = [0] * n_sim  # each arena's tick at the last `get_play`
         for match in self.arenas:
             match.step(1)  # an arena's first tick has the wrong time step for its bump stops
+        ours = np.array(COURTS[GAME_MODES[game_mode].court].layout.pads)
+        theirs = [pad.get_pos().as_tuple() for pad in self.arenas[0].get_boost_pads()]
+        self._pad_places = [int(np.linalg.norm(ours - pad, axis=1).argmin()) for pad in theirs]
+        self._has_puck = game_mode == "snowday"
 
     @classmethod
     def like(cls, sim: Simulation, n_sim: int) -> Self:
@@ -144,7 +156,14 @@ class Reference:
             setattr(state, f"car_{ours}", by_car([getattr(car, theirs) for car in cars]))
         state.car_has_flip_or_jump = by_car([car.has_flip_or_jump() for car in cars])
         state.car_is_holding_jump = by_car([car.last_controls.jump for car in cars])
+        if self._has_puck:
+            axes = ([getattr(ball.rot_mat, axis).as_tuple() for ball in balls] for axis in ("forward", "up"))
+            state.ball_rotation = rotation_from(*map(torch.tensor, axes))
         return state
+
+    def score_difference(self) -> torch.Tensor:
+        """Blue's goals less orange's, since the arenas were made."""
+        return torch.tensor([match.blue_score - match.orange_score for match in self.arenas])
 
     def get_play(self) -> dict[str, torch.Tensor]:
         """The rest of what an observation shows, and the touches since the last call."""
@@ -162,9 +181,9 @@ class Reference:
         for row, match in zip(timers, self.arenas, strict=True):
             if len(taken := np.flatnonzero(match.get_gym_state()[1][0] == 0)):  # asking each pad would be slow
                 pads = match.get_boost_pads()
-                row[taken] = [max(pads[pad].get_state().cooldown, PHYS_DT) for pad in taken]
+                row[np.take(self._pad_places, taken)] = [max(pads[pad].get_state().cooldown, PHYS_DT) for pad in taken]
         return values | {
             "car_is_boosting": values["car_boosting_time"] > 0,
             "car_ball_touches": torch.tensor(touches),
-            "boost_pad_timer": torch.tensor(timers[:, np.argsort(PADS_BY_Y)]),
+            "boost_pad_timer": torch.tensor(timers),
         }

@@ -7,11 +7,16 @@ from typing import Any
 import numpy as np
 import torch
 
+from carl_taichi.bench import mode_situations  # noqa: F401 (it adds to MECHANICS)
 from carl_taichi.bench.situations import MECHANICS
 from carl_taichi.bench.staging import TICKS_PER_STEP, Stage
+from carl_taichi.config.modes import GAME_MODES
+from carl_taichi.meshes.arena import load_arena
 from carl_taichi.meshes.mesh import Points
-from carl_taichi.reference import Reference
+from carl_taichi.reference import Reference, load_rocketsim
 from carl_taichi.simulation import Simulation
+
+__all__ = ["MECHANICS", "Comparison", "compare", "measure_accuracy", "play_ours", "play_theirs"]
 
 FLAGS = ("on_ground", "demoed", "is_supersonic", "has_jumped", "has_flipped", "has_double_jumped", "is_auto_flipping")
 POSES = ("ball_position", "car_position", "car_forward", "car_up")
@@ -47,6 +52,7 @@ def play_theirs(reference: Reference, stage: Stage, nudge: float = 0.0) -> Track
     moved = {
         name: value + rng.normal(0, nudge, value.shape) for name, value in stage.start.items() if "position" in name
     }
+    moved["ball_position"][~stage.start["ball_position"][:, :2].any(axis=1), :2] = 0  # or it would not be tossed
     reference.start(stage.start | moved)
     return _track(reference, stage)
 
@@ -67,12 +73,17 @@ def compare(one: Track, other: Track) -> Comparison:
 def measure_accuracy(
     names: Sequence[str], count: int, seed: int, progress: Callable[[float], None], **options: Any
 ) -> list[dict[str, Any]]:
-    """`options` go to `Simulation`. The floor is RocketSim against itself from a nudged start: the cost of rounding."""
+    """`options` go to `Simulation`, but Hoops always has its built-in court.
+
+    The floor is RocketSim against itself from a nudged start: the cost of rounding.
+    """
     rows, engines = [], {}
+    load_rocketsim(load_arena(options.get("arena")))
     for done, name in enumerate(names):
         mechanic = MECHANICS[name]
         if mechanic.game_mode not in engines:
-            sim = Simulation(count, game_mode=mechanic.game_mode, **options)
+            own_court: dict[str, Any] = {} if GAME_MODES[mechanic.game_mode].court == "soccar" else {"arena": None}
+            sim = Simulation(count, game_mode=mechanic.game_mode, **options | own_court)
             engines[mechanic.game_mode] = sim, Reference.like(sim, count)
         (sim, reference), stage = engines[mechanic.game_mode], mechanic.staged(count, seed)
         truth = play_theirs(reference, stage)

@@ -5,7 +5,6 @@ from typing import Any
 import torch
 
 from carl_taichi.config.actions import CONTROL_COUNT, FIRST_BUTTON
-from carl_taichi.config.constants import BALL_RADIUS
 from carl_taichi.env.terms.starts import START_NAMES
 from carl_taichi.fields.bodies import CAR_CONTROLS
 from carl_taichi.fields.match import Match
@@ -30,6 +29,7 @@ class RocketSimulation(Simulation):
         super().__init__(*arguments, **options)
         self.reference = Reference.like(self, self.n_sim)
         self._held = torch.zeros(self.n_sim, self.n_cars, CONTROL_COUNT)
+        self._lead = self.reference.score_difference()
         self.hand_over()
 
     def hand_over(self, simulation_indices: Any = None) -> None:
@@ -65,10 +65,8 @@ class RocketSimulation(Simulation):
         def column(name: str) -> torch.Tensor:
             return hidden(Match, name).stored(flat)
 
-        y = values["ball_position"][:, 1].to(self.device)
-        in_goal = y.abs() > layout.goal_line + BALL_RADIUS
-        goal = column("goal").copy_(y.sign() * (in_goal & (column("ball_in_goal") == 0)))
-        column("ball_in_goal").copy_(in_goal)
+        before, self._lead = self._lead, self.reference.score_difference()
+        goal = column("goal").copy_((self._lead - before).sign())
         column("blue_score").add_(goal > 0)
         column("orange_score").add_(goal < 0)
         column("episode_ticks").add_(ticks)

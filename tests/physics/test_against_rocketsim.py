@@ -7,8 +7,7 @@ import pytest
 import torch
 
 from carl_taichi import Mutators, Simulation
-from carl_taichi.bench.accuracy import compare, play_ours, play_theirs
-from carl_taichi.bench.situations import MECHANICS
+from carl_taichi.bench.accuracy import MECHANICS, compare, play_ours, play_theirs
 from carl_taichi.config.bodies import CAR_BODIES
 from carl_taichi.config.mutators import DEMO_MODES
 from carl_taichi.reference import Reference
@@ -138,7 +137,7 @@ from carl_taichi.meshes.export import export_arena
 court = carl_taichi.Arena("meshes/court.obj")
 export_arena(court, pathlib.Path(sys.argv[1]))
 RocketSim.init(sys.argv[1])
-reference._loaded.append(court)
+reference._loaded["soccar"] = court
 stage = staging.Stage(60, 1.5, seed=0)
 place = stage.between((-1000, -2500, 300), (1000, 2500, 1000))
 stage.ball(place, 3000 * stage.heading() + stage.ball_of(900), stage.ball_of(6))
