@@ -5,7 +5,8 @@ from collections.abc import Callable
 import torch
 
 from carl_taichi.config.actions import CONTROL_COUNT, FIRST_BUTTON
-from carl_taichi.config.constants import BALL_RADIUS, END_WALL_Y
+from carl_taichi.config.constants import BALL_RADIUS
+from carl_taichi.config.modes import GAME_MODES
 from carl_taichi.state.view import State
 
 Driver = Callable[[State, torch.Generator], torch.Tensor]
@@ -33,7 +34,7 @@ def chase(state: State, generator: torch.Generator) -> torch.Tensor:
     lead = (distance * LEAD_SECONDS_PER_UU).clamp(max=LONGEST_LEAD_SECONDS)
     ball = state.ball_position[:, None] + lead * state.ball_velocity[:, None]
     to_goal = -ball
-    to_goal[..., 1] += state.team_sign * END_WALL_Y
+    to_goal[..., 1] += state.team_sign * GAME_MODES[state.game_mode].goal[1]
     run_up = (0.35 * distance).clamp(0.6 * BALL_RADIUS, LONGEST_RUN_UP)
     way = ball - run_up * torch.nn.functional.normalize(to_goal, dim=-1) - position
     way[..., 2] = -position[..., 2]  # so that a car on a wall heads back down

@@ -12,6 +12,7 @@ from carl_taichi.config.handling import BOOST_PER_SECOND
 class GameMode:
     """A field with the name of a mutator is that mutator's default."""
 
+    name: str
     boost_used_per_second: float = BOOST_PER_SECOND
     car_spawn_boost_amount: float = BOOST_AT_SPAWN
     kickoff_spots: tuple[tuple[float, float, float], ...] | None = None  # in place of the arena's
@@ -23,24 +24,31 @@ class GameMode:
     ball_world_friction: float = constants.BALL_ON_ARENA[0]
     ball_world_restitution: float = constants.BALL_ON_ARENA[1]
     ball_padding: float = 0.0  # how much further than a sphere of its radius the ball reaches
-    # Of the built-in arena, for rewards and starts: where blue shoots, and the half width, half length and height
-    goal: tuple[float, float, float] = (0.0, constants.END_WALL_Y, 320.0)
-    extent: tuple[float, float, float] = (constants.SIDE_WALL_X, constants.END_WALL_Y, constants.CEILING_Z)
+    # Of the built-in arena, for observations, rewards and starts: where blue shoots, and the half width, half length
+    # and height of a box that is clear of the ramps, the corners and the hoops
+    goal: tuple[float, float, float] = (0.0, constants.END_WALL_Y, 321.3875)
+    open_space: tuple[float, float, float] = (3300.0, 4200.0, 1600.0)
 
 
-GAME_MODES = {
-    "soccar": GameMode(),
-    "heatseeker": GameMode(
-        0.0, BOOST_MAX, tuple((x, -4620.0, math.pi / 2) for x in (-1000.0, 1000.0, -2000.0, 2000.0)), ball_seeks=True
+_MODES = (
+    GameMode("soccar"),
+    GameMode(
+        "heatseeker",
+        0.0,
+        BOOST_MAX,
+        tuple((x, -4620.0, math.pi / 2) for x in (-1000.0, 1000.0, -2000.0, 2000.0)),
+        ball_seeks=True,
     ),
-    "hoops": GameMode(
+    GameMode(
+        "hoops",
         variant="hoops",
         court="hoops",
         ball_radius=hoops.BALL_RADIUS,
         goal=(0.0, hoops.RIM_Y, hoops.RIM_Z),
-        extent=(hoops.SIDE_WALL_X, hoops.END_WALL_Y, hoops.CEILING_Z),
+        open_space=(2600.0, 2000.0, 1500.0),
     ),
-    "snowday": GameMode(
+    GameMode(
+        "snowday",
         variant="snowday",
         ball_radius=snowday.RADIUS,
         ball_mass=snowday.MASS,
@@ -48,15 +56,17 @@ GAME_MODES = {
         ball_world_restitution=snowday.ON_ARENA[1],
         ball_padding=snowday.REACH_PADDING,
     ),
-    "dropshot": GameMode(
+    GameMode(
+        "dropshot",
         car_spawn_boost_amount=BOOST_MAX,
         variant="dropshot",
         court="dropshot",
         ball_radius=dropshot.BALL_RADIUS,
         goal=(0.0, dropshot.FIRST_ROW_Y + 3 * dropshot.ROW_SPACING, 0.0),
-        extent=(dropshot.CORNER_DISTANCE, dropshot.WALL_DISTANCE, dropshot.CEILING_Z),
+        open_space=(2850.0, 3250.0, 1600.0),
     ),
-}
+)
+GAME_MODES = {mode.name: mode for mode in _MODES}
 
 TOSS_DELAY_TICKS = 32  # in Hoops and Dropshot, from when the ball was placed
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import product, starmap
 
 from carl_taichi.config.constants import (
     BALL_MAX_ANG_SPEED,
@@ -12,14 +13,21 @@ from carl_taichi.config.constants import (
     MAX_CARS,
     NUM_BOOST_PADS,
 )
+from carl_taichi.config.dropshot import TILES
+from carl_taichi.config.modes import GAME_MODES
 
 ARENA_EXTENT = (4108.0, 6000.0, 2076.0)  # uu
 ARENA_DIAGONAL = 14692.54
-GOAL_CENTRE_Z = 321.3875
+GOAL_CENTRE_Z = GAME_MODES["soccar"].goal[2]
 CAR_FLAGS = ("on_ground", "demoed", "has_flipped", "has_double_jumped", "is_boosting")
 BALL_DIVISORS = (*ARENA_EXTENT, *[BALL_MAX_SPEED] * 3, *[BALL_MAX_ANG_SPEED] * 3)
 CAR_DIVISORS = (*ARENA_EXTENT, *[CAR_MAX_SPEED] * 3, *[CAR_MAX_ANG_SPEED] * 3, *[1.0] * 6, BOOST_MAX, *[1.0] * 5)
 CAR_SIZE, RELATIVE_SIZE = len(CAR_DIVISORS), 6
+# What a game mode adds at the end of CARL's observation
+MODE_BLOCKS = {
+    "snowday": {"puck_up": 3},
+    "dropshot": {"ball_charge": 1, "ball_target_side": 1, "tile_damage": len(TILES)},
+}
 RLGYM_SHARED_SIZE, RLGYM_CAR_SIZE = 52, 20
 
 
@@ -31,7 +39,7 @@ class Layout:
 
 
 @cache
-def observation_layout(n_cars: int, previous_controls: bool) -> Layout:
+def observation_layout(n_cars: int, previous_controls: bool, game_mode: str = "soccar") -> Layout:
     """In the order in which `observe` writes."""
     sizes = {
         "ball": len(BALL_DIVISORS),
@@ -50,6 +58,7 @@ def observation_layout(n_cars: int, previous_controls: bool) -> Layout:
         "ego_flip_time": 1,
         "ego_respawn_timer": 1,
         **({"previous_controls": 8} if previous_controls else {}),
+        **MODE_BLOCKS.get(game_mode, {}),
     }
     blocks, end = {}, 0
     for name, size in sizes.items():
@@ -60,5 +69,5 @@ def observation_layout(n_cars: int, previous_controls: bool) -> Layout:
 # No two layouts have the same size, so an observation's width says which it is.
 LAYOUT_BY_SIZE = {
     layout.size: layout
-    for layout in (observation_layout(n_cars, extra) for n_cars in range(1, MAX_CARS + 1) for extra in (False, True))
+    for layout in starmap(observation_layout, product(range(1, MAX_CARS + 1), (False, True), ("soccar", *MODE_BLOCKS)))
 }

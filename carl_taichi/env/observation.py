@@ -9,7 +9,7 @@ import torch
 from carl_taichi.config.carl import ACTION_BOOST_LOGIT, ACTION_JUMP_LOGIT, ACTION_LOGITS, ACTION_POWERSLIDE_LOGIT
 from carl_taichi.config.constants import MAX_CARS, PHYS_DT
 from carl_taichi.core.checks import whole_number
-from carl_taichi.env.layout import CAR_DIVISORS, CAR_FLAGS, LAYOUT_BY_SIZE, Layout, observation_layout
+from carl_taichi.env.layout import CAR_DIVISORS, CAR_FLAGS, LAYOUT_BY_SIZE, MODE_BLOCKS, Layout, observation_layout
 from carl_taichi.state.tensors import as_tensor
 
 
@@ -47,7 +47,9 @@ class CarsView(CarView):
 
 def _layout_of(observation: torch.Tensor) -> Layout:
     if observation.ndim == 0 or observation.shape[-1] not in LAYOUT_BY_SIZE:
-        raise ValueError(f"an observation has 90 + 27 values a car, or 8 more, got shape {tuple(observation.shape)}")
+        raise ValueError(
+            f"an observation has 90 + 27 values a car, or 8 more, and its mode's, got shape {tuple(observation.shape)}"
+        )
     return LAYOUT_BY_SIZE[observation.shape[-1]]
 
 
@@ -55,7 +57,8 @@ def _block(name: str, shaped: Callable[[torch.Tensor], Any] = lambda block: bloc
     def view(observation: "CARLObservation") -> Any:
         blocks = _layout_of(observation).blocks
         if name not in blocks:
-            raise AttributeError(f"this observation has no {name}; make the environment with {name}=True")
+            option = next((f"game_mode={mode!r}" for mode, own in MODE_BLOCKS.items() if name in own), f"{name}=True")
+            raise AttributeError(f"this observation has no {name}; make the environment with {option}")
         return shaped(observation.as_subclass(torch.Tensor)[..., blocks[name]])
 
     return property(view)
@@ -95,12 +98,17 @@ class CARLObservation(torch.Tensor):
     ego_flip_time = _number("ego_flip_time")
     ego_respawn_timer = _number("ego_respawn_timer")
     previous_controls = _block("previous_controls")
+    puck_up = _block("puck_up")
+    ball_charge = _number("ball_charge")
+    ball_target_side = _number("ball_target_side")
+    tile_damage = _block("tile_damage")
 
     @classmethod
     def from_tensor(cls, tensor: torch.Tensor, n_cars: int, previous_controls: bool | None = None) -> "CARLObservation":
         """The named views on stored observations, with any axes before the last. It shares their memory."""
         extras = (False, True) if previous_controls is None else (previous_controls,)
-        sizes = [observation_layout(whole_number("n_cars", n_cars, 1, MAX_CARS), extra).size for extra in extras]
+        n_cars = whole_number("n_cars", n_cars, 1, MAX_CARS)
+        sizes = [observation_layout(n_cars, extra, mode).size for mode in ("soccar", *MODE_BLOCKS) for extra in extras]
         if (tensor := as_tensor("tensor", tensor)).ndim == 0 or tensor.shape[-1] not in sizes:
             raise ValueError(f"an observation of {n_cars} cars has {sizes[0]} values, got shape {tuple(tensor.shape)}")
         return tensor.as_subclass(cls)

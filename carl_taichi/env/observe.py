@@ -6,10 +6,11 @@ from typing import Any
 from carl_taichi.config import constants
 from carl_taichi.config.constants import NUM_BOOST_PADS, PHYS_DT
 from carl_taichi.config.handling import SECOND_JUMP_SECONDS, SECOND_JUMP_TICKS
+from carl_taichi.config.modes import GAME_MODES
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import axes_of, norm, vec
 from carl_taichi.core.tracing import Floats, Static, Vec, assign, bind, components, func, item, traced
-from carl_taichi.env.layout import ARENA_DIAGONAL, ARENA_EXTENT, CAR_SIZE, GOAL_CENTRE_Z, RELATIVE_SIZE
+from carl_taichi.env.layout import ARENA_DIAGONAL, ARENA_EXTENT, CAR_SIZE, RELATIVE_SIZE
 from carl_taichi.fields.bodies import Ball, Body, Car
 from carl_taichi.fields.match import Match, Pad
 
@@ -99,6 +100,11 @@ def _nth_pad(ego: Car, place: int, mirrored: bool) -> Pad:
     return Pad(ego, ti.select(mirrored, Pad(ego, place).opposite, place))
 
 
+@traced
+def _goal(ego: Car) -> Vec:
+    return vec(*GAME_MODES[ego.storage.variant].goal)
+
+
 @func
 def observe(ego: Car, out: Writer, previous_controls: bool) -> None:
     ball = Ball(ego)
@@ -126,9 +132,10 @@ def observe(ego: Car, out: Writer, previous_controls: bool) -> None:
             out.relative(other, ego, constants.CAR_MAX_SPEED)
         else:
             write_zeros(out, RELATIVE_SIZE)
-    own_goal_y = constants.END_WALL_Y if ego.is_orange() else -constants.END_WALL_Y
-    out.offset(vec(0, own_goal_y, GOAL_CENTRE_Z) - ball.position)
-    out.offset(vec(0, -own_goal_y, GOAL_CENTRE_Z) - ball.position)
+    goal = _goal(ego)
+    own_goal_y = goal.y if ego.is_orange() else -goal.y
+    out.offset(vec(0, own_goal_y, goal.z) - ball.position)
+    out.offset(vec(0, -own_goal_y, goal.z) - ball.position)
 
     can_flip = has_flip(ego)
     window = ti.max(0.0, SECOND_JUMP_SECONDS - ego.air_ticks_since_jump * PHYS_DT)

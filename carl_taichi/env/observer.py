@@ -13,6 +13,7 @@ from carl_taichi.core.records import Record
 from carl_taichi.core.tracing import Floats, Ints, Reals, Static, func, traced
 from carl_taichi.env.layout import RLGYM_CAR_SIZE, RLGYM_SHARED_SIZE, observation_layout
 from carl_taichi.env.observe import Writer, observe, write_zeros
+from carl_taichi.env.observe_modes import observe_mode
 from carl_taichi.env.observe_rlgym import DefaultObs, Scales, observe_as_rlgym
 from carl_taichi.env.terms.step import Memory
 from carl_taichi.env.terms.term import KernelObservation, Term
@@ -51,6 +52,7 @@ class Builder(Static):
         switches = Switches.at(numbers, 0)
         if self.kind == "carl":
             observe(ego, out, switches.previous_controls != 0)
+            observe_mode(ego, out)
         elif self.kind == "rlgym":
             observe_as_rlgym(ego, out, ti.cast(switches.team_slots, int), Scales.at(numbers, len(fields(Switches))))
         elif isinstance(self.kind, KernelObservation):
@@ -105,7 +107,8 @@ class Observer:
         elif callable(observation):
             self.builder, self.size, self.function = Builder(None), 1, observation
         elif observation is not rlgym and one_of("observation", observation, ("carl", "rlgym")) == "carl":
-            self.builder, self.size = Builder("carl"), observation_layout(sum(teams), switches.previous_controls).size
+            layout = observation_layout(sum(teams), switches.previous_controls, simulation.game_mode)
+            self.builder, self.size = Builder("carl"), layout.size
         elif previous_controls:
             raise ValueError("previous_controls=True needs observation='carl', got 'rlgym'")
         else:

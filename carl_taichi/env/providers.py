@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from carl_taichi.env.carl_forms import CARLResetState, internal_state_values
-from carl_taichi.env.terms.starts import START_NAMES, Start, compiled_choices, start_table
+from carl_taichi.env.terms.starts import Kickoff, Start, compiled_choices, start_table
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.tensors import as_tensor, match_indices
 
@@ -38,7 +38,7 @@ class Starts:
         assert isinstance(self._given, Start)
         indices, bridge = restarted.nonzero().flatten(), self._simulation.bridge
         state = bridge.named(bridge.read(indices.int()))
-        kickoff = {name: getattr(state, name) for name in START_NAMES}
+        kickoff = Kickoff(state)
         return {"simulation_indices": indices, **self._given.draw(kickoff, state.n_blue, self._generator)}
 
 

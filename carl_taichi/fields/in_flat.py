@@ -12,7 +12,8 @@ from carl_taichi.fields.schema import Column, Lifetime, Storage, Table, column_o
 class Teams(Storage):
     """A scene of which only the teams' sizes are known, and perhaps the pads' positions."""
 
-    def __init__(self, n_cars: int, n_blue: int, pad_positions: Reals = None) -> None:
+    def __init__(self, n_cars: int, n_blue: int, pad_positions: Reals = None, variant: str = "soccar") -> None:
+        self.variant = variant
         self.n_cars, self.n_blue, self._pad_positions = bind(n_cars), bind(n_blue), pad_positions
 
     def locate(self, column: Column[Any], row: Any) -> list[Any]:
@@ -25,7 +26,7 @@ class InFlat(Storage):
 
     def __init__(self, scene: Storage, ints: Ints, reals: Reals, match: int) -> None:
         self._scene, self._arrays, self._match = scene, {False: ints, True: reals}, match
-        self.n_cars, self.n_blue = scene.n_cars, scene.n_blue
+        self.n_cars, self.n_blue, self.variant = scene.n_cars, scene.n_blue, scene.variant
 
     def row(self, table: Table, index: int) -> Any:
         return index

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from carl_taichi.config import dropshot, hoops
 from carl_taichi.meshes.dropshot import dropshot_parts
 from carl_taichi.meshes.hoops import hoops_parts
 from carl_taichi.meshes.layout import Layout, Triple
-from carl_taichi.meshes.mesh import Mesh
+from carl_taichi.meshes.mesh import Mesh, connected_labels, welded
 from carl_taichi.meshes.soccar import soccar_parts
 
 
@@ -64,3 +66,17 @@ def nets_of(parts: Sequence[Mesh], court: str) -> list[Mesh]:
 def has_floor_for_cars_only(layout: Layout, court: str) -> bool:
     """In Dropshot the ball passes through the first plane, if that is a floor."""
     return court == "dropshot" and bool(layout.planes) and layout.planes[0][1] == (0, 0, 1)
+
+
+def solid_planes(layout: Layout) -> tuple[tuple[Triple, Triple], ...]:
+    """Those that the ball meets too, so that no triangle is needed in them."""
+    return layout.planes[has_floor_for_cars_only(layout, court_of(layout)) :]
+
+
+def with_nets_apart(mesh: Mesh, court: str) -> list[Mesh]:
+    """A mesh file has no parts, so there a net is a connected piece with a net's number of vertices."""
+    if court != "hoops":
+        return [mesh]
+    pieces = connected_labels(len(mesh.vertices), mesh.triangles[:, :2].ravel(), mesh.triangles[:, 1:].ravel())
+    parts = np.where(np.bincount(pieces)[pieces] == hoops.NET_VERTICES, pieces, -1)[mesh.triangles[:, 0]]
+    return [welded(mesh.corners[parts == part]) for part in np.unique(parts)]

@@ -10,7 +10,7 @@ from carl_taichi.core.files import replacing
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.meshes.clean import ON_PLANE
 from carl_taichi.meshes.cmf import write_cmf_folder
-from carl_taichi.meshes.courts import COURTS, court_of
+from carl_taichi.meshes.courts import COURTS, court_of, solid_planes
 from carl_taichi.meshes.description import IN_FOLDER, description_beside, description_text
 from carl_taichi.meshes.layout import Triple
 from carl_taichi.meshes.mesh import Mesh, Points, area_vectors, has_area, open_sides, unit, welded
@@ -21,7 +21,7 @@ WRITTEN_SUFFIXES = (".obj", ".stl", ".ply", ".glb", ".off")
 def whole_surface(arena: Arena) -> Mesh:
     """All the parts as one mesh, with triangles for the planes too."""
     mesh = welded(np.concatenate([part.corners for part in arena.parts]))
-    return welded(np.concatenate([mesh.corners, *_covers(mesh, arena.planes)]))
+    return welded(np.concatenate([mesh.corners, *_covers(mesh, solid_planes(arena.layout))]))
 
 
 def _covers(mesh: Mesh, planes: Sequence[tuple[Triple, Triple]]) -> list[Points]:

@@ -31,7 +31,7 @@ def hoops_parts() -> list[Mesh]:
     """The walls, the two rims and the two nets."""
     corner = CORNER_WALL / math.sqrt(2)
     walls = room(2 * [END_WALL_Y, corner, SIDE_WALL_X, corner], CORNER_RADIUS, RAMP_RADIUS, CEILING_Z)
-    on_plane = np.isclose(np.abs(walls[..., :2]), (SIDE_WALL_X, END_WALL_Y), rtol=0, atol=1e-3).all(axis=1).any(axis=1)
+    on_plane = (np.array([SIDE_WALL_X, END_WALL_Y]) - np.abs(walls[..., :2]).min(axis=1)).min(axis=1) < 1e-3
     round_pipe = np.linspace(0, 2 * math.pi, PIPE_SIDES + 1)
     rim = strip([_ring(PIPE_RADIUS * math.cos(a), RIM_Z + PIPE_RADIUS * math.sin(a), RIM_STATIONS) for a in round_pipe])
     net = strip([_ring(outset, z, NET_VERTICES // len(NET_PROFILE)) for outset, z in NET_PROFILE])

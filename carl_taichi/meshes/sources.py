@@ -12,7 +12,7 @@ import numpy as np
 from carl_taichi.core.checks import finite_number, one_of
 from carl_taichi.meshes.clean import cleaned
 from carl_taichi.meshes.cmf import read_cmf, read_cmf_folder
-from carl_taichi.meshes.courts import COURTS, court_of
+from carl_taichi.meshes.courts import COURTS, court_of, solid_planes, with_nets_apart
 from carl_taichi.meshes.description import description_beside, read_description
 from carl_taichi.meshes.formats import SUFFIXES, is_trimesh_object, read_triangles, triangles_of
 from carl_taichi.meshes.layout import LAYOUT_OPTIONS, Layout, checked_layout
@@ -166,7 +166,7 @@ def _imported(corners: Points, name: str, options: dict[str, Any], layout: Layou
         )
     if doubts:
         raise ValueError(f"{name}: {'; and '.join(doubts)}. Options go to Arena(), or in a TOML file beside the mesh")
-    mesh = cleaned(corners, layout.planes)
+    mesh = cleaned(corners, solid_planes(layout))
     if mesh is None:
         raise ValueError(f"{name} has no triangle with any area inside the bounding planes; planes=[] removes those")
     if "planes" not in options and any(
@@ -177,4 +177,4 @@ def _imported(corners: Points, name: str, options: dict[str, Any], layout: Layou
             "Set planes=[] to remove them",
             stacklevel=5,
         )
-    return [mesh]
+    return with_nets_apart(mesh, court_of(layout))

@@ -46,7 +46,8 @@ class Bridge:
         return FlatState.empty(shape, self.batch.n_cars, self.batch.setup.persistent, self.dtype, self.device)
 
     def named(self, flat: FlatState, kind: type[State] = State) -> State:
-        return kind(flat, self.batch.setup.n_blue, self.batch.setup.arena.layout.pads)
+        setup = self.batch.setup
+        return kind(flat, setup.n_blue, setup.arena.layout.pads, setup.mode.name)
 
     def read(self, chosen: torch.Tensor) -> FlatState:
         flat = self.empty(len(chosen))

@@ -22,8 +22,16 @@ class State:
     It is a copy: changing it never reaches the physics. Each tensor is made when it is first asked for.
     """
 
-    def __init__(self, flat: FlatState, n_blue: int, pads: Sequence[Sequence[float]] = BOOST_PAD_POSITIONS) -> None:
-        self.flat, self.n_blue, self.pads = flat, n_blue, pads
+    game_mode = "soccar"
+
+    def __init__(
+        self,
+        flat: FlatState,
+        n_blue: int,
+        pads: Sequence[Sequence[float]] = BOOST_PAD_POSITIONS,
+        game_mode: str = "soccar",
+    ) -> None:
+        self.flat, self.n_blue, self.pads, self.game_mode = flat, n_blue, pads, game_mode
 
     def __getattr__(self, name: str) -> torch.Tensor:
         if name in NAMES:

@@ -18,7 +18,7 @@ from carl_taichi.core import linalg
 from carl_taichi.core.backend import ti
 from carl_taichi.core.kernel import kernel
 from carl_taichi.core.tracing import Bytes, Floats, Ints, Static, assign, bind, item, traced
-from carl_taichi.env.layout import ARENA_EXTENT, CAR_DIVISORS, LAYOUT_BY_SIZE
+from carl_taichi.env.layout import ARENA_EXTENT, CAR_DIVISORS, LAYOUT_BY_SIZE, MODE_BLOCKS
 from carl_taichi.state.tensors import on_default_stream
 
 NEAR = 500.0  # uu: the scale on which the ball's exact place matters
@@ -99,6 +99,9 @@ class _View:
     def __init__(self, row: _Columns | _Row, size: int) -> None:
         layout = LAYOUT_BY_SIZE[size]
         self.row, self.at = row, {name: block.start for name, block in layout.blocks.items()}
+        self.of_mode = [
+            block for name, block in layout.blocks.items() if any(name in own for own in MODE_BLOCKS.values())
+        ]
         self.ball, self.ego = self.at["ball"], self.at["cars"]
         self.others = [self.ego + CAR * place for place in range(1, layout.n_cars)]
         forward, up = row.vector(self.ego + FORWARD), row.vector(self.ego + UP)
@@ -142,7 +145,8 @@ class _View:
         lead = self.unit(self.to_ball + self.ball_velocity * (self.distance * (CAR_MAX_SPEED * LEAD_SECONDS_PER_UU)))
         ball = [self.local(lead), *self.race(self.ego), *self.ball_as_it_is()]
         car = self.row.numbers(self.ego, SPIN), self.row.numbers(self.ego + FORWARD, 10)  # up to has_flipped
-        return [*self.in_own_axes(), *ball, *car, *self.pads_and_jumps()]
+        of_mode = [self.row.numbers(block.start, block.stop - block.start) for block in self.of_mode]
+        return [*self.in_own_axes(), *ball, *car, *self.pads_and_jumps(), *of_mode]
 
     def other(self, car: int) -> list[Any]:
         row = self.row

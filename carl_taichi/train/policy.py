@@ -117,7 +117,8 @@ class Policy(nn.Module):
 
     def _observation_shapes(self) -> list[tuple[int, ...]]:
         if self.pools_cars:
-            return [(observation_layout(2 * size, False).size,) for size in range(1, MAX_TEAM_SIZE + 1)]
+            mode = self.settings.env.get("game_mode", "soccar")
+            return [(observation_layout(2 * size, False, mode).size,) for size in range(1, MAX_TEAM_SIZE + 1)]
         return [tuple(self.settings.observation_shape)]
 
     def _hidden_layers(self, inputs: int) -> tuple[nn.Sequential, int]:

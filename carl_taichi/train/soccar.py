@@ -54,7 +54,7 @@ class Soccar:
 
 def _env_options(settings: Settings, options: dict[str, Any], steps: int) -> dict[str, Any]:
     own: dict[str, Any] = {"n_blue": settings.team_size, "n_orange": settings.team_size, "copy_outputs": False}
-    if options.get("arena") in (None, *ARENA_NAMES) and options.get("game_mode", "soccar") == "soccar":
+    if options.get("arena") in (None, *ARENA_NAMES) and options.get("game_mode") != "heatseeker":
         share = settings.random_starts
         own["reset_state_provider"] = MixedStart({KickoffStart(): 1 - share, RandomStart(ball_in_air=0.3): share})
     spirit = settings.team_spirit if settings.team_size > 1 else 0.0

@@ -15,7 +15,7 @@ from carl_taichi.env.layout import observation_layout
 from carl_taichi.env.terms.rewards import STOCK_REWARDS
 from carl_taichi.gymnasium import WeightedReward
 
-ARENA_NAMES = ("soccar", "rlgym")
+ARENA_NAMES = ("soccar", "hoops", "dropshot", "rlgym")
 NEEDED_TO_PLAY = ("network", "env.observation", "env.actions", "env.single_action_space")
 
 

@@ -13,9 +13,10 @@ from carl_taichi import Simulation, Snapshot
 from tests.support import SAMPLES, play
 
 CASES = [(mode, contacts) for mode in ("soccar", "heatseeker") for contacts in ("rocketsim", "persistent")]
+CASES += [(mode, "rocketsim") for mode in ("hoops", "dropshot")]
 BODIES = ("octane", "dominus", "plank", "merc")
 STEPS, TICKS = 8, 8
-CANDIDATES, KEPT_OF_EACH_KIND = 4096, 5
+CANDIDATES, KEPT_OF_EACH_KIND = 1024, 5
 NUMBERS = {  # with the error that counts as rounding
     "ball_position": 0.05,
     "ball_velocity": 0.3,
@@ -30,6 +31,8 @@ NUMBERS = {  # with the error that counts as rounding
 FLAGS = (
     "car_on_ground car_demoed car_has_flipped car_has_world_contact car_ball_touches blue_score orange_score".split()
 )
+OF_MODE = {"snowday": {"ball_rotation": 0.002}, "dropshot": {"dropshot_charge": 0.5, "tile_damage": 0.5}}
+ROUNDING = NUMBERS | OF_MODE["snowday"] | OF_MODE["dropshot"]
 
 
 def paths(game_mode, contacts):
@@ -46,12 +49,13 @@ def roll_out(sim, controls):
     for held in controls.unbind(1):
         sim.step(held.to(sim.device).contiguous(), TICKS)
         states.append(sim.get_state())
-    return {name: torch.stack([getattr(state, name) for state in states], 1).cpu() for name in (*NUMBERS, *FLAGS)}
+    names = (*NUMBERS, *FLAGS, *OF_MODE.get(sim.game_mode, ()))
+    return {name: torch.stack([getattr(state, name) for state in states], 1).cpu() for name in names}
 
 
 def errors(rollout, other):
     """Each match's worst error, in units of rounding."""
-    by_name = [(rollout[name].double() - other[name].double()).abs() / NUMBERS.get(name, 0.5) for name in rollout]
+    by_name = [(rollout[name].double() - other[name].double()).abs() / ROUNDING.get(name, 0.5) for name in rollout]
     return torch.stack([error.flatten(1).amax(1) for error in by_name]).amax(0)
 
 
@@ -71,12 +75,15 @@ def kinds_of_play(rollout):
         "pickup": ever(rollout["car_boost"].diff(dim=1) > 0),
         "bounce": ever(rollout["ball_velocity"].diff(dim=1).norm(dim=-1) > 500),
         "goal": ever((rollout["blue_score"] + rollout["orange_score"]).diff(dim=1) > 0),
+        **({"damage": ever(rollout["tile_damage"].diff(dim=1) > 0)} if "tile_damage" in rollout else {}),
     }
 
 
 def record(game_mode, contacts):
     """It keeps only matches that forget a nudge, since in the others rounding decides whether two bodies meet."""
     sim, generator = simulation(CANDIDATES, game_mode, contacts), torch.Generator().manual_seed(0)
+    if game_mode == "dropshot":  # so that some balls drop
+        sim.set_state(tile_damage=torch.randint(3, (CANDIDATES, 140), generator=generator) * (torch.arange(140) % 2))
     play(sim, 150)
     start, state = sim.snapshot(), sim.get_state()
     controls = torch.stack([*play(sim, STEPS // 2), *play(sim, STEPS // 2, "random")], 1).half().float()

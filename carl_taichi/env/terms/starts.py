@@ -10,7 +10,8 @@ from typing import Any
 
 import torch
 
-from carl_taichi.config.constants import BALL_RADIUS, BOOST_MAX
+from carl_taichi.config.constants import BOOST_MAX
+from carl_taichi.config.modes import GAME_MODES
 from carl_taichi.core import runtime
 from carl_taichi.core.checks import finite_number, share, switch
 from carl_taichi.env.terms.placing import Choice, Kind, apply_starts_to_flat
@@ -26,11 +27,22 @@ from carl_taichi.state.view import State
 MOTION = ("position", "velocity", "angular_velocity")
 BALL_NAMES, CAR_MOTION_NAMES = (tuple(f"{body}_{name}" for name in MOTION) for body in ("ball", "car"))
 START_NAMES = (*BALL_NAMES, *CAR_MOTION_NAMES, "car_forward", "car_up", "car_boost")  # all in which two starts differ
-OPEN_SPACE = (3300.0, 4200.0, 1600.0)  # uu along x, y and z: clear of soccar's ramps and corners
 MAX_FRAMES = 16_000_000  # so that float32 can number them
 
 Values = dict[str, torch.Tensor]  # START_NAMES, with a row for each match
 Choices = list[tuple[Choice, torch.Tensor | None]]  # each with its frames, if it has any
+
+
+class Kickoff(Values):
+    """The values that `draw` is given, which also know their game mode."""
+
+    def __init__(self, state: State) -> None:
+        super().__init__({name: getattr(state, name) for name in START_NAMES})
+        self.game_mode = state.game_mode
+
+
+def _game_mode(kickoff: Values) -> str:
+    return kickoff.game_mode if isinstance(kickoff, Kickoff) else "soccar"
 
 
 class Start:
@@ -80,7 +92,7 @@ class KickoffStart(Start):
 
 
 class RandomStart(Start):
-    """Bodies anywhere in the standard arena's open space, on the floor or, with the given chances, in the air."""
+    """Bodies anywhere in the built-in arena's open space, on the floor or, with the given chances, in the air."""
 
     def __init__(self, *, ball_in_air: float = 0.5, car_in_air: float = 0.2, ball_speed: float = 1500.0) -> None:
         self._choice = Choice(
@@ -88,7 +100,6 @@ class RandomStart(Start):
             ball_in_air=share("ball_in_air", ball_in_air),
             car_in_air=share("car_in_air", car_in_air),
             ball_speed=finite_number("ball_speed", ball_speed),
-            **dict(zip(("space_x", "space_y", "space_z"), OPEN_SPACE, strict=True)),  # type: ignore[arg-type]
         )
 
     def draw(self, kickoff: Values, n_blue: int, generator: torch.Generator) -> Values:
@@ -98,13 +109,18 @@ class RandomStart(Start):
         flat.ints.zero_()
         flat.reals.zero_()
         hidden(Match, "random_key").stored(flat).random_(generator=generator)
-        hidden(Rules, "ball_radius").stored(flat).fill_(BALL_RADIUS)
+        hidden(Rules, "ball_radius").stored(flat).fill_(GAME_MODES[_game_mode(kickoff)].ball_radius)
+        table = start_table([(self._within(_game_mode(kickoff)), None)], device)
         with on_default_stream(device):
-            apply_starts_to_flat(n_cars, n_blue, start_table([(self._choice, None)], device), flat.ints, flat.reals)
+            apply_starts_to_flat(n_cars, n_blue, table, flat.ints, flat.reals)
         return {name: getattr(State(flat, n_blue), name) for name in START_NAMES}
 
     def _choices(self, simulation: Simulation) -> Choices:
-        return [(self._choice, None)]
+        return [(self._within(simulation.game_mode), None)]
+
+    def _within(self, game_mode: str) -> Choice:
+        x, y, z = GAME_MODES[game_mode].open_space
+        return dataclasses.replace(self._choice, space_x=x, space_y=y, space_z=z)
 
 
 class MixedStart(Start):
@@ -178,7 +194,7 @@ class FrameStart(Start):
 
     def draw(self, kickoff: Values, n_blue: int, generator: torch.Generator) -> Values:
         count, n_cars = kickoff["car_boost"].shape
-        frames = self.frames_for(n_blue, n_cars - n_blue, "soccar")
+        frames = self.frames_for(n_blue, n_cars - n_blue, _game_mode(kickoff))
         rows = torch.randint(len(frames["car_boost"]), (count,), generator=generator, device=generator.device).cpu()
         return {name: as_tensor(name, frames[name])[rows].to(generator.device) for name in START_NAMES}
 

@@ -8,17 +8,21 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, ClassVar, NoReturn
 
 from carl_taichi.config.constants import GOAL_LINE_Y, NUM_BOOST_PADS, PHYS_DT
+from carl_taichi.config.dropshot import LONGEST_ROW, OPEN, ROWS
+from carl_taichi.config.modes import GAME_MODES
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import axes_of, clamp, vec
 from carl_taichi.core.tracing import Floats, Proxy, Static, assign, bind, cast, components, item, matrix, traced
 from carl_taichi.env.observe import has_flip
 from carl_taichi.fields.bodies import CAR_CONTROLS, WHEELS_PER_CAR, Ball, Car, Event
 from carl_taichi.fields.match import Match, Pad
+from carl_taichi.fields.modes import BITS_PER_TILE, ModeState, TileRow
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.schema import Flag, View
 from carl_taichi.state.names import NAMES, Name
 
 GOAL_TARGET_Y = GOAL_LINE_Y + 400.0  # uu; inside the net, so that the direction to it is steady at the line
+OPEN_BITS = sum(OPEN << BITS_PER_TILE * place for place in range(LONGEST_ROW))
 EVENT_BITS = {name.lower(): bit for name, bit in vars(Event).items() if name.isupper()}
 
 
@@ -87,13 +91,28 @@ def _stored(prefix: str, view: type[View]) -> dict[str, Name]:
     }
 
 
+def _goal(match: Match, side: Any) -> Any:
+    mode = GAME_MODES[match.storage.variant]
+    _, y, z = (0, GOAL_TARGET_Y, 0) if mode.court == "soccar" else mode.goal
+    return vec(0, y * side, z)
+
+
+def _damage_of_half(match: Match, first_row: int) -> Any:
+    """A damaged tile counts 1, and an open one 2."""
+    words = [bind(TileRow(match, first_row + row).damage) for row in range(ROWS)]
+    return sum(ti.math.popcnt(word) + ti.math.popcnt(word & OPEN_BITS) for word in words)
+
+
 def _team_sign(car: Car) -> Any:
     return ti.select(cast(car.is_orange(), int), -1.0, 1.0)
 
 
 class BallNames(_Names):
     TITLE, STORED = "the ball", _stored("ball_", Ball)
-    NUMBERS: ClassVar = {"radius": lambda self: Rules(self.view).ball_radius}
+    NUMBERS: ClassVar = {
+        "radius": lambda self: Rules(self.view).ball_radius,
+        "rotation": lambda self: ModeState(self.view).ball_rotation,
+    }
 
 
 class PadNames(_Names):
@@ -166,8 +185,12 @@ class Moment(_Names):
         "n_cars": lambda self: self.view.n_cars,
         "n_teammates": lambda self: self.team(own=True)[1] - 1,
         "n_opponents": lambda self: self.team(own=False)[1],
-        "own_goal": lambda self: vec(0, -GOAL_TARGET_Y * _team_sign(self.ego), 0),
-        "opponent_goal": lambda self: vec(0, GOAL_TARGET_Y * _team_sign(self.ego), 0),
+        "own_goal": lambda self: _goal(self.view, -_team_sign(self.ego)),
+        "opponent_goal": lambda self: _goal(self.view, _team_sign(self.ego)),
+        "dropshot_charge": lambda self: ModeState(self.view).charge,
+        "dropshot_target_side": lambda self: ModeState(self.view).target_side,
+        "blue_tile_damage": lambda self: _damage_of_half(self.view, 0),
+        "orange_tile_damage": lambda self: _damage_of_half(self.view, ROWS),
     }
     FLAGS: ClassVar = {"overtime": lambda self: self.view.overtime}
     PARTS: ClassVar = {

@@ -8,10 +8,12 @@ import sys
 import types
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self, overload
 
 import torch
 
+from carl_taichi.config.modes import GAME_MODES
 from carl_taichi.core.backend import ti
 from carl_taichi.core.checks import function_name, whole_number
 from carl_taichi.core.flatten import numbers_in
@@ -105,7 +107,14 @@ class Term(Static):
         if memory is None:
             memory = values.new_zeros(len(values), flat.n_cars * self.memory + 1)
         with _plain_errors(), on_default_stream(device):
-            _evaluate_flat(self, state.n_blue, state.boost_pad_positions, *arrays, memory, values)
+            _evaluate_flat(
+                _in_mode(self, GAME_MODES[state.game_mode].variant),
+                state.n_blue,
+                state.boost_pad_positions,
+                *arrays,
+                memory,
+                values,
+            )
         return values.view(*flat.ints.shape[:-1], flat.n_cars, size)
 
 
@@ -140,7 +149,7 @@ class KernelObservation(Term):
         if not self._size:
             ints, reals, floats = (torch.zeros(1, 1, dtype=each) for each in (torch.int32, dtype, torch.float32))
             with _plain_errors():
-                _evaluate_flat.trace(self, 0, reals, ints, reals, ints, reals, floats, floats[None])
+                _evaluate_flat.trace(_in_mode(self, "soccar"), 0, reals, ints, reals, ints, reals, floats, floats[None])
         return self._size
 
     def _check_size(self, size: int) -> None:
@@ -213,9 +222,18 @@ def _store(values: Floats, match: int, car: int, numbers: Sequence[Any]) -> None
         assign(item(values, match, car, place), cast(number, ti.f32))
 
 
+@dataclass(frozen=True)
+class _InMode(Static):
+    term: Term
+    variant: str
+
+
+_in_mode = functools.cache(_InMode)  # Taichi keeps a compile for each object
+
+
 @kernel
 def _evaluate_flat(
-    term: Term,
+    program: _InMode,
     n_blue: int,
     pads: Reals,
     ints: Ints,
@@ -226,7 +244,7 @@ def _evaluate_flat(
     values: Floats,
 ) -> None:
     for index in range(values.shape[0]):
-        scene = Teams(values.shape[1], n_blue, pads)
+        term, scene = program.term, Teams(values.shape[1], n_blue, pads, program.variant)
         match, before = (
             Match(InFlat(scene, ints, reals, index)),
             Match(InFlat(scene, previous_ints, previous_reals, index)),
