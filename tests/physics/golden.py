@@ -13,7 +13,7 @@ from carl_taichi import Simulation, Snapshot
 from tests.support import SAMPLES, play
 
 CASES = [(mode, contacts) for mode in ("soccar", "heatseeker") for contacts in ("rocketsim", "persistent")]
-CASES += [(mode, "rocketsim") for mode in ("hoops", "dropshot")]
+CASES += [(mode, "rocketsim") for mode in ("hoops", "snowday", "dropshot")]
 BODIES = ("octane", "dominus", "plank", "merc")
 STEPS, TICKS = 8, 8
 CANDIDATES, KEPT_OF_EACH_KIND = 1024, 5
