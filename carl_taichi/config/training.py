@@ -15,15 +15,23 @@ MAX_WIDTH, MAX_DEPTH, MAX_INPUTS, MAX_WEIGHT = 4096, 8, 1 << 16, 1e9
 
 SOCCAR: dict[str, Any] = {
     "features": "ego",
+    "epochs": 1,  # new samples cost about as much as a second pass over old ones, and teach more
+    "minibatches": 32,
+    "learning_rate": {30e6: 1e-3, 120e6: 1.5e-4},
+    "gamma": {8e6: 0.985, 14e6: 0.99, 100e6: 0.992},
+    "gae_lambda": 0.9,
+    "entropy": {40e6: 0.005, 120e6: 0.002},
     "past_opponents": 0.1,
     "team_spirit": 0.3,
-    # The dense terms lead a new policy to the ball, and then the ball to the goal.
+    # A new policy is led to the ball first. Until it gets there, goals and the ball's flight are only noise to it.
     "rewards": {
-        "goal": 5.0,
-        "ball_toward_goal": 0.1,
+        "goal": {8e6: 5.0, 14e6: 10.0},
+        "ball_toward_goal": {8e6: 0.1, 14e6: 0.3},
         "touch_strength": 0.5,
-        "speed_toward_ball": 0.02,
-        "facing_ball": 0.002,
+        "speed_toward_ball": {8e6: 0.03, 14e6: 0.012, 60e6: 0.008},
+        "facing_ball": {8e6: 0.002, 14e6: 0.0},
+        "ball_goal_alignment": {8e6: 0.0, 14e6: 0.005},
+        "boost_gained": {8e6: 0.0, 14e6: 0.3},
     },
     "env": {
         "discrete_actions": True,

@@ -122,12 +122,12 @@ def parse(data: bytes, source: object, config: TrainConfig | None = None) -> Che
     try:
         if is_rlgym_ppo(content := _content(data)):
             return Checkpoint(policy_from(content, Path(str(source)), chosen))
-        with _blamed("the checkpoint is damaged"):
+        with blamed("the checkpoint is damaged"):
             for version in range(content["version"], VERSION):
                 content = MIGRATIONS[version](content)
             needed = [name for name in content["from_code"] if name in NEEDED_TO_PLAY]
         require_code(needed, chosen)
-        with _blamed("it does not fit the config's network" if "network" in needed else "the checkpoint is damaged"):
+        with blamed("it does not fit the config's network" if "network" in needed else "the checkpoint is damaged"):
             return _checked(content, chosen)
     except ValueError as error:
         raise ValueError(f"cannot open {source}: {error}") from error
@@ -140,7 +140,7 @@ def require_code(from_code: Sequence[str], chosen: dict[str, Any]) -> None:
 
 
 @contextlib.contextmanager
-def _blamed(cause: str) -> Iterator[None]:
+def blamed(cause: str) -> Iterator[None]:
     try:
         yield
     except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:

@@ -86,10 +86,8 @@ class League:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._versions, self._joined_at = list(state["versions"]), int(state["joined_at"])
         players = len(self._versions) + 1
-        self._goals, self._ratings = (
-            state["goals"].view(players, players).numpy(),
-            state["ratings"].view(players).numpy(),
-        )
+        self._goals = state["goals"].numpy().reshape(players, players)
+        self._ratings = state["ratings"].numpy().reshape(players)
 
     def _add_version(self) -> None:
         """It takes over the learner's results. The oldest makes way."""

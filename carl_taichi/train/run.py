@@ -22,7 +22,7 @@ from carl_taichi.core.files import AnyPath, as_path
 from carl_taichi.core.runtime import available_cores, usable_threads
 from carl_taichi.state.tensors import choose_device
 from carl_taichi.train.algorithm import Algorithm, algorithm_named
-from carl_taichi.train.checkpoint import Checkpoint, checkpoints_in, latest_in, load_policy, parse, read_bytes
+from carl_taichi.train.checkpoint import Checkpoint, blamed, checkpoints_in, latest_in, load_policy, parse, read_bytes
 from carl_taichi.train.config import TrainConfig
 from carl_taichi.train.group import Group, claim_gpu, joined
 from carl_taichi.train.policy import Policy
@@ -84,7 +84,8 @@ def train(
         algorithm = algorithm_named(settings.algorithm)(env, policy, policy.settings, group, seed)
         if earlier:
             algorithm.optimizer.load_state_dict(algorithm.optimizer.state_dict() | {"state": earlier.adam})
-            algorithm.load_state_dict(earlier.algorithm)
+            with blamed("cannot resume the run, since its checkpoint is damaged"):
+                algorithm.load_state_dict(earlier.algorithm)
 
         if group.rank:
             return {"interrupted": _iterate(algorithm, config, limits, begun, None)}
@@ -118,7 +119,12 @@ def _earlier(folder: Path, resume: bool, config: TrainConfig, group: Group) -> C
     elif group.rank == 0 and checkpoints_in(folder):
         raise ValueError(f"{folder} already holds a run: add --resume to go on with it, or choose another")
     data = group.from_leader(read_bytes(latest) if latest else b"")
-    return parse(data, latest or "the leader's checkpoint", config) if data or latest else None
+    earlier = parse(data, latest or "the leader's checkpoint", config) if data or latest else None
+    if latest:
+        paths = checkpoints_in(folder)
+        for passed_over in paths[paths.index(latest) + 1 :]:  # they would be taken for the newest
+            passed_over.replace(passed_over.with_suffix(".damaged"))
+    return earlier
 
 
 def _iterate(

@@ -57,8 +57,7 @@ def _env_options(settings: Settings, options: dict[str, Any], steps: int) -> dic
     if options.get("arena") in (None, *ARENA_NAMES) and options.get("game_mode") != "heatseeker":
         share = settings.random_starts
         own["reset_state_provider"] = MixedStart({KickoffStart(): 1 - share, RandomStart(ball_in_air=0.3): share})
-    spirit = settings.team_spirit if settings.team_size > 1 else 0.0
-    stock = [WeightedReward(settings.weights_at(steps), team_spirit=spirit, zero_sum=settings.zero_sum)]
+    stock = [WeightedReward(settings.weights_at(steps), team_spirit=settings.team_spirit, zero_sum=settings.zero_sum)]
     return own | options | {"reward_funcs": options.get("reward_funcs") or stock}
 
 

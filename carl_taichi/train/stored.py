@@ -12,10 +12,12 @@ from carl_taichi.config.constants import ACTION_NVECS
 from carl_taichi.config.mutators import Mutators
 from carl_taichi.config.training import Settings, term_name
 from carl_taichi.env.layout import observation_layout
+from carl_taichi.env.observe_rlgym import DefaultObs
 from carl_taichi.env.terms.rewards import STOCK_REWARDS
 from carl_taichi.gymnasium import WeightedReward
 
 ARENA_NAMES = ("soccar", "hoops", "dropshot", "rlgym")
+AS_DICTS = {"mutators": Mutators, "observation": DefaultObs}  # options whose dataclass is plain data
 NEEDED_TO_PLAY = ("network", "env.observation", "env.actions", "env.single_action_space")
 
 
@@ -32,7 +34,7 @@ def _plain(value: Any) -> Any:
         return [_plain(each) for each in value]
     if isinstance(value, Mapping):
         return {_plain(key): _plain(each) for key, each in value.items()}
-    if isinstance(value, Mutators):
+    if type(value) in AS_DICTS.values():
         values = ((each, getattr(value, each.name)) for each in dataclasses.fields(value))
         return _plain({each.name: given for each, given in values if given is not each.default})
     raise _Code
@@ -75,8 +77,9 @@ def stored(settings: Settings, steps: int) -> tuple[dict[str, Any], list[str]]:
 def restored(plain: Mapping[str, Any], from_code: Collection[str], chosen: Mapping[str, Any]) -> Settings:
     """With what it takes to play the policy filled in from `chosen`, which must hold it."""
     values, env = dict(plain), dict(plain["env"])
-    if isinstance(env.get("mutators"), Mapping):
-        env["mutators"] = Mutators(**env["mutators"])
+    for option, kind in AS_DICTS.items():
+        if isinstance(env.get(option), Mapping):
+            env[option] = kind(**env[option])
     for name in set(from_code) & set(NEEDED_TO_PLAY):
         if option := name.partition("env.")[2]:
             env[option] = chosen["env"][option]

@@ -28,9 +28,6 @@ class EvalOptions:
     greedy: bool = False
 
 
-Trial = EvalOptions
-
-
 class Task(Protocol):
     """`options` are device, num_threads and seed, and for `make_env` and `record` those of `settings.env`."""
 

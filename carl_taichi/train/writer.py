@@ -49,9 +49,6 @@ class RunWriter:
         self._folder, self._algorithm, self._options = folder, algorithm, options
         self._now, self._kept_steps = (steps, seconds), steps
         self._passing: list[Path] = []  # the last checkpoints, which are not to stay
-        for path in checkpoints_in(folder):
-            if int(path.stem.removeprefix("step-")) > steps:  # it was passed over, and would hide the new ones
-                path.replace(path.with_suffix(".damaged"))
         self._log = Log(folder, steps, seconds)
 
     def note(self, steps: int, seconds: float, statistics: dict[str, float], seconds_left: float) -> None:

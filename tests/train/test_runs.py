@@ -5,6 +5,7 @@ import json
 import math
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -188,14 +189,17 @@ def test_two_gloo_processes_resume_and_learn_as_one_with_a_league(tmp_path, caps
     assert not (tmp_path / "on-another-machine").exists()
 
 
-def test_a_version_1_checkpoint_plays_as_it_did_and_resumes(tmp_path, capsys):
-    sample = json.loads((SAMPLES / "checkpoint-v1.json").read_text())
-    policy, observations = load_policy(SAMPLES / "checkpoint-v1.pt"), torch.tensor(sample["observations"])
+@pytest.mark.parametrize("version", range(1, checkpoint.VERSION + 1))
+def test_a_checkpoint_of_each_version_plays_as_it_did_and_resumes(version, tmp_path, capsys):
+    path = SAMPLES / f"checkpoint-v{version}.pt"
+    sample, before = json.loads(path.with_suffix(".json").read_text()), torch.load(path)
+    policy, observations = load_policy(path), torch.tensor(sample["observations"])
     assert policy.act(observations).tolist() == sample["actions"]
-    values = policy.value(policy.inputs(observations))
-    assert values.tolist() == pytest.approx(sample["values"], abs=1e-4)
-    (tmp_path / "step-64.pt").write_bytes((SAMPLES / "checkpoint-v1.pt").read_bytes())
-    assert result_of(capsys, "train", "--out", tmp_path, "--resume", "--steps", 1)["steps"] == 96
+    assert policy.value(policy.inputs(observations)).tolist() == pytest.approx(sample["values"], abs=1e-4)
+    shutil.copy(path, tmp_path / f"step-{before['steps']}.pt")
+    after = torch.load(result_of(capsys, "train", "--out", tmp_path, "--resume", "--steps", 1)["checkpoint"])
+    assert (after["steps"], after["adam"][0]["step"]) == (1.5 * before["steps"], 1.5 * before["adam"][0]["step"])
+    assert after["settings"]["rewards"]["goal"] == {1: 5, 2: 10}[version]
 
 
 class Payload:
