@@ -110,7 +110,7 @@ _gymnasium.register(
     entry_point="carl_taichi.adapters.single:SoccarEnv",
     vector_entry_point="carl_taichi.gymnasium.vector:make_registered",
 )
-for _name in ("HalfCheetah", "Hopper", "Walker2d"):
+for _name in ("HalfCheetah", "Hopper", "Walker2d", "Ant", "Humanoid"):
     _gymnasium.register(
         f"carl_taichi/{_name}-v0",
         entry_point="carl_taichi.adapters.single:ArticulatedEnv",

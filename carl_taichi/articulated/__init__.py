@@ -1,4 +1,4 @@
-"""Trees of hinge and slide joints from MJCF files, stepped as MuJoCo steps them.
+"""Trees of rigid bodies from MJCF files, stepped as MuJoCo steps them.
 
 It is reached through `ArticulatedVectorEnv`, and has no public names.
 """

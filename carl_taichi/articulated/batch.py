@@ -1,7 +1,6 @@
 """A batch of worlds on the host's side: its range of the store, its tensors and its launches."""
 
 import weakref
-from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -9,17 +8,17 @@ import torch
 from gymnasium import spaces
 
 from carl_taichi.articulated import episodes
+from carl_taichi.articulated.locomotion import term_names
 from carl_taichi.articulated.model import Model
+from carl_taichi.articulated.rules import task_table
 from carl_taichi.articulated.store import MAX_BATCH_VALUES, take_range
-from carl_taichi.articulated.tables import Tables
 from carl_taichi.articulated.tasks import ANYTHING, Task
-from carl_taichi.articulated.world import program_for, state_size, work_size
+from carl_taichi.articulated.world import Layout, program_for
 from carl_taichi.core.checks import whole_number
 from carl_taichi.core.kernel import Kernel
 from carl_taichi.core.lanes import CPU_LANES_PER_THREAD, LINE, cpu_lane_span, padded
 from carl_taichi.core.linalg import FAR
 from carl_taichi.core.runtime import Runtime
-from carl_taichi.episodes.outputs import AUTORESET_MODES
 from carl_taichi.episodes.result import Results, StepResult
 from carl_taichi.episodes.runner import Seeds, random_keys
 from carl_taichi.state.tensors import as_tensor, check_finite, check_shape, on_default_stream
@@ -35,11 +34,12 @@ class Batch:
     @torch.inference_mode(False)
     def __init__(self, runtime: Runtime, model: Model, task: Task, count: int, autoreset: str, threads: int) -> None:
         self.model, self.task, self._runtime = model, task, runtime
-        self.device = torch.device("cpu") if runtime.device == "cpu" else torch.device("cuda", 0)
+        self.device = torch.device("cuda", 0) if runtime.device == "cuda" else torch.device("cpu")
         self.dtype = torch.float64 if runtime.precision == 64 else torch.float32
-        tables, lane_per_world = Tables(model), has_lane_per_world(runtime)
-        work = work_size(model, tables)
-        each = state_size(model) + work * lane_per_world
+        layout, lane_per_world = Layout(model, has_sensors=not task.is_planar), has_lane_per_world(runtime)
+        table, width = task_table(layout, task, autoreset)
+        work = layout.work.size
+        each = layout.state.size + work * lane_per_world
         shared = 0 if lane_per_world else CPU_LANES_PER_THREAD * runtime.threads * padded(work)
         most = min(MAX_WORLDS, (MAX_BATCH_VALUES - shared) // each - 2 * LINE)
         self.count = whole_number("num_envs", count, 1, most)
@@ -47,18 +47,16 @@ class Batch:
         self._span = 1 if lane_per_world else cpu_lane_span(self.count, threads, runtime.threads)
         store, self._first = take_range(runtime, each * self._stride + shared)
         self._release = weakref.finalize(self, store.ranges.give_back, self._first)
-        self._program = program_for(model, tables, store, lane_per_world)
+        self._program = program_for(layout, store, lane_per_world)
 
-        rules = _rules(model, task, autoreset)
-        table = np.concatenate([tables.values, astuple(rules)]).clip(-FAR, FAR)  # fast maths assumes no infinities
-        self._table = torch.tensor(table, dtype=self.dtype, device=self.device)
-        width = state_size(model) - rules.hidden_coordinates
+        # Fast maths assumes no infinities.
+        self._table = torch.tensor(table.clip(-FAR, FAR), dtype=self.dtype, device=self.device)
         self.counters = self._zeros(torch.int32, episodes.COUNTER_COUNT, self.count)
         self._returns = self._zeros(torch.float32, self.count)
-        self._results = Results((self.count, width), self.count, episodes.TERMS, episodes.DIAGNOSTICS, self.device)
+        self._results = Results((self.count, width), self.count, term_names(layout), episodes.DIAGNOSTICS, self.device)
         self.latest = self._results.take(fresh=False)
         self.observation_shape, self.action_space = (width,), action_space_of(model)
-        self.steps_per_second = 1 / rules.seconds
+        self.steps_per_second = 1 / (task.options.frame_skip * model.timestep)
 
     def reset(self, mask: torch.Tensor, seed: Seeds = None) -> StepResult:
         self.check()
@@ -72,7 +70,7 @@ class Batch:
     def step(self, actions: Any) -> StepResult:
         self.check()
         tensor = as_tensor("actions", actions)
-        check_shape("actions", tensor, (self.count, len(self.model.motors)))
+        check_shape("actions", tensor, (self.count, self.model.nu))
         if not tensor.is_floating_point():
             raise TypeError(f"actions must be floats, got {tensor.dtype}")
         if isinstance(actions, torch.Tensor) and tensor.device != self.device:
@@ -93,13 +91,15 @@ class Batch:
 
     def read(self) -> torch.Tensor:
         """A row for each world: its positions, then its velocities."""
-        states = self._zeros(self.dtype, self.count, state_size(self.model))
+        states = self._zeros(self.dtype, self.count, self.model.nq + self.model.nv)
         self._launch(episodes.transfer, self._program.store, self._first, self._stride, states, 0)
         return states
 
     def write(self, states: torch.Tensor) -> None:
         """Where an episode has ended, the next begins from this state."""
         self._launch(episodes.transfer, self._program.store, self._first, self._stride, states, 1)
+        if self._program.layout.has_sensors:
+            self._launch(episodes.sense, self._program, self._table, self._first, self._stride, self._span, self.count)
         self.counters[episodes.STEPS].masked_fill_(self.counters[episodes.PHASE] == episodes.ENDED, 0)
         self.counters[episodes.PHASE] = episodes.RUNNING
 
@@ -128,28 +128,10 @@ class Batch:
 
 
 def action_space_of(model: Model) -> spaces.Box:
-    low, high = np.array([motor.control_range or ANYTHING for motor in model.motors], np.float32).reshape(-1, 2).T
+    ranges = [actuator.control_range or ANYTHING for actuator in model.actuators]
+    low, high = np.array(ranges, np.float32).reshape(-1, 2).T
     return spaces.Box(low, high, dtype=np.float32)
 
 
 def has_lane_per_world(runtime: Runtime) -> bool:
     return runtime.device != "cpu"
-
-
-def _rules(model: Model, task: Task, autoreset: str) -> episodes.Rules:
-    options = task.options
-    return episodes.Rules(
-        AUTORESET_MODES.index(autoreset),
-        options.frame_skip * model.timestep,
-        options.forward_reward_weight,
-        options.ctrl_cost_weight,
-        options.healthy_reward,
-        options.terminate_when_unhealthy,
-        *options.healthy_z_range,
-        *options.healthy_angle_range,
-        *options.healthy_state_range,
-        options.reset_noise_scale,
-        task.has_normal_velocity_noise,
-        task.fastest_observed,
-        int(options.exclude_current_positions_from_observation),
-    )

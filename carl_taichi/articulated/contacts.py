@@ -1,4 +1,4 @@
-"""Where two geoms come nearest. Each pair has up to two contacts."""
+"""Where two shapes come nearest. Each pair has up to two contacts."""
 
 from carl_taichi.articulated.tables import Pair
 from carl_taichi.articulated.world import World
@@ -16,6 +16,12 @@ def plane_contact(world: World, pair: Pair, end: int) -> tuple[float, Vec, Vec]:
     normal, axis = world.axes.read(int(pair.first)), world.axes.read(int(pair.second))
     ball = world.centres.read(int(pair.second)) + (1 - 2 * end) * axis
     return dot(ball - world.centres.read(int(pair.first)), normal) - pair.second_radius, normal, ball
+
+
+@func
+def are_within_reach(world: World, pair: Pair) -> bool:
+    """The broad phase for two capsules: whether their bounding spheres meet."""
+    return squared(world.centres.read(int(pair.second)) - world.centres.read(int(pair.first))) < pair.squared_reach
 
 
 @func

@@ -3,21 +3,22 @@
 import numpy as np
 
 from carl_taichi.articulated.attributes import Array
-from carl_taichi.articulated.terms import Term, cross, plain, settled, terms, vector
-from carl_taichi.articulated.tree import SHIFT, SPIN, Pose
+from carl_taichi.articulated.forces import actuator_forces, measure, passive_forces
+from carl_taichi.articulated.terms import Term, plain, settled, terms, vector
+from carl_taichi.articulated.tree import Pose, symmetric
 from carl_taichi.articulated.world import World
 from carl_taichi.core.tracing import Static, Vec, assign, traced
 
 
 class Symmetric(Static):
-    """A positive definite matrix, a row and a column for each joint. Only the lower triangle is used."""
+    """A positive definite matrix, a row and a column for each dof. Only the lower triangle is used."""
 
     def __init__(self, entries: Array) -> None:
         self._entries = settled(entries)
 
     @traced
     def times(self, values: Vec) -> Vec:
-        return vector((np.tril(self._entries) + np.tril(self._entries, -1).T) @ terms(values))
+        return vector(symmetric(self._entries) @ terms(values))
 
     @traced
     def plus_diagonal(self, values: Array) -> "Symmetric":
@@ -40,7 +41,8 @@ class Symmetric(Static):
 
     @traced
     def solve(self, values: Vec) -> Vec:
-        """Gaussian elimination from the leaves to the root, which keeps the zeros between branches."""
+        """Cholesky's factorisation in the form L'DL, from the leaves to the root, which keeps the zeros between
+        branches."""
         entries, result = self._entries.copy(), terms(values)
         for k in reversed(range(len(result))):
             inverse = 1.0 / entries[k, k]
@@ -55,22 +57,28 @@ class Symmetric(Static):
 
 
 class Equations(Static):
-    """Of one world at one state. Making it puts the coordinates and the geoms where the constraints look for them."""
+    """Of one world at one state. Making it puts extents and shapes where the constraints look for them."""
 
     def __init__(self, world: World, qpos: Vec, qvel: Vec) -> None:
-        pose = Pose(world.model, terms(qpos))
-        world.coordinates.write(0, qpos)
-        for index, geom in enumerate(world.model.geoms):
-            centre, axis = pose.geom(geom)
-            world.centres.write(index, vector(centre))
-            world.axes.write(index, vector(axis))
-        self.qvel, self._motions = qvel, settled(np.array(pose.motions))
+        pose, velocities, tables = Pose(world.model, terms(qpos)), terms(qvel), world.tables
+        for index, thing in enumerate(tables.limited):
+            extent, gradient = measure(pose, thing)
+            world.extents[index] = plain(extent)
+            if index >= tables.linear_limit_count:
+                world.gradients.write(index - tables.linear_limit_count, vector(gradient))
+        for index, shape in enumerate(tables.shapes):
+            world.centres.write(index, vector(pose.point(shape.link, shape.centre)))
+            world.axes.write(index, vector(pose.turns[shape.link] @ shape.axis))
+        settled(np.array(pose.motions))
+        self.qvel, self._pose = qvel, pose
         self.mass = Symmetric(pose.mass_matrix())
-        self.forces = vector(pose.free_forces(terms(qvel)))
+        applied = actuator_forces(pose, velocities, controls_of(world)) + passive_forces(pose, velocities)
+        self.forces = vector(applied - pose.bias_forces(velocities))
 
     @traced
     def speeds_along(self, point: Vec, direction: Vec) -> Vec:
-        """How fast each joint, at unit speed, would move a point that it carried."""
-        force = terms(direction)
-        torque = cross(terms(point), force)
-        return vector(motion[SPIN] @ torque + motion[SHIFT] @ force for motion in self._motions)
+        return vector(self._pose.speeds_along(terms(point), terms(direction)))
+
+
+def controls_of(world: World) -> Array:
+    return np.array([Term(world.controls[index]) for index in range(world.model.nu)], object)

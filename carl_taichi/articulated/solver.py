@@ -17,10 +17,10 @@ ROUNDING_SQUARED = 1e-12  # a step this small, beside the acceleration, is float
 
 
 @func
-def solve(world: World, equations: Equations, forces: Vec, rows: int, guess: Vec) -> Vec:
+def solve(world: World, equations: Equations, rows: int, guess: Vec) -> Vec:
     acceleration = guess
     for _ in range(MOST_NEWTON_STEPS):
-        imbalance = forces - equations.mass.times(acceleration)
+        imbalance = equations.forces - equations.mass.times(acceleration)
         hessian = equations.mass.variable(world.tables.coupled)
         for row in range(rows):
             jacobian = world.jacobians.read(row)

@@ -1,19 +1,23 @@
-"""What a kernel looks up about joints, limits and the pairs of geoms that may touch, worked out once."""
+"""What a kernel looks up about limits and the pairs of shapes that may touch, worked out once."""
 
 import itertools
+import math
 from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
 
 from carl_taichi.articulated.attributes import Array
-from carl_taichi.articulated.model import WORLD, Body, Geom, Model, Softness
-from carl_taichi.articulated.tree import SHIFT, SPIN, Pose
+from carl_taichi.articulated.forces import measure
+from carl_taichi.articulated.model import Body, Geom, Joint, Model, Softness, Tendon
+from carl_taichi.articulated.tree import Pose
+from carl_taichi.core.linalg import FAR
 from carl_taichi.core.records import Record
 
 LEAST_IMPEDANCE, MOST_IMPEDANCE = 1e-4, 1 - 1e-4
 LEAST_FRICTION = 1e-5
-LEAST_GIVE = 1e-9  # 1/kg; a body that only spins about its centre has none, and float32 cannot be that stiff
+TINY = 1e-15  # MuJoCo's floor under a divisor
+LEAST_INVERSE_WEIGHT = 1e-9  # 1/kg; a body that only spins about its centre has none, and float32 cannot be so stiff
 
 
 @dataclass
@@ -28,77 +32,96 @@ class Constraint(Record):
     inverse_width: float
     midpoint: float
     power: float
-    give: float  # roughly, the acceleration that a unit force causes along it
+    inverse_weight: float  # roughly, the acceleration that a unit force causes along it
 
 
 @dataclass
 class Limit(Constraint):
-    joint: int
     low: float
     high: float
 
 
 @dataclass
 class Pair(Constraint):
-    first: int  # geoms; only the first can be a plane
+    first: int  # shapes; only the first can be a plane, and such pairs come first
     second: int
-    is_on_plane: bool
+    first_body: int
+    second_body: int
     first_radius: float
     second_radius: float
+    squared_reach: float  # two capsules whose centres are further apart than this do not touch
     friction: float  # 0 for a contact with no friction cone
 
 
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """What collides: a plane or a capsule. A sphere is a capsule of no length, and a box's corner one of no size."""
+
+    link: int
+    centre: Array
+    axis: Array  # a plane's normal, or from a capsule's centre to that of one cap
+    radius: float
+
+
 class Tables:
-    """One array: the reference pose, the limits, the pairs, and for each pair the sign with which each joint
-    moves its second geom against its first."""
+    """One array: the reference pose, the limits and their gradients, the pairs, and for each pair the sign with
+    which each dof moves its second shape against its first."""
 
     def __init__(self, model: Model) -> None:
         self._model, self._pose = model, Pose(model, model.reference_pose)
         self._inverse_mass = np.linalg.inv(self._pose.mass_matrix())
-        gives = {geom.body: self._give(model.bodies[geom.body]) for geom in model.geoms}
-        limits = [
-            Limit(*self._constraint(joint.softness, self._inverse_mass[index, index]), index, *joint.range)
-            for index, joint in enumerate(model.joints)
-            if joint.range is not None
-        ]
-        planes_first = sorted(model.geoms, key=lambda geom: not geom.is_plane)
-        touching = [pair for pair in itertools.combinations(planes_first, 2) if self._may_touch(*pair)]
-        pairs = [self._pair(first, second, gives[first.body] + gives[second.body]) for first, second in touching]
-        signs = np.array([self._movers(second) - self._movers(first) for first, second in touching])
-        pieces = [model.reference_pose, _flat(limits), _flat(pairs), signs.ravel()]
+        limitable: list[Joint | Tendon] = [*model.joints, *model.tendons]
+        # The gradients of the first are in the table. The others' change with the pose.
+        self.limited = sorted((each for each in limitable if each.range), key=_is_nonlinear)
+        self.limit_count = len(self.limited)
+        self.linear_limit_count = sum(not _is_nonlinear(each) for each in self.limited)
+        limits = [self._limit(each) for each in self.limited]
+        gradients = [measure(self._pose, each)[1] for each in self.limited[: self.linear_limit_count]]
+
+        shapes = {geom: _shapes(model, geom) for geom in dict.fromkeys(itertools.chain(*model.pairs))}
+        self.shapes = list(itertools.chain(*shapes.values()))
+        self._inverse_weights = {geom.body: self._inverse_weight(model.bodies[geom.body]) for geom in shapes}
+        touching = [(a, b, *pair) for a, b in model.pairs for pair in itertools.product(shapes[a], shapes[b])]
+        pairs = [self._pair(*each) for each in touching]
+        signs = np.array([model.movers(second.link) - model.movers(first.link) for _, _, first, second in touching])
+
+        pieces = [model.reference_pose, _flat(limits), np.ravel(gradients), _flat(pairs), signs.ravel()]
         self.values = np.concatenate(pieces, dtype=float)
-        self.first_limit, self.first_pair, self.first_sign, self.end = itertools.accumulate(map(len, pieces))
-        self.limit_count, self.pair_count = len(limits), len(pairs)
-        self.has_capsule_pairs = not all(pair.is_on_plane for pair in pairs)
+        self.first_limit, self.first_gradient, self.first_pair, self.first_sign, self.end = itertools.accumulate(
+            map(len, pieces)
+        )
+        self.pair_count, self.plane_pair_count = len(pairs), sum(geom.kind == "plane" for geom, *_ in touching)
         self.most_rows = 2 * len(limits) + sum(2 * (4 if pair.friction else 1) for pair in pairs)
-        # Which two joints a link's inertia or a contact can tie together
-        groups = np.array([*(self._lineage(link) for link in range(len(model.joints))), *np.abs(signs)])
+        # Which two dofs a link's inertia, a contact or a limit can tie together
+        tendons = [self._spanned(each) for each in self.limited if isinstance(each, Tendon)]
+        groups = np.array([*map(model.movers, range(len(model.joints))), *np.abs(signs), *tendons])
         self.coupled = groups.T @ groups > 0
 
-    def _lineage(self, link: int) -> Array:
-        return np.isin(np.arange(len(self._model.joints)), self._model.lineage(link)).astype(float)
+    def _spanned(self, tendon: Tendon) -> Array:
+        """Not zero for the dofs that can change its length."""
+        movers = [self._model.movers(site.link) for site in tendon.sites]
+        return np.ptp(movers, axis=0) if movers else np.abs(measure(self._pose, tendon)[1])
 
-    def _movers(self, geom: Geom) -> Array:
-        return self._lineage(self._model.link_of(geom))
+    def _limit(self, thing: Joint | Tendon) -> Limit:
+        """A joint's inverse weight is the mean of its dofs'."""
+        assert thing.range is not None
+        if isinstance(thing, Joint):
+            inverse_weight = self._inverse_mass.diagonal()[thing.dofs].mean()
+        else:
+            gradient = measure(self._pose, thing)[1]
+            inverse_weight = gradient @ self._inverse_mass @ gradient
+        return Limit(*self._constraint(thing.softness, inverse_weight), max(thing.range[0], -FAR), thing.range[1])
 
-    def _give(self, body: Body) -> float:
+    def _inverse_weight(self, body: Body) -> float:
         """At its centre of mass in the reference pose, averaged over three directions."""
         if body.is_particle and body.inertia.mass:
             return 1 / body.inertia.mass
-        motions, centre = np.array(self._pose.motions), self._pose.point(body.link, body.inertia.centre)
-        jacobian = (motions[:, SHIFT] + np.cross(motions[:, SPIN], centre)) * self._lineage(body.link)[:, None]
-        return float(np.trace(jacobian.T @ self._inverse_mass @ jacobian)) / 3
+        centre = self._pose.point(body.link, body.inertia.centre)
+        jacobian = np.array([self._pose.speeds_along(centre, axis) for axis in np.eye(3)])
+        jacobian *= self._model.movers(body.link)
+        return float(np.trace(jacobian @ self._inverse_mass @ jacobian.T)) / 3
 
-    def _may_touch(self, first: Geom, second: Geom) -> bool:
-        one, other = self._model.bodies[first.body], self._model.bodies[second.body]
-        are_jointed = WORLD not in (one.link, other.link) and (
-            one.link == other.parent_link or other.link == one.parent_link
-        )
-        if one.link == other.link or are_jointed or {first.body, second.body} in self._model.excluded:
-            return False
-        return bool(first.contype & second.conaffinity or second.contype & first.conaffinity)
-
-    def _pair(self, first: Geom, second: Geom, give: float) -> Pair:
+    def _pair(self, first: Geom, second: Geom, one: Shape, other: Shape) -> Pair:
         """The geom of higher priority decides. Between equals, the parameters are mixed."""
         top = max(first.priority, second.priority)
         a, b = first if first.priority == top else second, second if second.priority == top else first
@@ -108,24 +131,49 @@ class Tables:
         solimp = (a.softness.solimp + b.softness.solimp) / 2
         softness = Softness(first.softness.margin + second.softness.margin, solref, solimp)
         friction = max(a.friction, b.friction, LEAST_FRICTION) if a.has_friction or b.has_friction else 0.0
+        inverse_weight = self._inverse_weights[first.body] + self._inverse_weights[second.body]
         if friction:  # for each edge of the pyramid that stands in for the friction cone
-            give *= 2 * friction**2 * (1 + friction**2) / self._model.impratio
-        indices = self._model.geoms.index(first), self._model.geoms.index(second)
-        return Pair(*self._constraint(softness, give), *indices, first.is_plane, first.radius, second.radius, friction)
+            inverse_weight *= 2 * friction**2 * (1 + friction**2) / self._model.impratio
+        reach = softness.margin + sum(math.hypot(*shape.axis) + shape.radius for shape in (one, other))
+        return Pair(
+            *self._constraint(softness, inverse_weight),
+            first=self.shapes.index(one),
+            second=self.shapes.index(other),
+            first_body=first.body,
+            second_body=second.body,
+            first_radius=one.radius,
+            second_radius=other.radius,
+            squared_reach=reach**2,
+            friction=friction,
+        )
 
     def _constraint(
-        self, softness: Softness, give: float
+        self, softness: Softness, inverse_weight: float
     ) -> tuple[float, float, float, float, float, float, float, float, float]:
         near, far, midpoint = softness.solimp[[0, 1, 3]].clip(LEAST_IMPEDANCE, MOST_IMPEDANCE)
         width, power = softness.solimp[2], max(softness.solimp[4], 1.0)
         if softness.solref[0] > 0:  # a time constant, of at least two steps, and a damping ratio
-            seconds, ratio = max(softness.solref[0], 2 * self._model.timestep), softness.solref[1]
-            stiffness, damping = 1 / (far * seconds * ratio) ** 2, 2 / (far * seconds)
+            shortest = 0 if "refsafe" in self._model.disabled else 2 * self._model.timestep
+            seconds, ratio = max(softness.solref[0], shortest), softness.solref[1]
+            stiffness, damping = 1 / max((far * seconds * ratio) ** 2, TINY), 2 / max(far * seconds, TINY)
         else:
             stiffness, damping = -softness.solref[0] / far**2, -softness.solref[1] / far
-        if width <= 1e-15:
+        if width <= TINY:
             near, far, width = (near + far) / 2, (near + far) / 2, 1.0
-        return softness.margin, stiffness, damping, near, far, 1 / width, midpoint, power, max(give, LEAST_GIVE)
+        inverse_weight = max(inverse_weight, LEAST_INVERSE_WEIGHT)
+        return softness.margin, stiffness, damping, near, far, 1 / width, midpoint, power, inverse_weight
+
+
+def _is_nonlinear(thing: Joint | Tendon) -> bool:
+    return thing.kind == "ball" if isinstance(thing, Joint) else bool(thing.sites)
+
+
+def _shapes(model: Model, geom: Geom) -> list[Shape]:
+    link, (radius, _, half_length) = model.link_of(geom), geom.half_size
+    if geom.kind == "box":
+        corners = np.array(list(itertools.product((-1, 1), repeat=3))) * geom.half_size
+        return [Shape(link, geom.centre + geom.axes @ corner, np.zeros(3), 0.0) for corner in corners]
+    return [Shape(link, geom.centre, geom.axes[:, 2] * (1 if geom.kind == "plane" else half_length), radius)]
 
 
 def _flat(records: list[Any]) -> Array:

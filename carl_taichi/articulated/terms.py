@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from carl_taichi.articulated.attributes import Array
+from carl_taichi.core import linalg
 from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import vec
 from carl_taichi.core.tracing import Vec, bind, components, traced
 
 ROUNDING = 1e-13  # a constant this small is what is left of a quarter turn's cosine, or of a difference
+TINY_SQUARED_LENGTH = 1e-24
 
 
 class Term:
@@ -87,17 +88,36 @@ def terms(vector: Vec) -> Array:
 
 @traced
 def vector(values: Iterable[Any]) -> Vec:
-    return vec(*map(plain, values))
+    return linalg.vec(*map(plain, values))
+
+
+def _function(on_numbers: Callable[..., Any], in_kernel: Callable[..., Any]) -> Callable[..., Any]:
+    def function(*arguments: Any) -> Any:
+        if any(isinstance(argument, Term) for argument in arguments):
+            return Term(in_kernel(*map(plain, arguments))).settle()
+        return on_numbers(*arguments)
+
+    return function
+
+
+_cosine, _sine, _root = _function(math.cos, ti.cos), _function(math.sin, ti.sin), _function(math.sqrt, ti.sqrt)
+_larger, _smaller = _function(max, ti.max), _function(min, ti.min)
+arctangent = _function(math.atan2, ti.atan2)
+sign = _function(lambda value: math.copysign(1.0, value), linalg.sign)
 
 
 def cosine_and_sine(angle: Any) -> tuple[Any, Any]:
-    if isinstance(angle, Term):
-        return Term(ti.cos(angle.settle().expression)), Term(ti.sin(angle.expression))
-    return math.cos(angle), math.sin(angle)
+    angle = angle.settle() if isinstance(angle, Term) else angle
+    return _cosine(angle), _sine(angle)
 
 
-def clipped(value: Term, bounds: tuple[float, float] | None) -> Term:
-    return value if bounds is None else Term(ti.max(bounds[0], ti.min(bounds[1], value.expression)))
+def length(values: Array) -> Any:
+    """Never zero, so that it can be divided by."""
+    return _root(_larger(values @ values, TINY_SQUARED_LENGTH))
+
+
+def clipped(value: Any, bounds: tuple[float, float] | None) -> Any:
+    return value if bounds is None else _larger(bounds[0], _smaller(bounds[1], value))
 
 
 def cross(a: Array, b: Array) -> Array:

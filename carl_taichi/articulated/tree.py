@@ -1,4 +1,4 @@
-"""The equations of motion without constraints, M(q) a = f(q, v), on numbers or on a kernel's terms.
+"""The equations of motion of the tree alone, M(q) a + c(q, v) = f, on numbers or on a kernel's terms.
 
 A motion is six values, a spin and then the velocity of the point at `Pose.origin`. A wrench is a torque about that
 point and then a force. Both are in the world's axes.
@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 
 from carl_taichi.articulated.attributes import Array
-from carl_taichi.articulated.model import WORLD, Geom, Model, combined, point_inertia
-from carl_taichi.articulated.placement import rotation_about
-from carl_taichi.articulated.terms import clipped, cosine_and_sine, cross
+from carl_taichi.articulated.model import WORLD, Inertia, Model, combined, point_inertia
+from carl_taichi.articulated.rotations import matrix_of, normalized, rotation_about
+from carl_taichi.articulated.terms import cross
 
 SPIN, SHIFT = slice(0, 3), slice(3, 6)
 
 
 @dataclass(frozen=True)
 class SpatialInertia:
-    """About the origin."""
+    """About a point, which is the origin unless another is named."""
 
     mass: float
     moment: Array  # mass times centre
@@ -51,88 +51,98 @@ class Pose:
     float32 is as good a mile down the track as at the start."""
 
     def __init__(self, model: Model, qpos: Array) -> None:
-        self._model, self._qpos = model, qpos
-        travels = qpos - model.reference_pose
-        leading = next((i for i, joint in enumerate(model.joints) if not joint.slides or joint.parent != i - 1), 0)
-        base = model.joints[leading].anchor
-        shifts = [model.joints[link].axis * travels[link] for link in range(leading)]
+        self.model, self.qpos, joints = model, qpos, model.joints
+        travels = [qpos[joint.coordinates.start] - joint.reference[0] for joint in joints]
+        leading = next((i for i, joint in enumerate(joints) if joint.kind != "slide" or joint.parent != i - 1), 0)
+        base = joints[leading].anchor
+        shifts = [joints[link].axes[0] * travels[link] for link in range(leading)]
         self.origin = sum(shifts, base)
         # By link: its turn since the reference pose, and one of its points, then and now.
-        self._turns, self._pivots = {WORLD: np.eye(3)}, {WORLD: (np.zeros(3), -self.origin)}
-        self.motions: list[Array] = []  # of each joint, at unit speed
-        for link, joint in enumerate(model.joints):
-            turn, anchor = self._turns[joint.parent], self.point(joint.parent, joint.anchor)
-            axis = turn @ joint.axis
-            if link < leading:
-                self._turns[link], self._pivots[link] = turn, (base, -sum(shifts[link + 1 :], np.zeros(3)))
-            elif joint.slides:
-                self._turns[link], self._pivots[link] = turn, (joint.anchor, anchor + axis * travels[link])
-            else:
-                self._turns[link] = turn @ rotation_about(joint.axis, *cosine_and_sine(travels[link]))
+        self.turns, self._pivots = {WORLD: np.eye(3)}, {WORLD: (np.zeros(3), -self.origin)}
+        self.motions: list[Array] = []  # of each dof, at unit speed
+        for link, joint in enumerate(joints):
+            turn, anchor = self.turns[joint.parent], self.point(joint.parent, joint.anchor)
+            if joint.kind == "ball":
+                relative = matrix_of(joint.reference).T @ matrix_of(normalized(qpos[joint.coordinates]))
+                axes = (turn @ (joint.axes.T @ relative)).T
+                self.turns[link], self._pivots[link] = axes.T @ joint.axes, (joint.anchor, anchor)
+            elif joint.kind == "hinge":
+                axes = joint.axes @ turn.T
+                self.turns[link] = turn @ rotation_about(joint.axes[0], travels[link])
                 self._pivots[link] = joint.anchor, anchor
-            self.motions.append(np.concatenate([np.zeros(3), axis] if joint.slides else [axis, cross(anchor, axis)]))
+            else:
+                axes, self.turns[link] = joint.axes @ turn.T, turn
+                if link < leading:
+                    self._pivots[link] = base, -sum(shifts[link + 1 :], np.zeros(3))
+                else:
+                    self._pivots[link] = joint.anchor, anchor + axes[0] * travels[link]
+            for axis in axes:
+                parts = [np.zeros(3), axis] if joint.kind == "slide" else [axis, cross(anchor, axis)]
+                self.motions.append(np.concatenate(parts))
 
     def point(self, link: int, at_reference: Array) -> Array:
         then, now = self._pivots[link]
-        return now + self._turns[link] @ (at_reference - then)
+        return now + self.turns[link] @ (at_reference - then)
 
-    def geom(self, geom: Geom) -> tuple[Array, Array]:
-        """Its centre and its axis."""
-        link = self._model.link_of(geom)
-        return self.point(link, geom.centre), self._turns[link] @ geom.axis
+    def speeds_along(self, point: Array, direction: Array) -> Array:
+        """How fast each dof, at unit speed, would move a point that it carried."""
+        torque = cross(point, direction)
+        return np.array([motion[SPIN] @ torque + motion[SHIFT] @ direction for motion in self.motions])
 
-    @cached_property
-    def _inertias(self) -> list[SpatialInertia]:
-        inertias = []
-        for link in range(len(self.motions)):
-            own = combined((body.inertia for body in self._model.bodies if body.link == link), self._pivots[link][0])
-            centre, turn = self.point(link, own.centre), self._turns[link]
-            tensor = turn @ own.tensor @ turn.T + own.mass * point_inertia(centre)
-            inertias.append(SpatialInertia(own.mass, own.mass * centre, tensor))
-        return inertias
+    def inertia(self, link: int, at_reference: Inertia, about: Any = 0.0) -> SpatialInertia:
+        centre, turn = self.point(link, at_reference.centre) - about, self.turns[link]
+        tensor = turn @ at_reference.tensor @ turn.T + at_reference.mass * point_inertia(centre)
+        return SpatialInertia(at_reference.mass, at_reference.mass * centre, symmetric(tensor))
 
-    def _with_descendants(self, by_link: list[Any]) -> list[Any]:
-        totals = list(by_link)
-        for link, joint in reversed(list(enumerate(self._model.joints))):
-            if joint.parent != WORLD:
-                totals[joint.parent] = totals[joint.parent] + totals[link]
-        return totals
+    def velocities(self, qvel: Array) -> tuple[dict[int, Array], list[Array]]:
+        """Each link's motion, and the part of it that its own joint adds."""
+        totals, added = {WORLD: np.zeros(6)}, []
+        for link, joint in enumerate(self.model.joints):
+            added.append(qvel[joint.dofs] @ np.array(self.motions[joint.dofs]))
+            totals[link] = totals[joint.parent] + added[link]
+        return totals, added
 
     def mass_matrix(self) -> Array:
-        """A joint accelerates all that it carries as one rigid body, and each joint above it bears that load."""
-        matrix = np.zeros((len(self.motions),) * 2, self._qpos.dtype)
+        """The composite rigid body algorithm: a dof accelerates all that it carries as one rigid body, and each dof
+        above it bears that load."""
+        matrix = np.diag(self.model.by_dof("armature")).astype(self.qpos.dtype)
         for link, carried in enumerate(self._with_descendants(self._inertias)):
-            load = carried.momentum(self.motions[link])
-            for above in self._model.lineage(link):
-                matrix[link, above] = matrix[above, link] = self.motions[above] @ load
-            matrix[link, link] += self._model.joints[link].armature
-        return matrix
+            dofs = self.model.joints[link].dofs
+            for dof in range(dofs.start, dofs.stop):
+                load = carried.momentum(self.motions[dof])
+                for above in np.flatnonzero(self.model.movers(link)[: dof + 1]):
+                    matrix[dof, above] += self.motions[above] @ load
+        return symmetric(matrix)
 
-    def free_forces(self, qvel: Array) -> Array:
-        """On each joint, from gravity, the links' own motion, springs and dampers."""
-        joints, wrenches = self._model.joints, []
-        # Gravity acts as if the world accelerated upwards.
-        velocities, accelerations = {WORLD: np.zeros(6)}, {WORLD: np.concatenate([np.zeros(3), -self._model.gravity])}
+    def bias_forces(self, qvel: Array) -> Array:
+        """The recursive Newton-Euler algorithm: the forces at which no dof would accelerate, against gravity and
+        the links' own motion."""
+        joints, (velocities, added), wrenches = self.model.joints, self.velocities(qvel), []
+        accelerations = {WORLD: np.concatenate([np.zeros(3), -self.model.gravity])}  # as if the world rose
         for link, (joint, inertia) in enumerate(zip(joints, self._inertias, strict=True)):
-            own = self.motions[link] * qvel[link]
-            velocity = velocities[link] = velocities[joint.parent] + own
-            accelerations[link] = accelerations[joint.parent] + _motion_rate(velocities[joint.parent], own)
+            velocity = velocities[link]
+            accelerations[link] = accelerations[joint.parent] + _motion_rate(velocities[joint.parent], added[link])
             wrenches.append(
                 inertia.momentum(accelerations[link]) + _momentum_rate(velocity, inertia.momentum(velocity))
             )
         needed = self._with_descendants(wrenches)
-        return np.array(
-            [
-                joint.stiffness * (joint.rest - self._qpos[link])
-                - joint.damping * qvel[link]
-                - self.motions[link] @ needed[link]
-                for link, joint in enumerate(joints)
-            ]
-        )
+        return np.array([motion @ needed[i] for i, joint in enumerate(joints) for motion in self.motions[joint.dofs]])
+
+    @cached_property
+    def _inertias(self) -> list[SpatialInertia]:
+        def of_bodies(link: int) -> Inertia:
+            return combined((body.inertia for body in self.model.bodies if body.link == link), self._pivots[link][0])
+
+        return [self.inertia(link, of_bodies(link)) for link in range(len(self.model.joints))]
+
+    def _with_descendants(self, by_link: list[Any]) -> list[Any]:
+        totals = list(by_link)
+        for link, joint in reversed(list(enumerate(self.model.joints))):
+            if joint.parent != WORLD:
+                totals[joint.parent] = totals[joint.parent] + totals[link]
+        return totals
 
 
-def motor_forces(model: Model, controls: list[Any]) -> Array:
-    forces = np.zeros(len(model.joints), object)
-    for motor, control in zip(model.motors, controls, strict=True):
-        forces[motor.joint] += motor.gear * clipped(clipped(control, motor.control_range), motor.force_range)
-    return forces
+def symmetric(matrix: Array) -> Array:
+    """From its lower triangle, so that a kernel works out no entry twice."""
+    return np.where(np.tri(len(matrix), dtype=bool), matrix, matrix.T)

@@ -1,14 +1,16 @@
-"""`ArticulatedVectorEnv`: a batch of one MJCF model, under the rules of one of Gymnasium's planar runners."""
+"""`ArticulatedVectorEnv`: a batch of one MJCF model, under the rules of one of Gymnasium's locomotion tasks."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from gymnasium.vector import AutoresetMode
 
 from carl_taichi.articulated.batch import MAX_WORLDS, Batch
+from carl_taichi.articulated.locomotion import TENDON_TERMS
 from carl_taichi.articulated.mjcf import load_model
 from carl_taichi.articulated.model import Model
-from carl_taichi.articulated.tasks import ANYTHING, TASKS, Task, changed, task_named
+from carl_taichi.articulated.tasks import TASKS, Task, changed, task_named
 from carl_taichi.core import runtime
 from carl_taichi.core.checks import one_of, switch, whole_number
 from carl_taichi.core.files import AnyPath
@@ -25,9 +27,12 @@ from carl_taichi.gymnasium.base import (
 from carl_taichi.state.tensors import MAX_MAGNITUDE, as_tensor, check_finite, check_shape, choose_device
 from carl_taichi.viewer.options import DEFAULT_SIZE, POSE_CAMERAS
 
+SHORTEST_QUATERNION = 1e-6
+
 
 class ArticulatedVectorEnv(BatchedVectorEnv):
-    """`task` is "halfcheetah", "hopper" or "walker2d", and `model_path` is Gymnasium's file for it unless given.
+    """`task` is "halfcheetah", "hopper", "walker2d", "ant" or "humanoid", and `model_path` is Gymnasium's file for it
+    unless given.
 
     With no task, a model whose name is one of these gets that one, and any other the cheetah's.
     docs/articulated.md describes the options. Those not named here change the task's rules.
@@ -75,26 +80,41 @@ class ArticulatedVectorEnv(BatchedVectorEnv):
         self._fix(vars(rules.options) | given | {"check_inputs": check_inputs})
 
     def get_state(self) -> tuple[Any, Any]:
-        """Copies of `qpos` and `qvel`, each (num_envs, joints) in MuJoCo's order. They are the whole physical state."""
-        return self._output(tuple(half.contiguous() for half in self.runner.read().chunk(2, dim=1)))
+        """Copies of `qpos` and `qvel`, with a row for each world, as MuJoCo has them: the whole physical state."""
+        model = self.runner.model
+        return self._output(tuple(part.contiguous() for part in self.runner.read().split([model.nq, model.nv], dim=1)))
 
     def set_state(self, qpos: Any, qvel: Any) -> None:
         """Episodes go on from there. One that has just ended is not restarted: the next begins with this state."""
         self.runner.check()
-        halves = []
-        for name, value in (("qpos", qpos), ("qvel", qvel)):
+        model, parts = self.runner.model, []
+        for name, value, width in (("qpos", qpos, model.nq), ("qvel", qvel, model.nv)):
             tensor = as_tensor(name, value).detach()
-            check_shape(name, tensor, (self.num_envs, len(self.runner.model.joints)))
+            check_shape(name, tensor, (self.num_envs, width))
             check_finite(name, tensor)
-            halves.append(tensor.to(self.device, self.runner.dtype))
-            if (largest := halves[-1].abs().max().item()) > MAX_MAGNITUDE:
+            parts.append(tensor.to(self.device, self.runner.dtype))
+            if (largest := parts[-1].abs().max().item()) > MAX_MAGNITUDE:
                 raise ValueError(f"{name} must be within {MAX_MAGNITUDE:,.0f}, got a value of size {largest:g}")
-        self.runner.write(torch.cat(halves, dim=1).contiguous())
+        for columns in (joint.coordinates for joint in model.balls):
+            if (parts[0][:, columns].norm(dim=1) < SHORTEST_QUATERNION).any():
+                raise ValueError(f"qpos[:, {columns.start}:{columns.stop}] is a quaternion, and must not be zero")
+        self.runner.write(torch.cat(parts, dim=1).contiguous())
+
+    def _reset_info(self, result: StepResult, mask: torch.Tensor) -> Info:
+        return self._terms(result, self.runner.task.position_info, mask)
 
     def _info(self, result: StepResult) -> Info:
-        info = super()._info(result)
-        for name, values in zip(result.term_names, result.terms.unbind(), strict=True):
-            info[name], info[f"_{name}"] = values, result.played
+        """A step that only restarts has the position that a reset would report, as in Gymnasium."""
+        task, everywhere = self.runner.task, result.played | result.restarted
+        info = super()._info(result) | self._terms(result, task.step_info, result.played)
+        return info | self._terms(result, task.position_info, everywhere)
+
+    def _terms(self, result: StepResult, names: Sequence[str], mask: torch.Tensor) -> Info:
+        info, rows, tendons = {}, result.term_names, len(self.runner.model.tendons)
+        for name in names:
+            first = rows.index(name) if name in rows else 0
+            info[name] = result.terms[first : first + tendons].T if name in TENDON_TERMS else result.terms[first]
+            info[f"_{name}"] = mask
         return info
 
 
@@ -105,9 +125,7 @@ def make_registered(num_envs: int, **options: Any) -> ArticulatedVectorEnv:
 def _model_and_task(path: AnyPath | None, name: str | None, options: dict[str, Any]) -> tuple[Model, Task]:
     task = task_named("halfcheetah" if name is None else name)
     model = load_model(task.model_path if path is None else path, "model_path")
-    task = changed(TASKS.get(model.name.lower(), task) if name is None else task, options)
-    if len(model.joints) < 3 and {task.options.healthy_z_range, task.options.healthy_angle_range} != {ANYTHING}:
-        raise ValueError(
-            f"healthy_z_range and healthy_angle_range need 3 joints, and the model has {len(model.joints)}"
-        )
-    return model, task
+    namesake = TASKS.get(model.name.lower(), task)
+    if name is None and (namesake.is_planar or model.has_free_root):
+        task = namesake
+    return model, changed(task, options)

@@ -38,7 +38,7 @@ class PoseCapture:
         self._moments.append((self._positions(), earned * played, played))
 
     def begin_again(self) -> None:
-        self._last = np.full((1, len(self.matches), len(self.stage.joints)), np.nan, np.float32)
+        self._last = np.full((1, len(self.matches), self.stage.nq), np.nan, np.float32)
 
     def take(self) -> dict[int, Frames]:
         if not self._moments:
@@ -59,4 +59,4 @@ class PoseCapture:
         return PoseRecording(self.settings, self.stage, matches)
 
     def _positions(self) -> torch.Tensor:
-        return self._batch.read()[self._indices, : len(self.stage.joints)].float()
+        return self._batch.read()[self._indices, : self.stage.nq].float()

@@ -1,4 +1,4 @@
-"""Recordings of an articulated model: its MJCF text, and its joints' positions frame by frame."""
+"""Recordings of an articulated model: its MJCF text, and its `qpos` frame by frame."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ def pose_layout(model: Model) -> Layout:
         "time": (np.float64, ()),
         "cut": (np.bool_, ()),
         "reward": (np.float32, ()),
-        "qpos": (np.float32, (len(model.joints),)),
+        "qpos": (np.float32, (model.nq,)),
     }
 
 
@@ -46,7 +46,7 @@ def pose_recording_from(arrays: Mapping[str, NDArray[Any]]) -> PoseRecording:
     settings = checked_header(arrays, FORMAT, VERSION).get("settings")
     try:
         text = checked_array(arrays, "mjcf", np.uint8, None)
-        if len(text) > 4 * MAX_FILE_BYTES:  # the most that a file can grow to in UTF-8
+        if len(text) > 6 * MAX_FILE_BYTES:  # the most that a file can grow to when it is escaped
             raise ValueError("its model is too large")
         if not isinstance(settings, dict):
             raise ValueError("it has no settings")

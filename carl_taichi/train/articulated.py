@@ -1,4 +1,4 @@
-"""The HalfCheetah, Hopper and Walker2d tasks."""
+"""The HalfCheetah, Hopper, Walker2d, Ant and Humanoid tasks."""
 
 import math
 from collections.abc import Callable

@@ -13,7 +13,7 @@ from carl_taichi.train.policy import Policy
 # Each module has `make_task(name)`.
 TASK_MODULES = {
     "soccar": "soccar",
-    **dict.fromkeys(("halfcheetah", "hopper", "walker2d"), "articulated"),
+    **dict.fromkeys(("halfcheetah", "hopper", "walker2d", "ant", "humanoid"), "articulated"),
 }
 
 

@@ -97,3 +97,74 @@ DROP = """
   </worldbody>
 </mujoco>
 """
+
+# A free body with a box for a foot, a ball joint, both kinds of tendon and every kind of actuator; and a loose ball
+TUMBLER = """
+<mujoco model="tumbler">
+  <option timestep="0.004" iterations="30"/>
+  <default>
+    <joint damping=".1" armature=".01"/>
+    <tendon solreflimit=".03 1" width=".01"/>
+    <general ctrlrange="-1 1"/>
+    <default class="servo"><position kp="6" kv=".1" forcerange="-4 3"/></default>
+    <default class="ballast"><geom contype="0" conaffinity="0" density="300"/></default>
+  </default>
+  <worldbody>
+    <geom type="plane" size="5 5 1" contype="3"/>
+    <site name="hook" pos=".2 0 .8"/>
+    <body name="trunk" pos="0 0 .3" xyaxes="-1 .3 .1 0 -1 .4">
+      <joint name="root" type="free" stiffness=".5"/>
+      <geom type="box" size=".2 .12 .08" pos=".02 0 0" euler="0 10 5" contype="0" conaffinity="2" friction=".7"/>
+      <geom class="ballast" type="cylinder" fromto="0 0 0 .1 .1 .2" size=".04"/>
+      <geom class="ballast" type="ellipsoid" size=".05 .1 .03" pos="-.1 0 .1" euler="30 0 20"/>
+      <geom class="ballast" type="box" fromto="0 0 0 -.1 .1 .1" size=".03"/>
+      <geom class="ballast" size=".3" group="6"/>
+      <body name="arm" pos=".2 0 .1" euler="10 40 0">
+        <joint name="shoulder" type="ball" pos="0 .01 0" range="0 35" stiffness="1"/>
+        <geom type="capsule" fromto="0 0 0 0 0 .25" size=".04"/>
+        <body pos="0 0 .25">
+          <joint name="elbow" axis="0 1 .2" ref="10" springref="30" actuatorfrcrange="-3 2"/>
+          <joint name="reach" type="slide" axis="1 0 0" stiffness="100"/>
+          <geom type="capsule" fromto="0 0 0 .25 0 0" size=".03"/>
+          <site name="hand" pos=".25 0 0"/>
+        </body>
+      </body>
+    </body>
+    <body name="ball" pos=".45 0 .5" euler="200 0 30">
+      <freejoint/>
+      <geom size=".1" density="200"/>
+      <site name="knot" pos="0 .1 0"/>
+    </body>
+  </worldbody>
+  <tendon>
+    <fixed name="linkage" range="-.2 .4" stiffness="2" damping=".05">
+      <joint joint="elbow" coef="1"/><joint joint="reach" coef="-2"/>
+    </fixed>
+    <spatial name="string" range="0 1.5" stiffness="3" damping=".2" springlength=".7 .9">
+      <site site="hand"/><site site="hook"/><site site="knot"/>
+    </spatial>
+  </tendon>
+  <actuator>
+    <motor joint="root" gear="20 0 30 1 0 -2"/>
+    <motor joint="shoulder" gear="3 -2 1"/>
+    <position class="servo" joint="elbow" gear="1.5"/>
+    <velocity joint="reach" kv="3"/>
+    <general tendon="linkage" gainprm="2" biastype="affine" biasprm=".3 -1 -.02"/>
+    <motor tendon="string" gear="-2"/>
+  </actuator>
+</mujoco>
+"""
+
+# A limb that folds onto its own parent, under the flags that change what the kernel does
+FOLDING = """
+<mujoco>
+  <option timestep=".01"><flag filterparent="disable" eulerdamp="disable" refsafe="disable" limit="disable"/></option>
+  <default><joint axis="0 1 0" damping=".5" armature=".02" range="-5 5"/><geom solref=".016 1" size=".05"/></default>
+  <worldbody>
+    <body>
+      <joint/><geom type="capsule" fromto="-.3 0 0 .3 0 0"/>
+      <body pos="0 0 .13"><joint/><geom pos=".25 .01 0"/></body>
+    </body>
+  </worldbody>
+</mujoco>
+"""

@@ -44,3 +44,13 @@ def test_the_benchmark_says_what_it_skipped(result_of, mujoco, monkeypatch, caps
     output = capsys.readouterr().out
     assert "skipped above 2" in output
     assert cheetah.INSTALL_PEERS in output
+
+
+def test_the_ant_trains_and_is_benchmarked(result_of, mujoco, tmp_path, monkeypatch):
+    trained = result_of("train", "--task", "ant", "--out", tmp_path, "--steps", 1, "--matches", 8, "--threads", 1)
+    assert load_recording(trained["recording"]).matches[0]["qpos"].shape == (201, 15)
+    assert result_of("eval", tmp_path, "--games", 1, "--engine", "mujoco")["task"] == "ant"
+    monkeypatch.setattr(cheetah, "find_spec", lambda name: None)
+    result = result_of("bench", "ant", "--envs", 4, "--milliseconds", 30, "--device", "cpu", "--clock", "cpu")
+    assert (result["task"], result["by_envs"][0]["async_vector_env"]) == ("Ant", None)
+    assert result["by_envs"][0]["carl_taichi"] > 0

@@ -7,6 +7,8 @@ import torch
 from gymnasium.vector import AutoresetMode
 
 from carl_taichi.articulated import batch
+from carl_taichi.articulated.tasks import TASKS
+from tests.articulated.models import DROP, edited
 from tests.support import json_from
 
 
@@ -19,7 +21,10 @@ def play(env, actions):
     return torch.stack([env.step(action[: env.num_envs])[0] for action in actions])
 
 
-@pytest.mark.parametrize(("name", "sizes"), [("HalfCheetah", (17, 6)), ("Hopper", (11, 3)), ("Walker2d", (17, 6))])
+SIZES = {"HalfCheetah": (17, 6), "Hopper": (11, 3), "Walker2d": (17, 6), "Ant": (105, 8), "Humanoid": (348, 17)}
+
+
+@pytest.mark.parametrize(("name", "sizes"), SIZES.items())
 def test_the_registered_environments_suit_gymnasiums_wrappers(name, sizes):
     inner = gymnasium.make_vec(f"carl_taichi/{name}-v0", num_envs=3, max_episode_steps=5)
     env = gymnasium.wrappers.vector.RecordEpisodeStatistics(inner)
@@ -47,10 +52,11 @@ def test_a_worlds_course_depends_on_its_seed_and_not_on_the_batch_or_the_threads
     assert (play(large, actions) != course).any(dim=2).all()
 
 
-def test_the_gpus_layout_gives_the_same_step(make, monkeypatch):
-    plain = make(70, task="hopper")
+@pytest.mark.parametrize("task", ["hopper", "ant"])
+def test_the_gpus_layout_gives_the_same_step(task, make, monkeypatch):
+    plain = make(70, task=task)
     monkeypatch.setattr(batch, "has_lane_per_world", lambda runtime: True)
-    interleaved, actions = make(70, task="hopper"), actions_for(plain, 15)
+    interleaved, actions = make(70, task=task), actions_for(plain, 15)
     torch.testing.assert_close(play(interleaved, actions), play(plain, actions), atol=1e-3, rtol=0)
 
 
@@ -88,6 +94,56 @@ def test_how_each_mode_restarts(mode, make, device):
         before, observation = observation, env.reset(options={"reset_mask": terminated})[0]
         assert torch.equal(observation[1], before[1])
     assert observation[0, 1].abs() <= 5e-3
+
+
+def test_an_ant_earns_as_much_far_from_the_origin(make, device):
+    near, far = (make(4, task="ant", device=device, max_episode_steps=None) for _ in range(2))
+    qpos, qvel = near.get_state()
+    qpos[:, :2] += 100
+    far.set_state(qpos, qvel)
+    for action in actions_for(near, 10):
+        ours, expected = far.step(action), near.step(action)
+        torch.testing.assert_close(ours[:2], expected[:2], atol=2e-3, rtol=0)
+
+
+def test_a_restart_reports_the_new_position_and_leaves_the_other_worlds_readings(make):
+    env = make(2, task="ant", autoreset_mode="next_step", max_episode_steps=20, reset_noise_scale=0)
+    for action in actions_for(env, 20):
+        landed, *_, before = env.step(action / 4)
+    observation, info = env.reset(options={"reset_mask": [True, False]})
+    assert info["_x_position"].tolist() == [True, False]
+    assert (info["distance_from_origin"][0], observation[0, 27:].any()) == (0, False)
+    assert landed[1, 27:].any()
+    assert torch.equal(observation[1], landed[1])
+    info = env.step(action)[4]
+    assert (info["_x_velocity"].tolist(), info["_y_position"].tolist()) == ([True, False], [True, True])
+    assert info["y_position"][1] == 0 != before["y_position"][1]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"task": "ant", "main_body": "tail"}, "main_body must be a body's name"),
+        ({"task": "ant", "main_body": 14}, "from 1 to 13"),
+        ({"task": "ant", "healthy_angle_range": (0, 1)}, "Ant's options are"),
+        ({"task": "hopper", "contact_cost_weight": 1}, "Hopper's options are"),
+        ({"task": "humanoid", "model_path": TASKS["hopper"].model_path}, "first joint is a free one"),
+    ],
+    ids=range(5),
+)
+def test_a_task_refuses_what_does_not_suit_it(make, options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        make(1, **options)
+
+
+def test_a_models_name_chooses_only_a_task_that_suits_it(make, saved):
+    assert make(1, TASKS["ant"].model_path).single_observation_space.shape == (105,)
+    assert make(1, saved(edited(DROP, ("<mujoco>", '<mujoco model="ant">')))).runner.task.name == "HalfCheetah"
+
+
+def test_a_quaternion_of_no_length_is_refused(make):
+    with pytest.raises(ValueError, match=r"qpos\[:, 3:7\] is a quaternion"):
+        make(1, task="ant").set_state(torch.zeros(1, 15), torch.zeros(1, 14))
 
 
 def test_a_state_that_is_set_after_an_ending_begins_the_next_episode(make):
@@ -149,7 +205,7 @@ def test_outputs_are_the_callers_to_keep_unless_declined(make, backend, copies):
         {"num_envs": 2**31},
         {"model_path": 3},
         {"model_path": "missing.xml"},
-        {"task": "ant"},
+        {"task": "swimmer"},
         {"device": "tpu"},
         {"num_threads": 0},
         {"seed": -1},

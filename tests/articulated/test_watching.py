@@ -3,10 +3,12 @@ import pytest
 import torch
 from PIL import Image
 
+from carl_taichi.articulated.mjcf import model_from
 from carl_taichi.cli import main
 from carl_taichi.gymnasium import RecordMatches, ReplayStart
 from carl_taichi.replay import load_recording
 from carl_taichi.viewer.player import Player
+from carl_taichi.viewer.pose_solids import solid
 from carl_taichi.viewer.scene import View
 from carl_taichi.viewer.screen import Input
 from carl_taichi.viewer.subjects import scene_of, track_of
@@ -35,6 +37,32 @@ def test_a_recording_holds_the_poses_and_cuts_at_restarts(make, tmp_path, device
     assert np.flatnonzero(frames["cut"]).tolist() == [0, steps // 2, steps - 1]
     np.testing.assert_allclose(np.diff(frames["time"]), 0.05 * ~frames["cut"][1:])
     np.testing.assert_array_equal(frames["reward"][1:], rewards * ~frames["cut"][1:])
+
+
+def test_a_recording_of_a_free_body_is_drawn(make, tmp_path):
+    env = make(1, task="ant")
+    recorder = RecordMatches(env, tmp_path / "run.npz")
+    for _ in range(3):
+        recorder.step(torch.ones(1, 8))
+    qpos = env.get_state()[0][0]
+    recorder.close()
+    recording = load_recording(tmp_path / "run.npz")
+    assert recording.matches[0]["qpos"][-1].tolist() == qpos.tolist()
+    player = Player({0: track_of(recording.matches[0], recording.settings)}, View())
+    player.update(Input(), 0.07)
+    assert len(player.picture(scene_of(recording.model), (640, 360)).bodies) > 1000
+
+
+@pytest.mark.parametrize("kind", ["sphere", "capsule", "cylinder", "box", "ellipsoid"])
+def test_a_drawn_solid_has_its_geoms_volume(kind):
+    """By the divergence theorem, which also needs the normals to point outwards."""
+    body = f'<body><freejoint/><geom type="{kind}" size=".1 .2 .4" density="1"/></body>'
+    model = model_from(f"<mujoco><worldbody>{body}</worldbody></mujoco>")
+    triangles = solid(model.geoms[0])
+    a, b, c = np.moveaxis(triangles[..., :3], 1, 0)
+    areas = np.cross(b - a, c - a) / 2
+    outward = areas * np.sign((areas * triangles[..., 7:].sum(axis=1)).sum(axis=1, keepdims=True))
+    assert (a * outward).sum() / 3 == pytest.approx(model.bodies[1].inertia.mass, rel=0.07)
 
 
 def test_a_version_1_recording_still_opens_and_plays():
