@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from carl_taichi.core.archive import read_arrays
+from carl_taichi.core.cache import cache_folder
 from carl_taichi.core.files import AnyPath, as_path, replacing
-from carl_taichi.core.runtime import cache_folder
 from carl_taichi.replay.game_replay import MAX_REPLAY_BYTES
 from carl_taichi.replay.load import caveats_of, read_recording
 from carl_taichi.replay.recording import MAX_UNPACKED_BYTES, Recording

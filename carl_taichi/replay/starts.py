@@ -38,7 +38,7 @@ class StartFrames:
         doubted: dict[str, list[str]] = defaultdict(list)
         for source in _with_progress(_sources(files), switch("progress", progress)):
             if isinstance(source, Recording):
-                tables, caveats = usable_frames(source), []
+                tables, caveats = usable_frames(source), list[str]()
             else:
                 try:
                     tables, caveats = read_through_cache(source, folder)
