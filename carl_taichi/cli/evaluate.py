@@ -14,6 +14,7 @@ from carl_taichi.cli.common import (
     report,
     table,
 )
+from carl_taichi.cli.pack import run_pack
 
 MOST_PLAYERS = 256
 
@@ -23,7 +24,8 @@ def add_to(commands: Any) -> None:
     trial.add_argument("checkpoint", metavar="PLAYER", help=PLAYERS)
     trial.add_argument("--against", metavar="PLAYER", help="default: idle")
     trial.add_argument("--engine", help="taichi (the default), or the reference: rocketsim or mujoco")
-    trial.add_argument("--games", type=count(1, 1 << 16), help="default: 128, or 32 episodes of an MJCF model")
+    trial.add_argument("--pack", help="try a training pack's shots instead: saves, aerials, wall-shots or FILE.toml")
+    trial.add_argument("--games", type=count(1, 1 << 16), help="default: 128, or 32 for a shot or an MJCF model")
     trial.add_argument("--seconds", type=count(1, 3600), help="of a game (default: 120)")
 
     rate = add_command(commands, "rate", "play players against each other, and rate them on the Elo scale", run_rate)
@@ -39,6 +41,8 @@ def add_to(commands: Any) -> None:
 
 
 def run_eval(options: argparse.Namespace) -> None:
+    if options.pack is not None:
+        return run_pack(options)
     from carl_taichi.play.agents import Player
     from carl_taichi.state.tensors import choose_device
     from carl_taichi.train.players import driver_or_policy, policy_player

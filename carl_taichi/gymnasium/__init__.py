@@ -15,6 +15,7 @@ from carl_taichi.gymnasium.vector import SoccarVectorEnv
 
 if TYPE_CHECKING:
     from carl_taichi.gymnasium.articulated import ArticulatedVectorEnv
+    from carl_taichi.gymnasium.pack_start import PackStart
     from carl_taichi.gymnasium.recording import RecordMatches
     from carl_taichi.gymnasium.replay_start import ReplayStart
 
@@ -35,6 +36,7 @@ __all__ = [
     "KickoffStart",
     "MirroredStart",
     "MixedStart",
+    "PackStart",
     "RandomStart",
     "RecordMatches",
     "ReplayStart",
@@ -47,7 +49,12 @@ __all__ = [
 ]
 
 # Loaded when they are first used, so that other programs start sooner
-_HOMES = {"ArticulatedVectorEnv": "articulated", "RecordMatches": "recording", "ReplayStart": "replay_start"}
+_HOMES = {
+    "ArticulatedVectorEnv": "articulated",
+    "PackStart": "pack_start",
+    "RecordMatches": "recording",
+    "ReplayStart": "replay_start",
+}
 
 
 def __getattr__(name: str) -> Any:
