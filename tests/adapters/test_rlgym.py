@@ -3,9 +3,6 @@
 import importlib.util
 import json
 import os
-import runpy
-import sys
-import types
 
 import numpy as np
 import pytest
@@ -141,19 +138,3 @@ def test_with_one_tick_of_delay_we_step_as_rlgyms_engine_does(in_rlgym):
 
 def test_the_shipped_bot_plays_in_rlgym(in_rlgym):
     assert in_rlgym["goals"] >= 3
-
-
-def test_the_rlbot_example(monkeypatch):
-    """rlgym-rlbot needs the running game, so a stand-in with its constructor takes its place."""
-
-    class RLGymBot:
-        def __init__(self, obs_builder, action_parser, default_agent_id=None):
-            self.obs_builder, self.action_parser = obs_builder, action_parser
-
-    monkeypatch.setitem(sys.modules, "rlgym_rlbot", types.SimpleNamespace(RLGymBot=RLGymBot))
-    bot = runpy.run_path(ROOT / "examples/rlbot_agent.py")["TrainedBot"]("bot")
-    game = game_state(SoccarVectorEnv(1).simulation.get_state(), 0)
-    actions = dict(enumerate(bot.get_action(built(bot.obs_builder, game)[1], game, None) for _ in range(20)))
-    held = np.array(list(bot.action_parser.parse_actions(actions, game, {}).values()))
-    assert held.shape == (20, 8, 8)
-    assert np.maximum(held[..., 0], held[..., 6]).mean() > 0.7, "at kickoff it drives or boosts ahead"

@@ -36,7 +36,7 @@ def test_a_program_written_for_carl(device):
         "docs/gradients.md",
         "docs/arenas.md",
         "docs/training.md",
-        "docs/rlgym.md",
+        "docs/packs.md",
     ],
 )
 def test_the_python_in_the_docs_runs(page, tmp_path, monkeypatch):
