@@ -29,6 +29,7 @@ _SUFFIX, _CHECKSUM_BYTES = ".code", 32
 _TASK = re.compile(r"^define void @(\w+_kernel_(\d+)_\w+)\(", re.MULTILINE)
 _POOL_CALL = re.compile(r"call void (%[\w.]+)\((?=.*@cpu_parallel_range_for_task\))")
 _FAST_ARITHMETIC = re.compile(r"= (fmul|fadd|fsub) reassoc ")  # Taichi's fast maths leaves out fused multiply-add
+_LOCAL_ARRAY = re.compile(r"(alloca [\[<]\d+ x \w+[\]>]), align \d+")  # or half of its vectors straddle cache lines
 _INCIDENTAL = tuple(map(re.compile, (r"; (?:preds =|ModuleID|Function Attrs).*", r"attributes #.*\n", r" #\d+")))
 _TYPE_NAME = re.compile(r"(%(?:struct|class|union)\.\w+)(?:\.\d+)*")
 
@@ -130,6 +131,7 @@ def _completed(ir: str) -> str:
     tasks = sorted(_TASK.findall(ir), key=lambda task: int(task[1]))
     calls = "\n  ".join(f"call void @{name}(ptr %context)" for name, _ in tasks)
     ir = _POOL_CALL.sub(r"call void @run_blocks(ptr \1, ", hoisting.with_loads_hoisted(ir))
+    ir = _LOCAL_ARRAY.sub(r"\1, align 32", ir)
     return _FAST_ARITHMETIC.sub(r"= \1 contract reassoc ", ir) + _RUN_BLOCKS + _ENTRY.format(calls=calls)
 
 

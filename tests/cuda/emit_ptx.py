@@ -18,6 +18,7 @@ from carl_taichi.core import runtime
 from carl_taichi.core.backend import ti
 from carl_taichi.core.kernel import kernel
 from carl_taichi.core.tracing import Floats
+from carl_taichi.env.terms.rewards import STOCK_REWARDS
 from tests.cuda.stand_in_driver import Driver
 
 MATCHES = 64
@@ -31,9 +32,9 @@ def step(env):
 def soccar():
     step(env := gym.SoccarVectorEnv(MATCHES, device="cpu"))
     env.simulation.predict_ball(2)
-    rewards = [gym.WeightedReward(dict.fromkeys(("goal", "touch_strength", "speed_toward_ball", "facing_ball"), 1.0))]
+    rewards = [gym.WeightedReward(dict.fromkeys(STOCK_REWARDS, 1.0))]
     starts = gym.MixedStart({gym.KickoffStart(): 1, gym.RandomStart(): 3})
-    step(gym.SoccarVectorEnv(MATCHES, reward_funcs=rewards, reset_state_provider=starts, device="cpu"))
+    gym.SoccarVectorEnv(MATCHES, reward_funcs=rewards, reset_state_provider=starts, observation="rlgym", device="cpu")
 
 
 def articulated():
@@ -72,6 +73,7 @@ def faulty():
 
 
 def main(workload, folder):
+    torch.empty = torch.zeros  # since no kernel fills them, and the host may look
     driver, start = Driver(), runtime.start
     atexit.register(lambda kept=driver: runtime.stop())  # while the driver can still answer Taichi's last calls
     # Under another name than "cuda", it gets the kernels for GPUs, and tensors on the host.

@@ -9,7 +9,7 @@ import pytest
 ARCHITECTURE = "sm_90"  # the H100
 NEVER = {"float64 instructions": 0, "bytes spilled": 0}  # most cards run float64 at a 32nd of the speed, or less
 BUDGETS = {  # for each kernel of a workload, and some that it must have
-    "soccar": ({"registers": 200, "bytes of stack": 1536}, {"step", "restart"}),
+    "soccar": ({"registers": 200, "bytes of stack": 1536}, {"step", "finish_step", "restart"}),
     "articulated": ({"registers": 248, "bytes of stack": 1536}, {"step"}),
     "gradients": ({"registers": 248, "bytes of stack": 4096}, {"record", "reverse"}),
 }
