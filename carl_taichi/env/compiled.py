@@ -4,6 +4,7 @@ from dataclasses import astuple
 
 import torch
 
+from carl_taichi.core.launch import Fixed
 from carl_taichi.env.config import LOWEST_LIMITS, NO_LIMIT, EnvConfig
 from carl_taichi.env.finish import DIAGNOSTICS, Limits, Program, finishing
 from carl_taichi.env.observer import NUMBER_COUNT, Observer
@@ -39,7 +40,9 @@ class CompiledStep:
         limit_values = self.requests.new_tensor(astuple(Limits(AUTORESET_MODES.index(config.autoreset), **limits)))
         final = self.final.ints.view(-1), self.final.reals.view(-1)
         self._kernel, self._launched_at = finishing(program), -1
-        self._arguments = (limit_values, self._numbers, starts.table, self.requests, self._kept, *final)
+        self._arguments = tuple(
+            map(Fixed, (limit_values, self._numbers, starts.table, self.requests, self._kept, *final))
+        )
 
     def set_weights(self, weights: list[float]) -> None:
         if weights != self._weights:

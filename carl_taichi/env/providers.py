@@ -21,8 +21,8 @@ class Starts:
         self.provider = None if self.is_compiled else self._draw if isinstance(given, Start) else given
         self.needs_host = self.provider is not None or any(frames is not None for _, frames in choices or [])
 
-    def finish(self, restarted: torch.Tensor) -> bool:
-        """Does what the kernel could not for the restarted matches. Gives whether any state may have changed."""
+    def finish(self, restarted: torch.Tensor) -> None:
+        """Does what the kernel could not for the restarted matches."""
         if self.provider is None:
             if self.needs_host:  # only wheel rays can tell which cars of a frame are on the ground
                 self._simulation.bridge.find_ground()
@@ -32,7 +32,6 @@ class Starts:
                 self._simulation.set_state(indices, **values)
             except (TypeError, ValueError) as error:
                 raise type(error)(f"reset_state_provider: {error}") from None
-        return self.needs_host
 
     def _draw(self, restarted: torch.Tensor) -> dict[str, Any]:
         assert isinstance(self._given, Start)
