@@ -6,6 +6,7 @@ from carl_taichi.autograd.tape import LOG_START, Plan, Recording, Replay
 from carl_taichi.core.backend import ti
 from carl_taichi.core.kernel import gradient_kernel, kernel
 from carl_taichi.core.tracing import Differentiable, Ints, Reals, func, traced
+from carl_taichi.fields.group import Group
 from carl_taichi.fields.layout import STATE_TABLES, flat_start
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.schema import Table
@@ -69,8 +70,8 @@ def record(
 
         match = Match(tape)
         match.step_ticks = 0
-        detect_contacts(match)
-        advance(match)
+        detect_contacts(Group(match))
+        advance(Group(match))
         _seed(tape, journal, gradients, index)
 
 

@@ -27,19 +27,22 @@ def inside_centres(cells: Cells, triangles: Faces, planes: Sequence[tuple[Triple
     in_front = np.ones(cells.shape, bool)
     for point, normal in planes:
         in_front &= centres @ normal > np.dot(point, normal)
-    cell, triangle = cells.near(triangles, reach=1.0)
-    corners = np.stack([triangles[name][triangle] for name in "abc"], axis=1) - centres.reshape(-1, 1, 3)[cell]
-    weights = np.cross(np.roll(corners, -1, axis=1), np.roll(corners, -2, axis=1))  # barycentric, seen along each axis
-    numbers, joined = np.arange(in_front.size).reshape(cells.shape), []
-    for axis, stride in enumerate(np.array(numbers.strides) // numbers.itemsize):
-        total = weights[..., axis].sum(axis=1)
-        pierced = (np.abs(total) > 1e-9) & (weights[..., axis] * total[:, None] >= -1e-6 * total[:, None] ** 2).all(
-            axis=1
-        )
-        offset = (weights[pierced, :, axis] * corners[pierced, :, axis]).sum(axis=1) / total[pierced]
-        is_link = in_front & np.roll(in_front, -1, axis) & (np.indices(cells.shape)[axis] < cells.shape[axis] - 1)
-        is_link.flat[cell[pierced] + stride * (offset // cells.size).astype(int)] = False
-        joined.append((numbers[is_link], numbers[is_link] + stride))
+    numbers = np.arange(in_front.size).reshape(cells.shape)
+    strides = np.array(numbers.strides) // numbers.itemsize
+    links = [
+        in_front & np.roll(in_front, -1, axis) & (np.indices(cells.shape)[axis] < cells.shape[axis] - 1)
+        for axis in range(3)
+    ]
+    for cell, triangle in cells.near_in_pieces(triangles, reach=1.0):
+        corners = np.stack([triangles[name][triangle] for name in "abc"], axis=1) - centres.reshape(-1, 1, 3)[cell]
+        weights = np.cross(np.roll(corners, -1, axis=1), np.roll(corners, -2, axis=1))  # barycentric, along each axis
+        for axis, is_link in enumerate(links):
+            total = weights[..., axis].sum(axis=1)
+            is_over = (weights[..., axis] * total[:, None] >= -1e-6 * total[:, None] ** 2).all(axis=1)
+            pierced = (np.abs(total) > 1e-9) & is_over
+            offset = (weights[pierced, :, axis] * corners[pierced, :, axis]).sum(axis=1) / total[pierced]
+            is_link.flat[cell[pierced] + strides[axis] * (offset // cells.size).astype(int)] = False
+    joined = [(numbers[is_link], numbers[is_link] + stride) for is_link, stride in zip(links, strides, strict=True)]
     labels = connected_labels(in_front.size, *np.concatenate(joined, axis=1)).reshape(cells.shape)
     inside = in_front & ~np.isin(labels, labels[rim(cells.shape)])
     x, y, _ = ((IN_PLAY - cells.origin) // cells.size).astype(int)

@@ -8,17 +8,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from carl_taichi.collide.box_box import Box, FaceOnFace, box_at_origin, clip_faces, spread_vertices
+from carl_taichi.collide.broad import ball_reach, survey
 from carl_taichi.collide.manifold import add_contact
-from carl_taichi.collide.mesh import find_ball_on_mesh, find_car_on_mesh, offer_hit
+from carl_taichi.collide.mesh import find_ball_on_mesh, find_car_on_mesh, offer_face, offer_hit
 from carl_taichi.collide.raycast import CAST_TOLERANCE, drop_to_plane, drop_to_sphere, pack_point, ray_to_box
 from carl_taichi.collide.sat import FIRST_EDGE_AXIS, best_box_axis
 from carl_taichi.collide.sphere import box_to_point
 from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import Axes, dot, squared
+from carl_taichi.core.linalg import Axes, dot
 from carl_taichi.core.tracing import Static, func, traced
 from carl_taichi.fields.arena import Face, Header
 from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Ball, Car, Surface
 from carl_taichi.fields.contacts import MANIFOLD_SIZE, Kind
+from carl_taichi.fields.group import Group
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import Rules, ball_contact_range
 
@@ -60,7 +62,7 @@ def find_car_on_car(car: Car, later: Car) -> None:
 @func
 def find_wheels_on_ball(car: Car) -> None:
     ball, radius = Ball(car), Rules(car).ball_radius
-    if squared(ball.position - car.box_centre) < (car.reach + radius) ** 2:
+    if car.near_bodies >> ball.index:
         axes = car.axes()
         for corner in range(WHEELS_PER_CAR):
             wheel = car.wheel(corner)
@@ -77,8 +79,7 @@ def find_car_on_cars(car: Car) -> None:
     match = Match(car)
     for count in range(match.n_present):
         other = match.present_car(match.n_present - 1 - count)
-        near = squared(other.box_centre - car.box_centre) < (car.reach + other.box_radius) ** 2
-        if near and other.index != car.index and other.moves:
+        if car.near_bodies >> other.index & 1:
             axes, other_axes = car.axes(), other.axes()
             for corner in range(WHEELS_PER_CAR):
                 wheel = car.wheel(corner)
@@ -99,7 +100,7 @@ def find_car_on_planes(car: Car) -> None:
             foot = car.box_offset - height * normal
             for corner in range(WHEELS_PER_CAR):
                 wheel = car.wheel(corner)
-                offer_hit(wheel, drop_to_plane(wheel.mount, foot, normal), Surface.ARENA, index)
+                offer_face(wheel, drop_to_plane(wheel.mount, foot, normal), plane)
             if height - dot(car.half_size, abs(normal)) < car.contact_range:
                 added = add_contact(car, Kind.CAR_PLANE, NONE, index, 0)
                 if car.world_contact == NONE:
@@ -113,21 +114,18 @@ def find_ball_on_cars(ball: Ball) -> None:
     contact_range = ball_contact_range(radius)
     for count in range(match.n_present if rules.enable_car_ball_collision else 0):
         car = match.present_car(match.n_present - 1 - count)
-        offset = ball.position - car.box_centre
-        if car.moves and squared(offset) < (car.box_radius + radius + contact_range) ** 2:
-            _outward, distance = box_to_point(car.core(), car.axes().to_local(offset))
+        if car.moves & car.near_bodies >> ball.index:
+            _outward, distance = box_to_point(car.core(), car.axes().to_local(ball.position - car.box_centre))
             if distance - car.margin - radius < ti.min(contact_range, car.contact_range):
                 add_contact(car, Kind.CAR_BALL, ball.index, NONE, 0)
 
 
 @func
 def find_ball_on_arena(ball: Ball) -> None:
-    match, header, centre = Match(ball), Header(ball), ball.position
-    before, radius = match.contact_count, Rules(ball).ball_radius
-    reach = radius + ball_contact_range(radius)
-    for index in range(header.ball_plane_count):
-        plane = Face(ball, index)
-        if dot(plane.normal, centre - plane.a) < reach:
+    match = Match(ball)
+    before, radius, reach = match.contact_count, Rules(ball).ball_radius, ball_reach(match)
+    for index in range(Header(ball).ball_plane_count if match.ball_planes else 0):
+        if match.ball_planes >> index & 1:
             add_contact(ball, Kind.BALL_PLANE, NONE, index, 0)
     find_ball_on_mesh(ball, radius, reach)
     match.ball_point_count = match.contact_count - before
@@ -145,20 +143,23 @@ class BallShape(Static):
 
 
 @func
-def detect(match: Match, shape: BallShape) -> None:
-    match.contact_count, match.seeker_meets_wall = 0, False
+def _find_contacts(match: Match, shape: BallShape) -> None:
     for count in range(match.n_present):
         car = match.present_car(match.n_present - 1 - count)
-        car.world_contact = NONE
-        for corner in range(WHEELS_PER_CAR):
-            wheel = car.wheel(corner)
-            wheel.surface, wheel.ray_distance = Surface.NOTHING, wheel.ray_length
         if car.moves:
             shape.find_wheels_on_ball(car)
-            find_car_on_cars(car)
-            find_car_on_planes(car)
+            if car.near_bodies:
+                find_car_on_cars(car)
+            if car.may_touch_planes:
+                find_car_on_planes(car)
             find_car_on_mesh(car)
     ball = Ball(match)
     shape.find_ball_on_cars(ball)
     if ball.moves:
         shape.find_ball_on_arena(ball)
+
+
+@func
+def detect(group: Group, shape: BallShape) -> None:
+    survey(group)
+    group.one_by_one(_find_contacts, shape)

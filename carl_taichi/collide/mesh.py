@@ -2,7 +2,7 @@
 
 from carl_taichi.collide.box_triangle import find_box_triangle
 from carl_taichi.collide.boxes import PackedBox
-from carl_taichi.collide.grid import bounds_within, cell_at, overlaps
+from carl_taichi.collide.grid import bounds_within, overlaps
 from carl_taichi.collide.manifold import keep_mesh_point
 from carl_taichi.collide.raycast import drop_meets_triangle, drop_to_plane
 from carl_taichi.collide.sphere import closest_on_triangle
@@ -23,6 +23,13 @@ def offer_hit(wheel: Wheel, distance: float, surface: int, target: int) -> None:
     nearer = distance < wheel.ray_distance
     wheel.ray_distance = ti.select(nearer, distance, wheel.ray_distance)
     wheel.surface, wheel.target = ti.select(nearer, surface, wheel.surface), ti.select(nearer, target, wheel.target)
+
+
+@func
+def offer_face(wheel: Wheel, distance: float, face: Face) -> None:
+    if distance < wheel.ray_distance:
+        wheel.ray_distance, wheel.surface, wheel.target = distance, Surface.ARENA, face.index
+        wheel.face_normal, wheel.face_offset = face.normal, dot(face.normal, face.a)
 
 
 class Manifold(Static):
@@ -75,7 +82,7 @@ def _meet_triangle(car: Car, bounds: CarBounds, manifold: Manifold, face: Face, 
             wheel = car.wheel(corner)
             origin = wheel.mount - car.box_offset
             if drop_meets_triangle(origin, a, b, c):
-                offer_hit(wheel, drop_to_plane(origin, a, normal), Surface.ARENA, face.index)
+                offer_face(wheel, drop_to_plane(origin, a, normal), face)
     if chassis:
         within = car.margin + car.contact_range
         feature, on_core, away, distance = find_box_triangle(car.core(), a, b, c, normal, within)
@@ -88,8 +95,7 @@ def _meet_triangle(car: Car, bounds: CarBounds, manifold: Manifold, face: Face, 
 @func
 def find_car_on_mesh(car: Car) -> None:
     header = Header(car)
-    cell = cell_at(header, car.box_centre)
-    first, end = header.grid(cell), header.grid(cell, 1)
+    first, end = header.grid(car.cell), header.grid(car.cell, 1)
     if first < end:
         bounds, manifold, on_plane = CarBounds(car), Manifold(), car.world_contact != NONE
         for entry in range(first, end):
@@ -114,7 +120,7 @@ def find_car_on_mesh(car: Car) -> None:
 @func
 def find_ball_on_mesh(ball: Ball, radius: float, reach: float) -> None:
     match, header, centre, manifold = Match(ball), Header(ball), ball.position, Manifold()
-    cell, box = cell_at(header, centre), PackedBox(header, centre, reach)
+    cell, box = match.ball_cell, PackedBox(header, centre, reach)
     for entry in range(header.grid(cell), header.grid(cell, 1)):
         index = header.grid(entry)
         last = box.last_member(index)

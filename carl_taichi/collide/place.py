@@ -20,12 +20,11 @@ from carl_taichi.fields.stage import stage
 
 @stage
 def place_wheel(wheel: Wheel) -> None:
-    """On the arena, or else with a normal of zero. It has no branch, so that a CPU takes four wheels at once."""
-    car, on_arena = wheel.car(), wheel.surface == Surface.ARENA
-    axes, face = car.axes(), Face(wheel, wheel.target * int(on_arena))
-    mount, normal = axes.to_world(wheel.mount), face.normal * float(on_arena)
-    tilt = dot(normal, axes.up)
-    distance = dot(normal, car.position - face.a + mount) / ti.select(on_arena, tilt, 1.0)
+    """On the arena."""
+    car, normal = wheel.car(), wheel.face_normal
+    axes = car.axes()
+    mount, tilt = axes.to_world(wheel.mount), dot(normal, axes.up)
+    distance = (dot(normal, car.position) - wheel.face_offset + dot(normal, mount)) / tilt
     wheel.normal, wheel.mount_arm, wheel.arm = normal * sign(tilt), mount, mount - distance * axes.up
     wheel.ground = zero()
 
@@ -33,7 +32,8 @@ def place_wheel(wheel: Wheel) -> None:
 @stage
 def place_wheel_on_body(wheel: Wheel) -> None:
     car = wheel.car()
-    axes, mount, normal, distance = car.axes(), wheel.mount_arm, zero(), 0.0
+    axes = car.axes()
+    mount, normal, distance = axes.to_world(wheel.mount), zero(), 0.0
     if wheel.surface == Surface.BALL:
         origin, radius = car.position - Ball(wheel).position + mount, Rules(wheel).ball_radius
         normal = unit(origin + axes.to_world(unpack_point(wheel.feature)))
@@ -44,7 +44,7 @@ def place_wheel_on_body(wheel: Wheel) -> None:
         origin = other_axes.to_local(car.position - other.box_centre + mount)
         distance, normal = ray_to_box(origin, other_axes.to_local(-axes.up), other.half_size)
         distance, normal = ti.min(distance, wheel.ray_length), other_axes.to_world(normal)
-    wheel.normal, wheel.arm = normal, mount - distance * axes.up
+    wheel.normal, wheel.mount_arm, wheel.arm = normal, mount, mount - distance * axes.up
 
 
 @stage

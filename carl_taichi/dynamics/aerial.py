@@ -6,10 +6,22 @@ from carl_taichi.config import handling
 from carl_taichi.config.constants import CAR_MAX_SPEED, PHYS_DT
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import clamp, cross, dot, sign, squared, unit, vec
-from carl_taichi.core.tracing import func, traced
+from carl_taichi.core.tracing import bind, func, traced
 from carl_taichi.fields.bodies import WHEELS_PER_CAR, Car, Event, Surface
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.stage import stage
+
+ON_ROOF_TANGENT = math.tan(math.pi - handling.AUTO_FLIP_FROM_ROLL)
+
+
+@traced
+def _small_arctangent(tangent: float) -> float:
+    """A series, exact to 1e-9 up to ON_ROOF_TANGENT. A call to the C library would keep the phase out of SIMD."""
+    tangent = bind(tangent)
+    square, series = bind(tangent * tangent), 0.0
+    for power in range(15, 0, -2):
+        series = 1 / power - square * series
+    return tangent * series
 
 
 @traced
@@ -65,11 +77,11 @@ def jump(car: Car) -> None:
 def auto_flip(car: Car) -> None:
     """A jump on the roof rolls the car over."""
     if _jump_pressed(car) and car.has_world_contact and car.world_contact_normal.z > handling.AUTO_FLIP_NORMAL_Z:
-        roll = -ti.atan2(car.right.z, car.up.z)
-        if abs(roll) > handling.AUTO_FLIP_FROM_ROLL:
+        if abs(car.right.z) < ON_ROOF_TANGENT * -car.up.z:
+            roll = math.pi - _small_arctangent(abs(car.right.z) / -car.up.z)
             car.velocity -= handling.AUTO_FLIP_SPEED * car.up
-            car.auto_flip_timer = handling.AUTO_FLIP_SECONDS / math.pi * abs(roll)
-            car.auto_flip_direction, car.is_auto_flipping = sign(roll), True
+            car.auto_flip_timer = handling.AUTO_FLIP_SECONDS / math.pi * roll
+            car.auto_flip_direction, car.is_auto_flipping = -sign(car.right.z), True
     if car.is_auto_flipping:
         if car.auto_flip_timer > 0.0:
             car.spin += handling.AUTO_FLIP_ACCELERATION * PHYS_DT * car.auto_flip_direction * car.forward

@@ -13,12 +13,11 @@ from carl_taichi.fields.stage import stage
 def work_pedals(car: Car) -> None:
     """What the tyres need to know of the controls."""
     ramp = handling.POWERSLIDE_RISE if car.handbrake_button else -handling.POWERSLIDE_FALL
-    car.handbrake = clamp(car.handbrake + ramp * PHYS_DT, 0.0, 1.0)
+    car.handbrake = clamp(car.handbrake + ramp * PHYS_DT * float(car.moves), 0.0, 1.0)
     car.drive_throttle = 1.0 if car.boost_button and car.boost > 0.0 else car.throttle
-    if car.wheels_down > 0:
-        angle = car.steer_angle
-        sine_over_angle, cosine = sine_and_cosine(angle * angle)
-        car.steered_axle = car.right * cosine - car.forward * (angle * sine_over_angle)
+    angle = car.steer_angle
+    sine_over_angle, cosine = sine_and_cosine(angle * angle)
+    car.steered_axle = car.right * cosine - car.forward * (angle * sine_over_angle)
 
 
 @stage

@@ -171,8 +171,6 @@ def push_apart(contact: Contact) -> None:
 @func
 def solve(match: Match) -> None:
     count = match.contact_count
-    for nth in range(match.n_present + 1):
-        predict(match.present_body(nth))
     for index in range(count):
         contact = Contact(match, index)
         if contact.kind >= Kind.BALL_ARENA or contact.gap < 0.0:

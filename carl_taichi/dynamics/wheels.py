@@ -1,8 +1,6 @@
 """Suspension and tyres. Their impulses are worked out as the tick begins, and applied after jumps and dodges.
 
 Their forces are for a car of the default mass, and scale with a mutated one, so that it handles the same.
-
-`spring` and `tyre` have no branch, and run on hanging wheels too, so that a CPU takes all four in one vector.
 """
 
 from carl_taichi.config import handling
@@ -16,7 +14,7 @@ from carl_taichi.fields.stage import stage
 
 @stage
 def hang(wheel: Wheel) -> None:
-    """All that `spring` and `tyre` come to when no wheel of the car touches."""
+    """In place of `spring` and `tyre`, for a wheel that touches nothing."""
     wheel.push_back = 0.0
 
 
@@ -61,13 +59,13 @@ def spring(wheel: Wheel) -> None:
     travel = clamp(compression, -handling.SUSPENSION_TRAVEL, handling.SUSPENSION_TRAVEL)
     force = wheel.suspension_scale * (handling.SUSPENSION_STIFFNESS * leverage * travel - damping * stretching)
     wheel.support = ti.select(force > 0.0, force * PHYS_DT * car.force_scale + push_back, 0.0)
-    wheel.push_back = ti.select(wheel.surface == Surface.NOTHING, 0.0, push_back)
+    wheel.push_back = push_back
     car.wheel_normals += normal
 
 
 @stage
 def tyre(wheel: Wheel) -> None:
-    car, normal, arm, touches = wheel.car(), wheel.normal, wheel.arm, wheel.surface != Surface.NOTHING
+    car, normal, arm = wheel.car(), wheel.normal, wheel.arm
     axle, sideways, rolling = _tyre_axes(wheel)
     velocity, ground = car.velocity_at(arm), wheel.ground
     side_speed, roll_speed = dot(velocity, sideways) - ground.x, dot(velocity, rolling) - ground.y
@@ -76,8 +74,7 @@ def tyre(wheel: Wheel) -> None:
     )
     braking = clamp(handling.BRAKE_FORCE_PER_SPEED * roll_speed, -car.brake_force, car.brake_force)
     roll_force = (car.engine_force - ti.select(car.engine_force == 0.0, braking, 0.0)) * car.force_scale
-    side_grip, roll_grip = wheel.side_grip, wheel.roll_grip
-    impulse = ti.select(touches, PHYS_DT, 0.0) * (roll_grip * roll_force * rolling + side_grip * side_force * sideways)
+    impulse = (PHYS_DT * wheel.roll_grip * roll_force) * rolling + (PHYS_DT * wheel.side_grip * side_force) * sideways
     level_arm = arm - dot(arm, car.up) * car.up  # so that cornering does not roll the car
     car.wheel_impulse += impulse + wheel.support * normal
     car.wheel_moment += cross(level_arm, impulse) + wheel.support * cross(arm, normal)
@@ -88,12 +85,8 @@ def tyre(wheel: Wheel) -> None:
     slip = ti.select(across > handling.SLIP_FROM_SPEED, across, 0.0) / ti.max(across + along, handling.SLIP_FROM_SPEED)
     hold = ti.select(car.drive_throttle != 0.0, 1.0, curve(handling.COASTING_GRIP_BY_NORMAL_Z, normal.z))
     slide = car.handbrake
-    next_side = hold * curve(handling.SIDE_GRIP_BY_SLIP, slip) * (1 + slide * (handling.POWERSLIDE_SIDE_GRIP - 1))
-    next_roll = hold * (1 + slide * (curve(handling.POWERSLIDE_ROLL_GRIP_BY_SLIP, slip) - 1))
-    wheel.side_grip, wheel.roll_grip = (
-        ti.select(touches, next_side, side_grip),
-        ti.select(touches, next_roll, roll_grip),
-    )
+    wheel.side_grip = hold * curve(handling.SIDE_GRIP_BY_SLIP, slip) * (1 + slide * (handling.POWERSLIDE_SIDE_GRIP - 1))
+    wheel.roll_grip = hold * (1 + slide * (curve(handling.POWERSLIDE_ROLL_GRIP_BY_SLIP, slip) - 1))
 
 
 @stage

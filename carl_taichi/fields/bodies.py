@@ -147,6 +147,15 @@ class Car(Body):
     wheel_impulse = Vector(CAR_WORK)
     wheel_moment = Vector(CAR_WORK)
     world_contact = Integer(CAR_WORK)  # the contact that gives `world_contact_normal`
+    # The broad phase's findings
+    near_bodies = Integer(CAR_WORK)  # a bit for each
+    near_planes = Integer(CAR_WORK)  # how many
+    plane = Integer(CAR_WORK)  # the nearest
+    plane_normal = Vector(CAR_WORK)
+    plane_offset = Real(CAR_WORK)
+    plane_height = Real(CAR_WORK)  # of the box's centre
+    may_touch_planes = Flag(CAR_WORK)
+    cell = Integer(CAR_WORK)
 
     box_offset = Vector(CAR_SHAPE)  # in the car's axes
     half_size = Vector(CAR_SHAPE)
@@ -178,7 +187,7 @@ class Car(Body):
 
 class Wheel(View):
     tables = (WHEEL, WHEEL_WORK, WHEEL_SHAPE)
-    owner: Car | None = None  # where it is known, LLVM can see that four wheels read the same car
+    owner: Car | None = None
 
     side_grip = Real(WHEEL)  # both grips act a tick late, and keep their values through a flight
     roll_grip = Real(WHEEL)
@@ -188,6 +197,8 @@ class Wheel(View):
     target = Integer(WHEEL_WORK)  # the face or body that the ray hit
     feature = Integer(WHEEL_WORK)  # on the ball: the point whose tangent plane it hit
     ray_distance = Real(WHEEL_WORK)  # for detection only
+    face_normal = Vector(WHEEL_WORK)  # these two are the plane of that face, so that SIMD need not gather it
+    face_offset = Real(WHEEL_WORK)
     normal = Vector(WHEEL_WORK)
     mount_arm = Vector(WHEEL_WORK)
     arm = Vector(WHEEL_WORK)

@@ -1,10 +1,12 @@
 """What belongs to a match as a whole: score, pads and the episode's clocks."""
 
+from typing import Any
+
 from carl_taichi.config import constants
 from carl_taichi.config.modes import SEEKER_FIRST_SPEED
 from carl_taichi.core.backend import ti
 from carl_taichi.core.rng import random_below
-from carl_taichi.core.tracing import bind, traced
+from carl_taichi.core.tracing import Static, bind, traced
 from carl_taichi.fields.bodies import BODY, CAR, NONE, Body, Car
 from carl_taichi.fields.schema import Flag, Integer, Lifetime, Real, Table, Vector, View
 
@@ -18,11 +20,42 @@ PAD_MAP_SIDE = 64  # squares along x and along y
 PAD_MAP = Table("pad_map", Lifetime.SCENE, lambda n_cars: PAD_MAP_SIDE**2)
 
 
-class Match(View):
-    """It has room for `n_cars` cars, of which each team's first ones are present.
+class Teams(Static):
+    """Room for `n_cars` cars, of which each team's first ones are present. A car's index is its place in that room."""
 
-    A car's index is its place in that room. A step holds only the present cars, so a tick's loops go through
-    `present_car`. An absent one counts as demolished, and never respawns.
+    n_cars: Any
+    n_blue: Any
+    blue_absent: Any
+    orange_absent: Any
+
+    @property
+    def blue_present(self) -> int:
+        return self.n_blue - self.blue_absent
+
+    @property
+    def n_present(self) -> int:
+        return self.n_cars - self.blue_absent - self.orange_absent
+
+    @traced
+    def is_present(self, car: int) -> bool:
+        return car < ti.select(car < self.n_blue, self.blue_present, self.n_cars - self.orange_absent)
+
+    @traced
+    def present_row(self, table: Table, nth: int) -> int:
+        """The nth of a table's rows, counting none that belongs to an absent car."""
+        if not (per_car := table.rows(1) - table.rows(0)):
+            return nth
+        nth = bind(nth)
+        skipped = ti.select(nth < per_car * self.blue_present, 0, self.blue_absent)
+        if table.rows(0):  # the ball's comes last
+            skipped = skipped + ti.select(nth < per_car * self.n_present, 0, self.orange_absent)
+        return nth + per_car * skipped
+
+
+class Match(View, Teams):
+    """A step holds only the present cars, so a tick's loops go through `present_car`.
+
+    An absent car counts as demolished, and never respawns.
     """
 
     tables = (MATCH, LASTING, TEAMS, MATCH_WORK)
@@ -54,6 +87,9 @@ class Match(View):
     step_ticks = Integer(MATCH_WORK)  # run so far in this step
     contact_count = Integer(MATCH_WORK)
     unsettled = Flag(MATCH_WORK)  # the solver's last sweep changed something
+    has_wheels_on_bodies = Flag(MATCH_WORK)
+    ball_planes = Integer(MATCH_WORK)  # a bit for each that the ball touches
+    ball_cell = Integer(MATCH_WORK)
     ball_point_count = Integer(MATCH_WORK)  # on the arena
     seeker_meets_wall = Flag(MATCH_WORK)
     ball_normals = Vector(MATCH_WORK)  # the sum over those points
@@ -65,29 +101,6 @@ class Match(View):
     @property
     def n_blue(self) -> int:
         return self.storage.n_blue
-
-    @property
-    def blue_present(self) -> int:
-        return self.n_blue - self.blue_absent
-
-    @property
-    def n_present(self) -> int:
-        return self.n_cars - self.blue_absent - self.orange_absent
-
-    @traced
-    def is_present(self, car: int) -> bool:
-        return car < ti.select(car < self.n_blue, self.blue_present, self.n_cars - self.orange_absent)
-
-    @traced
-    def present_row(self, table: Table, nth: int) -> int:
-        """The nth of a table's rows, counting none that belongs to an absent car."""
-        nth, per_car = bind(nth), table.rows(1) - table.rows(0)
-        if per_car == 0:
-            return nth
-        skipped = ti.select(nth < per_car * self.blue_present, 0, self.blue_absent)
-        if table.rows(0):  # the ball's comes last
-            skipped = skipped + ti.select(nth < per_car * self.n_present, 0, self.orange_absent)
-        return nth + per_car * skipped
 
     @traced
     def present_car(self, nth: int) -> Car:

@@ -49,6 +49,8 @@ class Storage(Static):
     n_blue: int
     persistent = False  # known while tracing, so the default model compiles none of the other
     variant = "soccar"  # likewise, so that each game mode compiles none of the others
+    in_simd = False
+    stores_in_place = False  # unlike a tape, which must see each stage's loads and stores
 
     def row(self, table: Table, index: int) -> Any:
         raise NotImplementedError

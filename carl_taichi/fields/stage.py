@@ -32,8 +32,8 @@ class Stage(Static, Generic[Subject]):
 
 @func
 def _in_own_block(stage: Stage[Any], view: View) -> None:
-    # Taichi's compile time grows with the square of a block's length, and LLVM removes the loop.
-    for _ in range(1):
+    # Taichi's compile time grows with the square of a block's length, and LLVM removes the branch.
+    if True:
         stage.body(view)
 
 

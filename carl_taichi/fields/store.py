@@ -10,7 +10,7 @@ from typing import Any
 
 from carl_taichi.config.constants import MAX_CARS
 from carl_taichi.core.backend import ti
-from carl_taichi.core.lanes import CPU_LANES_PER_THREAD, Ranges, padded
+from carl_taichi.core.lanes import CPU_LANES_PER_THREAD, Ranges, gpu_holds_locals, padded
 from carl_taichi.core.runtime import Runtime
 from carl_taichi.core.tracing import Ints, Reals, Static, bind, item
 from carl_taichi.fields.arena import Header
@@ -22,18 +22,20 @@ CARS_PER_UNIT = 2  # a unit is the storage of one 1v1 match
 MAX_BATCH_UNITS = 1 << 20
 SMALLEST_STORE_UNITS = 10_304  # room for two batches of 5,120
 STORE_GROWTH = 4
+BLOCK_MATCHES = 8  # that a CPU thread steps together: one AVX register of float32
 
 
 class Store(Static):
     """One field for each column, struct-of-arrays.
 
     A lane is one thread's worth of matches, and owns one set of the work tables. On a GPU each match has its
-    own lane. On the CPU there are a few, each laid out contiguously, so that the work stays in the cache.
+    own lane. On the CPU there are a few, with a set for each match of a block, laid out contiguously.
     """
 
     def __init__(self, runtime: Runtime, units: int, persistent: bool, variant: str = "soccar") -> None:
         self.runtime, self.units, self.persistent, self.variant = runtime, units, persistent, variant
         self.lane_per_match = runtime.device != "cpu"
+        self.holds_locals = not self.lane_per_match or gpu_holds_locals()
         self.fields: dict[Column[Any], Any] = {}
         self.row_counts: dict[Table, int] = {}
         self.ranges = Ranges(units)
@@ -44,7 +46,7 @@ class Store(Static):
             if self.lane_per_match:
                 self._place(builder, table, padded(units // 2 * table.rows(CARS_PER_UNIT)), by_column=True)
             else:
-                lanes = CPU_LANES_PER_THREAD * runtime.threads
+                lanes = CPU_LANES_PER_THREAD * runtime.threads * BLOCK_MATCHES
                 self._place(builder, table, lanes * self.cpu_lane_rows(table), by_column=False)
         self._tree = builder.finalize()
 
@@ -125,6 +127,8 @@ class Scene(Storage):
 
 class InFields(Scene):
     """One match in the store's fields."""
+
+    stores_in_place = True
 
     def __init__(self, store: Store, scene_ints: Ints, scene_reals: Reals, match: int, lane: int = 0) -> None:
         super().__init__(scene_ints, scene_reals)

@@ -5,12 +5,12 @@ import weakref
 from typing import Any
 
 from carl_taichi.config.constants import BALL_RADIUS
-from carl_taichi.core.backend import ti
+from carl_taichi.core.arrays import device_array
 from carl_taichi.core.kernel import Kernel
 from carl_taichi.core.lanes import cpu_lane_span
 from carl_taichi.core.runtime import Runtime
 from carl_taichi.fields.layout import WORK_TABLES, state_tables
-from carl_taichi.fields.store import take_share
+from carl_taichi.fields.store import BLOCK_MATCHES, take_share
 from carl_taichi.game.scene import Setup, build_scene
 
 BALL_SIZE_STEP = 16.0  # uu; so that randomised radii seldom rebuild the grid
@@ -21,7 +21,8 @@ class Batch:
         self.runtime, self.n_sim, self.setup, self.n_cars = runtime, n_sim, setup, len(setup.bodies)
         self.share = take_share(runtime, n_sim, self.n_cars, setup.persistent, setup.mode.variant)
         self._release = weakref.finalize(self, self.share.store.ranges.give_back, self.share.first_unit)
-        self._span = 1 if self.share.store.lane_per_match else cpu_lane_span(n_sim, threads, runtime.threads)
+        blocks = -(-cpu_lane_span(n_sim, threads, runtime.threads) // BLOCK_MATCHES)
+        self._span = 1 if self.share.store.lane_per_match else blocks * BLOCK_MATCHES
         self.lanes = -(-n_sim // self._span)
         self._largest_ball = 0.0
         self.make_room_for_ball(max(ball_radius, BALL_RADIUS))
@@ -39,9 +40,7 @@ class Batch:
             "matches_per_lane": self._span,
         }
         ints, reals = build_scene(self.setup, self._largest_ball, placing)
-        self.scene = (ti.ndarray(ti.i32, len(ints)), ti.ndarray(float, len(reals)))
-        self.scene[0].from_numpy(ints)
-        self.scene[1].from_numpy(reals.astype(f"float{self.runtime.precision}"))
+        self.scene = (device_array(ints), device_array(reals.astype(f"float{self.runtime.precision}")))
 
     def check(self) -> None:
         if not self._release.alive:
@@ -62,4 +61,4 @@ class Batch:
         store, stride = self.share.store, self.share.stride
         state = sum(table.rows(self.n_cars) * store.row_bytes(table) for table in state_tables(store.persistent))
         work = sum(table.rows(self.n_cars) * store.row_bytes(table) for table in WORK_TABLES)
-        return int(stride * state + (stride if store.lane_per_match else self.lanes) * work)
+        return int(stride * state + (stride if store.lane_per_match else self.lanes * BLOCK_MATCHES) * work)

@@ -20,17 +20,20 @@ class ActionFormat(IntEnum):
 @func
 def take_controls(car: Car, actions: Ints, match: int, action_format: int) -> None:
     """Float actions come as their bits, so that one compiled kernel serves every format."""
-    values, carl_slots = ti.Vector([0.0] * CONTROL_COUNT), ti.Vector(CARL_SLOTS)
-    for control in range(CONTROL_COUNT):
-        word = actions[match, car.index, control if action_format == ActionFormat.CONTROLS else carl_slots[control]]
-        if action_format != ActionFormat.DISCRETE:
+    words = [
+        actions[match, car.index, ti.select(action_format == ActionFormat.CONTROLS, control, CARL_SLOTS[control])]
+        for control in ti.static(range(CONTROL_COUNT))
+    ]
+    values = ti.Vector([0.0] * CONTROL_COUNT)
+    if action_format == ActionFormat.DISCRETE:
+        for control, word in ti.static(enumerate(words)):
+            values[control] = (
+                float(word == 1) if ti.static(control >= FIRST_BUTTON) else float(word == 2) - float(word == 1)
+            )
+    else:
+        for control, word in ti.static(enumerate(words)):
             value = ti.bit_cast(word, ti.f32)
-            if is_finite(value):
-                values[control] = clamp(value, -1.0, 1.0)
-        elif control >= FIRST_BUTTON:
-            values[control] = float(word == 1)
-        else:
-            values[control] = float(word == 2) - float(word == 1)
+            values[control] = ti.select(is_finite(value), clamp(value, -1.0, 1.0), 0.0)
     car.throttle, car.steer, car.pitch, car.yaw, car.roll = values[0], values[1], values[2], values[3], values[4]
     car.jump_button = values[5] >= BUTTON_DOWN_FROM
     car.boost_button = values[6] >= BUTTON_DOWN_FROM

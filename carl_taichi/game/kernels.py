@@ -5,12 +5,13 @@ from carl_taichi.core.kernel import kernel
 from carl_taichi.core.lanes import spread_lanes
 from carl_taichi.core.tracing import Ints, Reals, func
 from carl_taichi.fields.arena import Header
-from carl_taichi.fields.local import InLocals, Locals, fetch, fetch_scene, write_back
+from carl_taichi.fields.bodies import Car
+from carl_taichi.fields.local import Block, Locals, fetch_scene
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.store import InFields, Scene, Store
 from carl_taichi.fields.transfer import copy_in, copy_out
 from carl_taichi.game.controls import take_controls
-from carl_taichi.game.pads import run_down_pads
+from carl_taichi.game.pads import run_down_pad
 from carl_taichi.game.spawning import kick_off
 from carl_taichi.game.tick import advance, detect_contacts
 
@@ -19,6 +20,16 @@ from carl_taichi.game.tick import advance, detect_contacts
 def matches_of_lane(scene: Scene, lane: int) -> tuple[int, int]:
     span = Header(scene).matches_per_lane
     return lane * span, ti.min(scene.n_sim, (lane + 1) * span)
+
+
+@func
+def _begin_step(match: Match, ticks: int) -> None:
+    match.goal, match.step_ticks, match.pose_was_set = ti.select(ticks > 0, 0, match.goal), 0, False
+
+
+@func
+def _clear_events(car: Car) -> None:
+    car.events = 0
 
 
 @kernel
@@ -35,28 +46,32 @@ def step(
         scene, variables = Scene(ints, reals), Locals(store)
         fetch_scene(variables, scene)
         first, last = matches_of_lane(scene, lane)
-        for index in range(first, last):
-            stored = InFields(store, ints, reals, index, lane)
-            if ticks == 0 and not Match(stored).pose_was_set:
+        for count in range((last - first + variables.block_size - 1) // variables.block_size):
+            start = first + count * variables.block_size
+            block = Block(variables, store, ints, reals, start, lane)
+            places = ti.min(block.size, last - start)
+            for place in range(places):
+                if ticks > 0 or block.stored_match(place).pose_was_set:
+                    block.enlist(place)
+            if block.live == 0:
                 continue
-            match = Match(InLocals(variables, store, ints, reals, index, lane))
-            fetch(variables, stored, match)
+            block.fetch()
+            block.every_match(_begin_step, ticks)
             if ticks > 0:
-                match.goal, match.step_ticks = 0, 0
-                for nth in range(match.n_present):
-                    match.present_car(nth).events = 0
+                block.every_car(_clear_events)
             for tick in range(ticks + 1):
                 if ticks > 0 and tick == delay:
-                    for nth in range(match.n_present):
-                        take_controls(match.present_car(nth), actions, index, action_format)
-                if tick < ticks or match.pose_was_set:
-                    match.pose_was_set = False
-                    detect_contacts(match)
+                    for place in range(places):
+                        match = Match(block.member(place))
+                        for nth in range(match.n_present):
+                            take_controls(match.present_car(nth), actions, start + place, action_format)
+                if tick < ti.max(ticks, 1):
+                    detect_contacts(block)
                 if tick < ticks:
-                    advance(match)
-            if ticks > 0:
-                run_down_pads(match)
-            write_back(variables, stored, match)
+                    advance(block)
+            for pad in range(Header(scene).pad_count):
+                block.every_match(run_down_pad, pad)
+            block.write_back()
 
 
 @kernel

@@ -95,8 +95,7 @@ def refuel(car: Car) -> None:
 
 
 @func
-def run_down_pads(match: Match) -> None:
-    """Takes the whole step's ticks off the cooldowns."""
-    for index in range(Header(match).pad_count):
-        pad = Pad(match, index)
-        pad.cooldown_ticks = ti.max(0, pad.cooldown_ticks - match.step_ticks)
+def run_down_pad(match: Match, index: int) -> None:
+    """Takes the whole step's ticks off a cooldown."""
+    pad = Pad(match, index)
+    pad.cooldown_ticks = ti.max(0, pad.cooldown_ticks - match.step_ticks)

@@ -9,11 +9,13 @@ from carl_taichi.core.tracing import func
 from carl_taichi.dynamics.aerial import auto_flip, auto_roll, fly, jump, second_jump
 from carl_taichi.dynamics.drive import burn_boost, drive, judge_supersonic, work_pedals
 from carl_taichi.dynamics.motion import begin_ball, begin_car, drag, move_ball, move_car
-from carl_taichi.dynamics.solver import solve
+from carl_taichi.dynamics.solver import predict, solve
 from carl_taichi.dynamics.wheels import apply_wheels, hang, spring, stand_on_body, tyre
-from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Ball, Car, Surface
+from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Ball, Car, Surface, Wheel
 from carl_taichi.fields.contacts import Contact, Kind, Row
+from carl_taichi.fields.group import Group
 from carl_taichi.fields.match import Match
+from carl_taichi.fields.registers import in_registers, run_where
 from carl_taichi.game.heatseeker import rebound, seek
 from carl_taichi.game.hits import bump, cool_down
 from carl_taichi.game.modes import mode_of
@@ -22,51 +24,96 @@ from carl_taichi.game.spawning import await_respawn
 
 
 @func
-def detect_contacts(match: Match) -> None:
+def detect_contacts(group: Group) -> None:
     """The first half of a tick: all that follows from the poses alone."""
-    mode = mode_of(match)
-    begin_ball(Ball(match))
-    mode.after_begin_ball(Ball(match))
-    for nth in range(match.n_present):
-        car = match.present_car(nth)
-        car.moves = not car.demoed
-        begin_car(car)
-    detect(match, mode)
-    for nth in range(match.n_present):
-        _count_wheels(match.present_car(nth))
+    mode = mode_of(group)
+    group.every_ball(begin_ball)
+    group.each_ball_in_turn(mode.after_begin_ball)
+    group.every_car(_begin_car)
+    detect(group, mode)
+    group.every_car(_count_wheels)
 
 
 @func
-def advance(match: Match) -> None:
+def advance(group: Group) -> None:
     """The second half: forces, contacts and motion."""
+    group.every_match(_count_tick)
+    group.every_car(work_pedals)
+    group.one_by_one(_stand_on_bodies)
+    group.every_wheel(_run_wheel)
+    group.every_car(_control)
+    group.one_by_one(_apply_game_rules)
+    group.every_ball(drag)
+    group.every_body(predict)
+    group.one_by_one(_collide)
+    group.every_car(_move_car)
+    group.every_ball(move_ball)
+    group.each_ball_in_turn(mode_of(group).after_move_ball)
+    group.every_match(_judge_goal)
+    group.one_by_one(_refuel_and_respawn)
+
+
+@func
+def _begin_car(car: Car) -> None:
+    car.moves = Match(car).is_present(car.index) & (car.demoed == 0)
+    begin_car(car)
+
+
+@func
+def _stand_on_bodies(match: Match) -> None:
+    for nth in range(match.n_present if match.has_wheels_on_bodies else 0):
+        car = match.present_car(nth)
+        for corner in range(WHEELS_PER_CAR):
+            if car.wheel(corner).surface > Surface.ARENA:
+                mode_of(car).place_wheel_on_body(car.wheel(corner))
+                stand_on_body(car.wheel(corner))
+
+
+@in_registers
+def _run_wheel(wheel: Wheel) -> None:
+    touches = wheel.surface != Surface.NOTHING
+    run_where(not touches, hang, wheel)
+    run_where(wheel.surface == Surface.ARENA, place_wheel, wheel)
+    run_where(touches, spring, wheel)
+    run_where(touches, tyre, wheel)
+
+
+@in_registers
+def _control(car: Car) -> None:
+    if car.moves:
+        drive(car)
+        fly(car)
+        jump(car)
+        auto_flip(car)
+        second_jump(car)
+        auto_roll(car)
+        apply_wheels(car)
+        burn_boost(car)
+
+
+@func
+def _apply_game_rules(match: Match) -> None:
     mode = mode_of(match)
+    for nth in range(match.n_present):
+        if match.present_car(nth).moves:
+            mode.after_boost(match.present_car(nth))
+    if match.seeker_side:
+        seek(Ball(match))
+    mode.before_drag(Ball(match))
+
+
+@func
+def _count_tick(match: Match) -> None:
     match.step_ticks += 1
     match.episode_ticks += 1
     match.ticks_since_touch += 1
-    for nth in range(match.n_present):
-        car = match.present_car(nth)
-        if car.moves:
-            work_pedals(car)
-            _run_wheels(car)
-    for nth in range(match.n_present):
-        car = match.present_car(nth)
-        if car.moves:
-            drive(car)
-            fly(car)
-            jump(car)
-            auto_flip(car)
-            second_jump(car)
-            auto_roll(car)
-            apply_wheels(car)
-            burn_boost(car)
-            mode.after_boost(car)
-    ball = Ball(match)
-    if match.seeker_side:
-        seek(ball)
-    mode.before_drag(ball)
-    drag(ball)
+
+
+@func
+def _collide(match: Match) -> None:
+    mode = mode_of(match)
     if match.seeker_meets_wall:
-        rebound(ball)
+        rebound(Ball(match))
     for index in range(match.contact_count):
         contact = Contact(match, index)
         mode.place_contact(contact)
@@ -77,60 +124,48 @@ def advance(match: Match) -> None:
                 bump(Row(match, 2 * index + side))
     if ti.static(match.storage.persistent):
         keep_contacts(match)
-    solve(match)
+    if match.contact_count > 0:
+        solve(match)
+
+
+@in_registers
+def _move_car(car: Car) -> None:
+    if not car.demoed:
+        judge_supersonic(car)
+        move_car(car)
+        cool_down(car)
+
+
+@func
+def _refuel_and_respawn(match: Match) -> None:
     for nth in range(match.n_present):
         car = match.present_car(nth)
-        if not car.demoed:
-            judge_supersonic(car)
-            move_car(car)
-            cool_down(car)
         claim_pad(car)
         if car.held_pad != NONE:
             refuel(car)
         if not car.moves:
             await_respawn(car)
-    move_ball(ball)
-    mode.after_move_ball(ball)
-    _judge_goal(match)
-
-
-@func
-def _run_wheels(car: Car) -> None:
-    if car.wheels_down == 0:
-        for corner in range(WHEELS_PER_CAR):
-            hang(car.wheel(corner))
-    else:
-        for corner in range(WHEELS_PER_CAR):
-            place_wheel(car.wheel(corner))
-        if car.surfaces != Surface.ARENA:
-            for corner in range(WHEELS_PER_CAR):
-                if car.wheel(corner).surface > Surface.ARENA:
-                    mode_of(car).place_wheel_on_body(car.wheel(corner))
-                    stand_on_body(car.wheel(corner))
-        for corner in range(WHEELS_PER_CAR):
-            spring(car.wheel(corner))
-            tyre(car.wheel(corner))
 
 
 @func
 def _count_wheels(car: Car) -> None:
     down, contacts, surfaces = 0, 0, Surface.NOTHING
-    for corner in range(WHEELS_PER_CAR):
+    for corner in ti.static(range(WHEELS_PER_CAR)):
         surface = car.wheel(corner).surface
         down += int(surface != Surface.NOTHING)
         contacts |= int(surface != Surface.NOTHING) << corner
         surfaces |= surface
     car.wheels_down, car.surfaces, car.wheel_contacts = down, surfaces, contacts
-    if car.moves:
-        car.on_ground = down >= WHEELS_FOR_GROUND
+    car.on_ground = ti.select(car.moves, down >= WHEELS_FOR_GROUND, car.on_ground)
+    Match(car).has_wheels_on_bodies |= surfaces > Surface.ARENA
 
 
 @func
 def _judge_goal(match: Match) -> None:
     """A goal counts once for each unbroken stay of the ball in it."""
     y, in_goal = Ball(match).position.y, mode_of(match).is_in_goal(Ball(match))
-    if in_goal and not match.ball_in_goal:
-        match.goal = 1 if y > 0.0 else -1
-        match.blue_score += y > 0.0
-        match.orange_score += y < 0.0
+    scores = (in_goal != 0) & (match.ball_in_goal == 0)
+    match.goal = ti.select(scores, ti.select(y > 0.0, 1, -1), match.goal)
+    match.blue_score += scores & (y > 0.0)
+    match.orange_score += scores & (y < 0.0)
     match.ball_in_goal = in_goal

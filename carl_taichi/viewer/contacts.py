@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 
-from carl_taichi.collide.place import place_wheel
 from carl_taichi.config.bodies import CAR_BODIES
 from carl_taichi.config.constants import MAX_CARS
 from carl_taichi.config.modes import GAME_MODES
@@ -14,6 +13,7 @@ from carl_taichi.core.kernel import kernel
 from carl_taichi.core.tracing import Ints, Reals, Vec, func
 from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Body, Car, Surface
 from carl_taichi.fields.contacts import Contact, Kind, contact_capacity
+from carl_taichi.fields.group import Group
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.store import InFields, Store
 from carl_taichi.game.modes import mode_of
@@ -39,7 +39,7 @@ def _note(lines: Reals, row: int, kind: int, start: Vec, end: Vec) -> None:
 def _find_lines(store: Store, ints: Ints, reals: Reals, lines: Reals) -> None:
     for only in range(1):
         match = Match(InFields(store, ints, reals, only, only))
-        detect_contacts(match)
+        detect_contacts(Group(match))
         for index in range(match.n_cars):
             car = Car(match, index)
             for corner in range(WHEELS_PER_CAR if car.moves else 0):
@@ -47,8 +47,7 @@ def _find_lines(store: Store, ints: Ints, reals: Reals, lines: Reals) -> None:
                 mount = car.position + car.axes().to_world(wheel.mount)
                 kind, tip = _RAY_IN_AIR, mount - wheel.ray_length * car.up
                 if wheel.surface != Surface.NOTHING:
-                    place_wheel(wheel)
-                    kind, tip = _RAY_THAT_HITS, car.position + wheel.arm
+                    kind, tip = _RAY_THAT_HITS, mount - wheel.ray_distance * car.up
                 _note(lines, wheel.index, kind, mount, tip)
         for index in range(match.contact_count):
             contact = Contact(match, index)

@@ -1,6 +1,7 @@
 """The game modes. Each is chosen while a kernel is traced, so none runs or compiles another's code."""
 
 from carl_taichi.core.tracing import traced
+from carl_taichi.fields.group import Group
 from carl_taichi.fields.schema import View
 from carl_taichi.game.modes.dropshot import DROPSHOT
 from carl_taichi.game.modes.hoops import HOOPS
@@ -11,5 +12,5 @@ VARIANTS = {"soccar": Mode(), "hoops": HOOPS, "snowday": SNOWDAY, "dropshot": DR
 
 
 @traced
-def mode_of(view: View) -> Mode:
+def mode_of(view: View | Group) -> Mode:
     return VARIANTS[view.storage.variant]

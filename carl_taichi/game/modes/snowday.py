@@ -38,7 +38,9 @@ def _set_inertia(ball: Ball) -> None:
 def _place_wheel(wheel: Wheel) -> None:
     if wheel.surface == Surface.BALL:
         distance, normal = cast_wheel_at_puck(wheel)
-        wheel.normal, wheel.arm = normal, wheel.mount_arm - ti.min(distance, wheel.ray_length) * wheel.car().up
+        mount = wheel.car().axes().to_world(wheel.mount)
+        wheel.normal, wheel.mount_arm = normal, mount
+        wheel.arm = mount - ti.min(distance, wheel.ray_length) * wheel.car().up
     else:
         place_wheel_on_body(wheel)
 

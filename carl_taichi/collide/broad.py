@@ -1,0 +1,91 @@
+"""The broad phase, which runs in SIMD: what each body is near, and the wheels' rays against the nearest plane.
+
+Most cars need no more than this in most ticks.
+"""
+
+from carl_taichi.collide.grid import cell_at
+from carl_taichi.collide.raycast import drop_to_plane
+from carl_taichi.core.backend import ti
+from carl_taichi.core.linalg import FAR, dot, squared, zero
+from carl_taichi.core.tracing import func, traced
+from carl_taichi.fields.arena import Face, Header
+from carl_taichi.fields.bodies import CAR, NONE, WHEELS_PER_CAR, Ball, Car, Surface
+from carl_taichi.fields.group import Group, small
+from carl_taichi.fields.match import Match
+from carl_taichi.fields.rules import Rules, ball_contact_range
+
+SLACK = 0.01  # uu, so that rounding never hides from the narrow phase what it would have found
+
+
+@traced
+def ball_reach(match: Match) -> float:
+    radius = Rules(match).ball_radius
+    return radius + ball_contact_range(radius)
+
+
+@func
+def _locate_ball(match: Match) -> None:
+    match.contact_count, match.seeker_meets_wall, match.has_wheels_on_bodies = 0, False, False
+    match.ball_planes, match.ball_cell = 0, cell_at(Header(match), Ball(match).position)
+
+
+@func
+def _locate_car(car: Car) -> None:
+    ball = Ball(car)
+    near_ball = squared(ball.position - car.box_centre) < (car.reach + ball_reach(Match(car))) ** 2
+    car.near_bodies, car.world_contact = int(near_ball) << ball.index, NONE
+    car.cell = cell_at(Header(car), car.box_centre)
+    car.near_planes, car.plane, car.plane_normal, car.plane_offset, car.plane_height = 0, NONE, zero(), 0.0, FAR
+
+
+@func
+def _note_car(car: Car, index: int) -> None:
+    other = Car(car, index)
+    near = squared(other.box_centre - car.box_centre) < (car.reach + other.box_radius) ** 2
+    car.near_bodies |= int(near & other.moves & (index != car.index)) << index
+
+
+@func
+def _note_plane(car: Car, plane: Face) -> None:
+    normal = plane.normal
+    offset = dot(normal, plane.a)
+    height = dot(normal, car.box_centre) - offset
+    nearer = height < car.plane_height
+    car.near_planes += height < car.reach
+    car.plane, car.plane_height = ti.select(nearer, plane.index, car.plane), ti.select(nearer, height, car.plane_height)
+    car.plane_normal = ti.select(nearer, normal, car.plane_normal)
+    car.plane_offset = ti.select(nearer, offset, car.plane_offset)
+
+
+@func
+def _note_plane_for_ball(match: Match, plane: Face) -> None:
+    match.ball_planes |= int(dot(plane.normal, Ball(match).position - plane.a) < ball_reach(match)) << plane.index
+
+
+@func
+def _cast_at_nearest_plane(car: Car) -> None:
+    height, normal = ti.min(car.plane_height, 2 * car.reach), car.axes().to_local(car.plane_normal)
+    foot, near = car.box_offset - height * normal, car.moves & (height < car.reach)
+    for corner in ti.static(range(WHEELS_PER_CAR)):
+        wheel = car.wheel(corner)
+        distance = drop_to_plane(wheel.mount, foot, normal)
+        hits = near & (distance < wheel.ray_length)
+        wheel.surface, wheel.target = ti.select(hits, Surface.ARENA, Surface.NOTHING), car.plane
+        wheel.ray_distance = ti.select(hits, distance, wheel.ray_length)
+        wheel.face_normal, wheel.face_offset = car.plane_normal, car.plane_offset
+    gap = height - dot(car.half_size, abs(normal))
+    car.may_touch_planes = (car.near_planes > 1) | (gap < car.contact_range + SLACK)
+
+
+@func
+def survey(group: Group) -> None:
+    group.every_match(_locate_ball)
+    group.every_car(_locate_car)
+    for nth in range(group.teams.n_present):
+        other = small(group.teams.present_row(CAR, nth))
+        group.every_car(_note_car, other)
+    for index in range(Header(group.storage).plane_count):
+        plane = Face(group.storage, index)
+        group.every_car(_note_plane, plane)
+        group.every_match(_note_plane_for_ball, plane)
+    group.every_car(_cast_at_nearest_plane)

@@ -1,0 +1,114 @@
+"""The matches that one thread takes through a tick together: eight on the CPU, and one anywhere else.
+
+A tick is a list of phases, and each is done for the whole group before the next begins. The `every_*` phases have
+the loop over the matches innermost, so that LLVM runs it in SIMD. It does so only for a phase that has no loop
+but `ti.static` ones, calls no library function such as `atan2`, and stores to no field. Its branches are all
+computed and then blended. So what most cars do in most ticks belongs there, and the rest in `one_by_one`.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from carl_taichi.core.tracing import Static, bind, func, traced
+from carl_taichi.fields.bodies import BODY, CAR, WHEEL, WHEELS_PER_CAR, Ball, Body, Car, Wheel
+from carl_taichi.fields.match import MATCH, Match, Teams
+from carl_taichi.fields.schema import Storage, Table, View
+
+Phase: TypeAlias = Callable[..., None]  # it takes a view, and then the arguments that follow it
+
+
+@traced
+def small(index: int) -> int:
+    """The same index. The mask shows LLVM that sums of it cannot overflow, without which it would not vectorise."""
+    return bind(index & 255)
+
+
+class Group(Static):
+    """One match alone. `local.Block` has several, each at its own place."""
+
+    size = 1
+
+    def __init__(self, match: Match) -> None:
+        self.storage = match.storage  # for what the matches share, such as the arena
+        self.teams: Teams = match  # in which a car is present if any match has it
+
+    @traced
+    def member(self, place: int) -> Storage:
+        return self.storage
+
+    @traced
+    def is_live(self, place: int) -> bool:
+        return True
+
+    @traced
+    def one_by_one(self, phase: Phase, *arguments: Any) -> None:
+        self.for_live_places(lambda place: phase(Match(self.member(place)), *arguments))
+
+    @traced
+    def each_ball_in_turn(self, phase: Phase) -> None:
+        self.for_live_places(lambda place: phase(Ball(self.member(place))))
+
+    @traced
+    def every_ball(self, phase: Phase) -> None:
+        self._every(MATCH, Ball, phase, ())
+
+    @traced
+    def every_match(self, phase: Phase, *arguments: Any) -> None:
+        self._every(MATCH, Match, phase, arguments)
+
+    @traced
+    def every_body(self, phase: Phase, *arguments: Any) -> None:
+        self._every(BODY, Body, phase, arguments)
+
+    @traced
+    def every_car(self, phase: Phase, *arguments: Any) -> None:
+        """It may meet a car that is absent from its own match. What it does to one is thrown away."""
+        self._every(CAR, Car, phase, arguments)
+
+    @traced
+    def every_wheel(self, phase: Phase, *arguments: Any) -> None:
+        self._every(WHEEL, _wheel_of_its_car, phase, arguments)
+
+    def _every(self, table: Table, view: Callable[..., View], phase: Phase, arguments: tuple[Any, ...]) -> None:
+        self.for_rows(table, lambda place, row: phase(view(self.member(place), row), *arguments))
+
+    def for_rows(self, table: Table, visit: Callable[[int, int], None]) -> None:
+        """Calls `visit(place, row)` for the present rows, at every place, live or not."""
+        _side_by_side(_Loop(self, table, visit))
+
+    def for_live_places(self, visit: Callable[[int], None]) -> None:
+        _in_turn(_Loop(self, MATCH, lambda place, _row: visit(place)))
+
+
+def _wheel_of_its_car(storage: Storage, index: int) -> Wheel:
+    return Car(storage, index >> 2).wheel(index & WHEELS_PER_CAR - 1)
+
+
+class _Loop(Static):
+    def __init__(self, group: Group, table: Table, visit: Callable[[int, int], None]) -> None:
+        self.group, self._table, self.visit = group, table, traced(visit)
+
+    @traced
+    def has(self, nth: int) -> bool:
+        return nth < self._table.rows(self.group.teams.n_present)
+
+    @traced
+    def row(self, nth: int) -> int:
+        return small(self.group.teams.present_row(self._table, nth))
+
+
+@func
+def _in_turn(loop: _Loop) -> None:
+    for place in range(loop.group.size):
+        if loop.group.is_live(place):
+            loop.visit(place, 0)
+
+
+@func
+def _side_by_side(loop: _Loop) -> None:
+    nth = 0
+    while loop.has(nth):  # LLVM would unroll a `for`, to eight times the code and no gain
+        row = loop.row(nth)
+        for place in range(loop.group.size):
+            loop.visit(place, row)
+        nth = small(nth + 1)
