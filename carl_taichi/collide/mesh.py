@@ -4,6 +4,8 @@ from carl_taichi.collide.box_triangle import find_box_triangle
 from carl_taichi.collide.boxes import PackedBox
 from carl_taichi.collide.grid import bounds_within, overlaps
 from carl_taichi.collide.manifold import keep_mesh_point
+from carl_taichi.collide.packets import PackedTriangle, packet_size
+from carl_taichi.collide.ranks import INDEX_BITS, NO_RANK, ranked, ranked_distance, ranked_index
 from carl_taichi.collide.raycast import drop_meets_triangle, drop_to_plane
 from carl_taichi.collide.sphere import closest_on_triangle
 from carl_taichi.config.modes import SEEKER_WALL_FROM_Y, SEEKER_WALL_NORMAL_Y
@@ -47,81 +49,105 @@ def _keep(body: Body, manifold: Manifold, kind: int, face: Face, feature: int, p
 
 
 class CarBounds(Static):
-    """World-aligned boxes round a car's chassis, round each wheel's ray, and round them all."""
+    """A car as the walk sees it, with a world-aligned box round its chassis and its wheels' rays."""
 
     def __init__(self, car: Car) -> None:
         self.axes, self.centre, self.half_size = car.axes(), bind(car.box_centre), bind(car.half_size)
-        self.chassis = bind(self.axes.extent(self.half_size))
-        depth = bind(car.ray_depth)
-        sag = bind(0.5 * (depth - car.half_size.z))
+        self.contact_range, self.depth = bind(car.contact_range), bind(car.ray_depth)
+        self.mounts = [bind(car.wheel(corner).mount - car.box_offset) for corner in range(WHEELS_PER_CAR)]
+        sag = bind(0.5 * (self.depth - car.half_size.z))
         hull = bind(self.axes.extent(self.half_size + vec(0, 0, sag)))
         self.hull = PackedBox(Header(car), bind(self.centre - sag * self.axes.up), hull)
-        self.ray = bind(0.5 * depth * abs(self.axes.up) + RAY_BOUNDS_SLACK)
-        middle = bind(car.position - 0.5 * depth * self.axes.up)
-        self.ray_centres = [
-            bind(middle + self.axes.to_world(car.wheel(corner).mount)) for corner in range(WHEELS_PER_CAR)
-        ]
 
     @traced
-    def rays_near(self, face: Face) -> int:
-        """A bit for each wheel."""
-        return sum(
-            ti.cast(overlaps(face, centre, self.ray), ti.i32) << corner
-            for corner, centre in enumerate(self.ray_centres)
-        )
+    def seen(self, point: Vec) -> Vec:
+        return self.axes.to_local(point - self.centre)
+
+    @traced
+    def chassis_overlaps(self, face: Face) -> bool:
+        return overlaps(face, self.centre, bind(self.axes.extent(self.half_size)))
 
 
 @func
-def _meet_triangle(car: Car, bounds: CarBounds, manifold: Manifold, face: Face, rays: int, chassis: bool) -> int:
+def _may_meet_group(bounds: CarBounds, group: Face) -> bool:
+    height = abs(dot(group.normal, bounds.centre - group.a)) - group.thickness
+    gap = height - dot(bounds.half_size, abs(bounds.axes.to_local(group.normal)))
+    near = (gap < bounds.contact_range) & bounds.chassis_overlaps(group)
+    ray = 0.5 * bounds.depth * abs(bounds.axes.up) + RAY_BOUNDS_SLACK
+    for mount in ti.static(bounds.mounts):
+        near |= overlaps(group, bounds.centre + bounds.axes.to_world(mount - vec(0, 0, 0.5 * bounds.depth)), ray)
+    return near
+
+
+@func
+def _test_packet(car: Car, bounds: CarBounds, first: int) -> tuple[Vec, int]:
+    """Each wheel's nearest hit, ranked, and a bit for each triangle whose plane the chassis is near."""
+    nearest, near_planes = ti.Vector([NO_RANK] * WHEELS_PER_CAR), 0
+    for lane in range(packet_size(car)):
+        triangle = PackedTriangle(Header(car), first, lane)
+        a, b, c = bounds.seen(triangle.a), bounds.seen(triangle.b), bounds.seen(triangle.c)
+        normal = bounds.axes.to_local(triangle.normal)
+        for corner, mount in ti.static(enumerate(bounds.mounts)):
+            rank = ranked(drop_to_plane(mount, a, normal), lane)
+            nearest[corner] = ti.min(nearest[corner], ti.select(drop_meets_triangle(mount, a, b, c), rank, NO_RANK))
+        gap = abs(dot(normal, a)) - dot(bounds.half_size, abs(normal))
+        near_planes |= int(gap < bounds.contact_range) << lane
+    return nearest, near_planes
+
+
+@func
+def _meet_triangle(car: Car, bounds: CarBounds, manifold: Manifold, face: Face) -> int:
     """The chassis's contact, or NONE."""
-    axes, centre, kept = bounds.axes, bounds.centre, NONE
-    a, b, c = axes.to_local(face.a - centre), axes.to_local(face.b - centre), axes.to_local(face.c - centre)
-    normal = axes.to_local(face.normal)
-    for corner in range(WHEELS_PER_CAR):
-        if rays >> corner & 1:
-            wheel = car.wheel(corner)
-            origin = wheel.mount - car.box_offset
-            if drop_meets_triangle(origin, a, b, c):
-                offer_face(wheel, drop_to_plane(origin, a, normal), face)
-    if chassis:
-        within = car.margin + car.contact_range
-        feature, on_core, away, distance = find_box_triangle(car.core(), a, b, c, normal, within)
-        if distance < within:
-            point = on_core - car.margin * away
-            kept = _keep(car, manifold, Kind.CAR_TRIANGLE, face, feature, point, distance - car.margin)
+    a, b, c, normal = bounds.seen(face.a), bounds.seen(face.b), bounds.seen(face.c), bounds.axes.to_local(face.normal)
+    within, kept = car.margin + car.contact_range, NONE
+    feature, on_core, away, distance = find_box_triangle(car.core(), a, b, c, normal, within)
+    if distance < within:
+        point = on_core - car.margin * away
+        kept = _keep(car, manifold, Kind.CAR_TRIANGLE, face, feature, point, distance - car.margin)
     return kept
 
 
 @func
 def find_car_on_mesh(car: Car) -> None:
-    header = Header(car)
-    first, end = header.grid(car.cell), header.grid(car.cell, 1)
-    if first < end:
-        bounds, manifold, on_plane = CarBounds(car), Manifold(), car.world_contact != NONE
-        for entry in range(first, end):
+    if car.first_entry < car.end_entry:
+        header, bounds, manifold, on_plane = Header(car), CarBounds(car), Manifold(), car.world_contact != NONE
+        size, untested = ti.static(packet_size(car)), 0
+        nearest, hit_faces = ti.Vector([NO_RANK] * WHEELS_PER_CAR), ti.Vector([0] * WHEELS_PER_CAR)
+        for entry in range(car.first_entry, car.end_entry):
             index = header.grid(entry)
             last = bounds.hull.last_member(index)
+            index = ti.max(index, untested)
             while index <= last:
                 face = Face(car, index)
                 index = bounds.hull.last_member(face.index) + 1
                 if bounds.hull.may_meet(face.index):
-                    rays = bounds.rays_near(face)
-                    height = abs(dot(face.normal, bounds.centre - face.a)) - face.thickness
-                    gap = height - dot(bounds.half_size, abs(bounds.axes.to_local(face.normal)))
-                    chassis = gap < car.contact_range and overlaps(face, bounds.centre, bounds.chassis)
-                    if rays != 0 or chassis:
-                        index = face.index + 1
-                        if face.members == 0.0 and face.ball_only == 0.0:
-                            kept = _meet_triangle(car, bounds, manifold, face, rays, chassis)
-                            if kept != NONE and not on_plane:
-                                car.world_contact = kept
+                    if index - face.index > size:  # a group that is worth a test of its own
+                        if _may_meet_group(bounds, face):
+                            index = face.index + 1
+                    else:
+                        first = face.index & -size
+                        index = untested = first + size
+                        ranks, near_planes = _test_packet(car, bounds, first)
+                        nearer = (ranks | INDEX_BITS) < nearest
+                        hit_faces = ti.select(nearer, first + ranked_index(ranks), hit_faces)
+                        nearest = ti.select(nearer, ranks & ~INDEX_BITS, nearest)
+                        while near_planes:
+                            triangle = Face(car, first + ti.math.popcnt(near_planes - 1 & ~near_planes))
+                            near_planes &= near_planes - 1
+                            if bounds.chassis_overlaps(triangle):
+                                kept = _meet_triangle(car, bounds, manifold, triangle)
+                                if kept != NONE and not on_plane:
+                                    car.world_contact = kept
+        if untested > 0:
+            for corner in ti.static(range(WHEELS_PER_CAR)):
+                offer_face(car.wheel(corner), ranked_distance(nearest[corner]), Face(car, hit_faces[corner]))
 
 
 @func
 def find_ball_on_mesh(ball: Ball, radius: float, reach: float) -> None:
     match, header, centre, manifold = Match(ball), Header(ball), ball.position, Manifold()
-    cell, box = match.ball_cell, PackedBox(header, centre, reach)
-    for entry in range(header.grid(cell), header.grid(cell, 1)):
+    box = PackedBox(header, centre, reach)
+    for entry in range(ball.first_entry, ball.end_entry):
         index = header.grid(entry)
         last = box.last_member(index)
         while index <= last:

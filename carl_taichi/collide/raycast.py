@@ -118,4 +118,5 @@ def drop_meets_triangle(origin: Vec, a: Vec, b: Vec, c: Vec) -> bool:
     area = ab.x * ac.y - ab.y * ac.x
     toward_b = (offset.x * ac.y - offset.y * ac.x) * sign(area)
     toward_c = (ab.x * offset.y - ab.y * offset.x) * sign(area)
-    return ti.min(toward_b, toward_c, abs(area) - toward_b - toward_c) >= -EDGE_TOLERANCE * abs(area)
+    lowest = -EDGE_TOLERANCE * abs(area)
+    return (toward_b >= lowest) & (toward_c >= lowest) & (abs(area) - toward_b - toward_c >= lowest)

@@ -8,8 +8,9 @@ from carl_taichi.fields.schema import Integer, Lifetime, Quaternion, Real, Table
 MAX_GRID_INDEX = (1 << 28) - 1  # as a mask it changes nothing, but lets LLVM fold offsets into addresses
 HEADER = Table("header", Lifetime.SCENE, lambda n_cars: 1)
 SPOT = Table("spot", Lifetime.SCENE, lambda n_cars: 2 * MAX_SPOTS)
-# The lengths of these two depend on the arena, so each comes last in its array.
+# The lengths of these depend on the arena, so they come last in their arrays. The header says where packets start.
 FACE = Table("face", Lifetime.SCENE, lambda n_cars: 0)
+PACKETS = Table("packets", Lifetime.SCENE, lambda n_cars: 0)
 GRID = Table("grid", Lifetime.SCENE, lambda n_cars: 0)
 
 
@@ -33,6 +34,7 @@ class Header(View):
     cells_z = Integer(HEADER)
     inside_map = Integer(HEADER)  # where, in the grid's table, each cell has a flag: its centre is inside the arena
     packed_boxes = Integer(HEADER)  # and where the faces' boxes are
+    packets = Integer(HEADER)  # among the reals, from the first face
     box_steps_per_uu = Real(HEADER)
     pad_count = Integer(HEADER)
     pad_map_origin = Vector2(HEADER)
@@ -83,3 +85,9 @@ class GridEntry(View):
     tables = (GRID,)
 
     value = Integer(GRID)
+
+
+class PacketEntry(View):
+    tables = (PACKETS,)
+
+    value = Real(PACKETS)

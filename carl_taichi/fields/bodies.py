@@ -57,6 +57,9 @@ class Body(View):
     solved_spin = Vector(BODY_WORK)
     push_velocity = Vector(BODY_WORK)  # out of penetration: it moves the body, and is then dropped
     push_spin = Vector(BODY_WORK)
+    cell = Integer(BODY_WORK)  # of the grid
+    first_entry = Integer(BODY_WORK)  # of that cell's list
+    end_entry = Integer(BODY_WORK)
 
     @traced
     def velocity_at(self, arm: Vec) -> Vec:
@@ -150,12 +153,13 @@ class Car(Body):
     # The broad phase's findings
     near_bodies = Integer(CAR_WORK)  # a bit for each
     near_planes = Integer(CAR_WORK)  # how many
-    plane = Integer(CAR_WORK)  # the nearest
+    plane_rank = Integer(CAR_WORK)  # of the nearest
     plane_normal = Vector(CAR_WORK)
     plane_offset = Real(CAR_WORK)
-    plane_height = Real(CAR_WORK)  # of the box's centre
     may_touch_planes = Flag(CAR_WORK)
-    cell = Integer(CAR_WORK)
+    pad_square = Integer(CAR_WORK)  # on the pad map, after the move
+    first_pad = Integer(CAR_WORK)  # that square's
+    end_pad = Integer(CAR_WORK)
 
     box_offset = Vector(CAR_SHAPE)  # in the car's axes
     half_size = Vector(CAR_SHAPE)

@@ -33,6 +33,7 @@ SCENE_TABLES = (
     bodies.CAR_SHAPE,
     bodies.WHEEL_SHAPE,
     arena.FACE,
+    arena.PACKETS,
     arena.GRID,
 )
 

@@ -36,20 +36,26 @@ class Locals(Storage):
         }
         _declare(self)
 
-    def _length(self, table: Table) -> int:
+    @traced
+    def length(self, table: Table) -> int:
         rows = int(table.rows(MAX_CARS))
         # An odd number of rows spreads the first ones, which are all that a 1v1 uses, over the cache's sets.
         return rows if table in SHARED or self.block_size == 1 else (rows | 1) * self.block_size
 
     @traced
     def zero(self, table: Table) -> None:
-        length, zeros = self._length(table), {}
+        length, zeros = self.length(table), {}
         for column in table.columns:
             if column.real not in zeros:
                 value, dtype = (0.0, float) if column.real else (0, ti.i32)
                 zeros[column.real] = bind(value if length == 1 else matrix([value] * length, dtype))
             for variable in self._variables[column]:
                 assign(variable, zeros[column.real])
+
+    @traced
+    def clear(self, table: Table, row: int) -> None:
+        for column in table.columns:
+            self.assign(column, row, column.initial_values)
 
     @traced
     def held(self, tables: tuple[Table, ...]) -> list[Table]:
@@ -59,7 +65,7 @@ class Locals(Storage):
         return index
 
     def locate(self, column: Column[Any], row: Any) -> list[Any]:
-        if self._length(column.table) == 1:
+        if self.length(column.table) == 1:
             return self._variables[column]
         return [item(variable, row) for variable in self._variables[column]]
 
@@ -70,6 +76,10 @@ def _declare(variables: Locals) -> None:
     for table in ti.static(list(variables.tables)):
         for _ in range(0):
             variables.zero(table)
+    if ti.static(variables.block_size > 1):
+        # SIMD computes on hanging wheels too, and what lay on the stack would often be a slow, denormal number.
+        for row in range(variables.length(bodies.WHEEL_WORK)):
+            variables.clear(bodies.WHEEL_WORK, row)
 
 
 class InBlock(InFields):

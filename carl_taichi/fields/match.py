@@ -89,7 +89,6 @@ class Match(View, Teams):
     unsettled = Flag(MATCH_WORK)  # the solver's last sweep changed something
     has_wheels_on_bodies = Flag(MATCH_WORK)
     ball_planes = Integer(MATCH_WORK)  # a bit for each that the ball touches
-    ball_cell = Integer(MATCH_WORK)
     ball_point_count = Integer(MATCH_WORK)  # on the arena
     seeker_meets_wall = Flag(MATCH_WORK)
     ball_normals = Vector(MATCH_WORK)  # the sum over those points

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from carl_taichi.core.backend import ti
 from carl_taichi.core.tracing import Static, assign, bind, func, traced
-from carl_taichi.fields.bodies import Car, Wheel
+from carl_taichi.fields.bodies import WHEEL_WORK, Car, Wheel
 from carl_taichi.fields.rules import RULES
 from carl_taichi.fields.schema import Column, Storage, Table, View
 from carl_taichi.fields.stage import Stage
@@ -48,7 +48,8 @@ class _Registers(Storage):
 
     def store_changes(self) -> None:
         for column, row in self._changed.items():
-            self._behind.assign(column, row, self._copies[column])
+            if column.table is not WHEEL_WORK:  # no later phase reads what a wheel's stages hand each other
+                self._behind.assign(column, row, self._copies[column])
 
     def row(self, table: Table, index: int) -> Any:
         return self._rules if table is RULES and self._rules else self._behind.row(table, index)

@@ -67,15 +67,26 @@ def _is_on_pad(car: Car, pad: Pad) -> bool:
 
 
 @func
+def locate_on_pad_map(car: Car) -> None:
+    header = Header(car)
+    place = (vec(car.position.x, car.position.y) - header.pad_map_origin) * header.pad_squares_per_uu
+    column_and_row = index_within(place, PAD_MAP_SIDE)
+    car.pad_square = column_and_row.x * PAD_MAP_SIDE + column_and_row.y
+
+
+@func
+def look_up_pads(car: Car) -> None:
+    """Apart from `claim_pad`, so that a CPU waits for the whole group's cache misses at once."""
+    square = PadSquare(car, car.pad_square)
+    car.first_pad, car.end_pad = square.first_pad, square.end_pad
+
+
+@func
 def claim_pad(car: Car) -> None:
     """A pad has one holder a tick, whether it is ready or not. The lowest-numbered car wins."""
     held = NONE
-    if not car.demoed and car.boost < constants.BOOST_MAX:
-        header = Header(car)
-        place = (vec(car.position.x, car.position.y) - header.pad_map_origin) * header.pad_squares_per_uu
-        column_and_row = index_within(place, PAD_MAP_SIDE)
-        square = PadSquare(car, column_and_row.x * PAD_MAP_SIDE + column_and_row.y)
-        for index in range(square.first_pad, square.end_pad):
+    if car.first_pad < car.end_pad and not car.demoed and car.boost < constants.BOOST_MAX:
+        for index in range(car.first_pad, car.end_pad):
             if _is_on_pad(car, Pad(car, index)):
                 held = index
                 for earlier in range(car.index):

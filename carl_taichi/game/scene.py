@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from carl_taichi.collide.boxes import packed_boxes, steps_per_uu
 from carl_taichi.collide.containment import inside_centres
 from carl_taichi.collide.grid import Grid, build_grid
+from carl_taichi.collide.packets import packets
 from carl_taichi.config import handling
 from carl_taichi.config.bodies import CAR_BODIES, CarBody
 from carl_taichi.config.modes import GameMode
-from carl_taichi.fields.arena import FACE, GRID, HEADER, SPOT
+from carl_taichi.fields.arena import FACE, GRID, HEADER, PACKETS, SPOT
 from carl_taichi.fields.bodies import CAR_SHAPE, WHEEL_SHAPE
 from carl_taichi.fields.layout import flatten_scene
 from carl_taichi.fields.match import PAD_MAP, PAD_PLACE
@@ -77,6 +78,7 @@ def build_scene(setup: Setup, ball_radius: float, batch: Mapping[str, int]) -> t
         **dict(zip(("cells_x", "cells_y", "cells_z"), cells.shape, strict=True)),
         "inside_map": len(grid.starts) + len(grid.faces),
         "packed_boxes": len(grid.starts) + len(grid.faces) + prepared.inside.size,
+        "packets": len(prepared.faces["a"]) * FACE.width(real=True),
         "box_steps_per_uu": steps_per_uu(cells),
         "grid_origin": cells.origin,
         "cells_per_uu": 1 / cells.size,
@@ -92,6 +94,7 @@ def build_scene(setup: Setup, ball_radius: float, batch: Mapping[str, int]) -> t
         CAR_SHAPE: _by_column(CAR_SHAPE, [_car_shape(body) for body in setup.bodies]),
         WHEEL_SHAPE: _by_column(WHEEL_SHAPE, [wheel for body in setup.bodies for wheel in _wheel_shapes(body)]),
         FACE: prepared.faces,
+        PACKETS: {"value": packets(prepared.faces, len(layout.planes))},
         GRID: {
             "value": np.concatenate(
                 [

@@ -19,7 +19,7 @@ from carl_taichi.fields.registers import in_registers, run_where
 from carl_taichi.game.heatseeker import rebound, seek
 from carl_taichi.game.hits import bump, cool_down
 from carl_taichi.game.modes import mode_of
-from carl_taichi.game.pads import claim_pad, refuel
+from carl_taichi.game.pads import claim_pad, locate_on_pad_map, look_up_pads, refuel
 from carl_taichi.game.spawning import await_respawn
 
 
@@ -50,6 +50,7 @@ def advance(group: Group) -> None:
     group.every_ball(move_ball)
     group.each_ball_in_turn(mode_of(group).after_move_ball)
     group.every_match(_judge_goal)
+    group.every_car(look_up_pads)
     group.one_by_one(_refuel_and_respawn)
 
 
@@ -134,6 +135,7 @@ def _move_car(car: Car) -> None:
         judge_supersonic(car)
         move_car(car)
         cool_down(car)
+    locate_on_pad_map(car)
 
 
 @func
