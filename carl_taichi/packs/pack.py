@@ -127,7 +127,9 @@ def _pack_arguments(document: dict[str, Any]) -> dict[str, Any]:
     version = document.pop("version", None)
     if version is None:
         raise ValueError(f"it is not a training pack, which begins with version = {FORMAT_VERSION}")
-    if type(version) is not int or version != FORMAT_VERSION:
+    if type(version) is not int:
+        raise ValueError(f"version must be a whole number, without quotes, got {version!r:.60}")
+    if version != FORMAT_VERSION:
         raise ValueError(f"it has version {version!r}, but this carl_taichi reads version {FORMAT_VERSION}")
     _check_keys(document, ["name", "description", "shots", *SHOT_DEFAULTS], ["shots"])
     defaults = {name: document.pop(name) for name in SHOT_DEFAULTS if name in document}

@@ -40,6 +40,7 @@ def test_version_1_opens_however_it_was_saved(tmp_path):
     [
         ("", "not a training pack"),
         ("version = 2", "has version 2"),
+        ("version = '1'", "without quotes"),
         ("version = 1\nshots = []", "from 1 to 10,000 shots"),
         (SHOT + "seconds = 1,5", "not valid TOML"),
         (SHOT + "secnds = 3", "shot 1: .*did you mean 'seconds'"),
