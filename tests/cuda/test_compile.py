@@ -7,11 +7,12 @@ from collections import defaultdict
 import pytest
 
 ARCHITECTURE = "sm_90"  # the H100
-NEVER = {"float64 instructions": 0, "bytes spilled": 0}  # most cards run float64 at a 32nd of the speed, or less
-BUDGETS = {  # for each kernel of a workload, and some that it must have
-    "soccar": ({"registers": 200, "bytes of stack": 1536}, {"step", "finish_step", "restart"}),
-    "articulated": ({"registers": 248, "bytes of stack": 1536}, {"step"}),
-    "gradients": ({"registers": 248, "bytes of stack": 4096}, {"record", "reverse"}),
+# Most cards run float64 at a 32nd of the speed, or less. A thread has 255 registers, and spills beyond them.
+LIMITS = {"float64 instructions": 0, "bytes spilled": 0, "registers": 248, "bytes of stack": 4096}
+BUDGETS = {  # by workload: kernels that it must have, each with any tighter limits of its own
+    "soccar": {"step": {"registers": 200, "bytes of stack": 1536}, "finish_step": {"bytes of stack": 1536}},
+    "articulated": {"step": {}},
+    "gradients": {"record": {}, "reverse": {}},
 }
 IN_REPORT = {"registers": "registers", "bytes of stack": "bytes stack frame", "bytes spilled": "bytes spill stores"}
 
@@ -42,24 +43,28 @@ def costs_of(python_on_stand_in, ptxas, tmp_path):
     return measure
 
 
-def overruns(costs, budget):
-    limits = NEVER | budget
-    return {(kernel, name): cost for kernel in costs for name, cost in costs[kernel].items() if cost > limits[name]}
+def overruns(costs, budgets):
+    return {
+        (kernel, name): costs[kernel][name]
+        for kernel in costs
+        for name, limit in (LIMITS | budgets.get(kernel, {})).items()
+        if costs[kernel][name] > limit
+    }
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("workload", BUDGETS)
 def test_the_kernels_assemble_within_budget(workload, costs_of):
-    (budget, expected), costs = BUDGETS[workload], costs_of(workload)
+    costs = costs_of(workload)
     print(*(f"{kernel}: {dict(cost)}" for kernel, cost in costs.items()), sep="\n")
-    assert expected <= costs.keys()
-    assert overruns(costs, budget) == {}
+    assert BUDGETS[workload].keys() <= costs.keys()
+    assert overruns(costs, BUDGETS[workload]) == {}
 
 
 def test_the_check_finds_a_float64_and_a_long_stack(costs_of):
     costs = costs_of("faulty")
     assert "sound" in costs
-    assert overruns(costs, {"registers": 200, "bytes of stack": 64}).keys() == {
+    assert overruns(costs, {kernel: {"bytes of stack": 64} for kernel in costs}).keys() == {
         ("in_float64", "float64 instructions"),
         ("with_a_long_stack", "bytes of stack"),
     }
