@@ -17,10 +17,10 @@ SOCCAR: dict[str, Any] = {
     "features": "ego",
     "epochs": 1,  # new samples cost about as much as a second pass over old ones, and teach more
     "minibatches": 32,
-    "learning_rate": {30e6: 1e-3, 120e6: 1.5e-4},
+    "learning_rate": {30e6: 1e-3, 80e6: 2e-4, 200e6: 1e-4},
     "gamma": {8e6: 0.985, 14e6: 0.99, 100e6: 0.992},
     "gae_lambda": 0.9,
-    "entropy": {40e6: 0.005, 120e6: 0.002},
+    "entropy": {40e6: 0.005, 80e6: 0.002},
     "past_opponents": 0.1,
     "team_spirit": 0.3,
     # A new policy is led to the ball first. Until it gets there, goals and the ball's flight are only noise to it.
