@@ -18,7 +18,7 @@ from carl_taichi.train.tasks import EvalOptions, Task
 
 BY_MATCH = ("mutators", "car_body", "team_sizes", "reward_funcs", "reset_state_provider")  # or they may be
 MAY_KEEP_STATE = {"reward_funcs", "termination_funcs", "truncation_funcs", "observation", "actions"}
-GPU_DEFAULTS = {"width": 512, "depth": 3, "learning_rate": 3e-4, "gamma": 0.995, "league_steps": 100_000_000}
+GPU_DEFAULTS = {"width": 512, "depth": 3, "learning_rate": 3e-4}
 MATCHES_A_PROCESSOR = 256  # of a GPU, which holds about 380 of the step's threads on each
 
 
@@ -26,7 +26,7 @@ class Soccar:
     def defaults(self, device: str, algorithm: str) -> dict[str, Any]:
         if algorithm != "ppo":
             raise ValueError(f"soccar is learned with --algorithm ppo, got {algorithm!r}")
-        return SOCCAR | (GPU_DEFAULTS | {"matches": _gpu_matches()} if device == "cuda" else {})
+        return _for_a_gpu() if device == "cuda" else SOCCAR
 
     def make_env(
         self, settings: Settings, kind: type[SoccarVectorEnv] = SoccarVectorEnv, **options: Any
@@ -61,11 +61,21 @@ def _env_options(settings: Settings, options: dict[str, Any], steps: int) -> dic
     return own | options | {"reward_funcs": options.get("reward_funcs") or stock}
 
 
-def _gpu_matches() -> int:
+def _for_a_gpu() -> dict[str, Any]:
+    """The batch is larger, so each schedule is stretched to last as many updates."""
     try:
-        return MATCHES_A_PROCESSOR * torch.cuda.get_device_properties(0).multi_processor_count
+        matches = MATCHES_A_PROCESSOR * torch.cuda.get_device_properties(0).multi_processor_count
     except (AssertionError, RuntimeError):  # torch cannot say
-        return 16384
+        matches = 16384
+
+    def stretched(value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        scale = matches / Settings.matches
+        return {key if isinstance(key, str) else key * scale: stretched(each) for key, each in value.items()}
+
+    league_steps = Settings.league_steps * matches // Settings.matches
+    return stretched(SOCCAR) | GPU_DEFAULTS | {"matches": matches, "league_steps": league_steps}
 
 
 def make_task(name: str) -> Task:

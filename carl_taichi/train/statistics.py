@@ -90,7 +90,8 @@ class Tally:
 
     def sums(self) -> dict[str, Tensor]:
         keys = [_KEYS.get(name, f"reward/{name}") for name in self._term_names]
-        return self._sums | dict(zip(keys, () if self._terms is None else self._terms, strict=True))
+        terms = zip(keys, () if self._terms is None else self._terms, strict=True)
+        return self._sums | {key: row for key, row in terms if not key.startswith("reward/info/")}
 
     def means(self) -> dict[str, Tensor]:
         """For one row in one step. It then starts again."""

@@ -17,6 +17,7 @@ from carl_taichi.config.training import Settings
 from carl_taichi.gymnasium import WeightedReward
 from carl_taichi.replay import load_recording
 from carl_taichi.train import TrainConfig, load_policy, train
+from carl_taichi.train.resolve import settings_of
 from tests.support import ROOT, result_of
 
 SMALL = {"matches": 4, "rollout": 4, "minibatches": 2, "width": 4, "depth": 1, "device": "cpu", "threads": 1}
@@ -188,3 +189,10 @@ def test_the_wandb_example_sends_plain_numbers(tmp_path, monkeypatch):
     config = runpy.run_path(ROOT / "examples/train_wandb.py")["config"]
     train(dataclasses.replace(config, **SMALL), tmp_path, steps=64)
     assert list(sent) == [32, 64]
+
+
+def test_a_gpus_schedules_last_as_many_updates(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: types.SimpleNamespace(multi_processor_count=40))
+    cpu, gpu = (settings_of(TrainConfig(), device, None) for device in ("cpu", "cuda"))
+    assert (gpu.matches, gpu.league_steps, gpu.env) == (10 * cpu.matches, 10 * cpu.league_steps, cpu.env)
+    assert gpu.weights_at(100_000_000) == pytest.approx(cpu.weights_at(10_000_000))
