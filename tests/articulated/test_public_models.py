@@ -15,10 +15,8 @@ FOLLOWED = {
     "reacher walker2d walker2d_v5",
     "dm_control": "acrobot ball_in_cup cartpole cheetah hopper humanoid pendulum point_mass reacher walker",
 }
-MEDIAN_ERRORS = {
-    "gymnasium/humanoidstandup": 1e-3,  # its file stops MuJoCo's solver short of the answer
-    "gymnasium/point": 1e-2,  # its ball grazes the floor at a distance of exactly 0, so rounding decides the contact
-}
+# The point's ball grazes the floor at a distance of exactly 0, so rounding decides whether it touches.
+MEDIAN_ERRORS = {"gymnasium/point": 1e-2}
 
 
 def path_of(name):
