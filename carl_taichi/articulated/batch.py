@@ -8,7 +8,7 @@ import torch
 from gymnasium import spaces
 
 from carl_taichi.articulated import episodes
-from carl_taichi.articulated.locomotion import term_names
+from carl_taichi.articulated.locomotion import TENDON_TERMS, term_rows
 from carl_taichi.articulated.model import Model
 from carl_taichi.articulated.rules import task_table
 from carl_taichi.articulated.store import MAX_BATCH_VALUES, take_range
@@ -53,7 +53,14 @@ class Batch:
         self._table = torch.tensor(table.clip(-FAR, FAR), dtype=self.dtype, device=self.device)
         self.counters = self._zeros(torch.int32, episodes.COUNTER_COUNT, self.count)
         self._returns = self._zeros(torch.float32, self.count)
-        self._results = Results((self.count, width), self.count, term_names(layout), episodes.DIAGNOSTICS, self.device)
+        rows = term_rows(layout)
+        # Where each key of `info` is among a result's terms
+        self.info_rows: dict[str, int | slice] = {name: row for row, name in enumerate(rows)}
+        for name in TENDON_TERMS:
+            first = rows.index(name) if name in rows else 0
+            self.info_rows[name] = slice(first, first + rows.count(name))
+        names = [name.removeprefix("reward_") if name.startswith("reward_") else f"info/{name}" for name in rows]
+        self._results = Results((self.count, width), self.count, names, episodes.DIAGNOSTICS, self.device)
         self.latest = self._results.take(fresh=False)
         self.observation_shape, self.action_space = (width,), action_space_of(model)
         self.steps_per_second = 1 / (task.options.frame_skip * model.timestep)

@@ -18,8 +18,8 @@ POSITION_TERMS = ("x_position", "y_position", "z_distance_from_origin", "distanc
 TENDON_TERMS = ("tendon_length", "tendon_velocity")
 
 
-def term_names(layout: Layout) -> list[str]:
-    """A tendon's term has a row for each tendon."""
+def term_rows(layout: Layout) -> list[str]:
+    """The term in each of the result's rows. A tendon's term has a row for each tendon."""
     return [*STEP_TERMS, *POSITION_TERMS, *(name for name in TENDON_TERMS for _ in layout.state.places(name))]
 
 
@@ -75,7 +75,7 @@ def contact_cost(world: World, rules: Rules) -> float:
 
 @traced
 def position_terms(world: World) -> list[float]:
-    """Those that follow the step's terms, in the order of `term_names`."""
+    """Those that follow the step's terms, in the order of `term_rows`."""
     x, second = world.qpos[0], world.qpos[min(1, world.model.nq - 1)]
     values = [x, second, second - world.reference(1), ti.sqrt(x * x + second * second)]
     tendons = range(len(world.model.tendons) * world.has_sensors)

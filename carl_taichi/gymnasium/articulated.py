@@ -7,7 +7,6 @@ import torch
 from gymnasium.vector import AutoresetMode
 
 from carl_taichi.articulated.batch import MAX_WORLDS, Batch
-from carl_taichi.articulated.locomotion import TENDON_TERMS
 from carl_taichi.articulated.mjcf import load_model
 from carl_taichi.articulated.model import Model
 from carl_taichi.articulated.tasks import TASKS, Task, changed, task_named
@@ -101,20 +100,23 @@ class ArticulatedVectorEnv(BatchedVectorEnv):
         self.runner.write(torch.cat(parts, dim=1).contiguous())
 
     def _reset_info(self, result: StepResult, mask: torch.Tensor) -> Info:
-        return self._terms(result, self.runner.task.position_info, mask)
+        return self._rows_of(*self._output((result.terms, mask)), self.runner.task.position_info)
 
     def _info(self, result: StepResult) -> Info:
         """A step that only restarts has the position that a reset would report, as in Gymnasium."""
-        task, everywhere = self.runner.task, result.played | result.restarted
-        info = super()._info(result) | self._terms(result, task.step_info, result.played)
-        return info | self._terms(result, task.position_info, everywhere)
+        # Converted first, since NumPy indexes far more quickly than torch.
+        task, (terms, played, restarted) = (
+            self.runner.task,
+            self._output((result.terms, result.played, result.restarted)),
+        )
+        info = super()._info(result) | self._rows_of(terms, played, task.step_info)
+        return info | self._rows_of(terms, played | restarted, task.position_info)
 
-    def _terms(self, result: StepResult, names: Sequence[str], mask: torch.Tensor) -> Info:
-        info, rows, tendons = {}, result.term_names, len(self.runner.model.tendons)
+    def _rows_of(self, terms: Any, mask: Any, names: Sequence[str]) -> Info:
+        info = {}
         for name in names:
-            first = rows.index(name) if name in rows else 0
-            info[name] = result.terms[first : first + tendons].T if name in TENDON_TERMS else result.terms[first]
-            info[f"_{name}"] = mask
+            rows = self.runner.info_rows[name]
+            info[name], info[f"_{name}"] = terms[rows].T if isinstance(rows, slice) else terms[rows], mask
         return info
 
 
