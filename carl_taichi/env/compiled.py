@@ -27,7 +27,8 @@ class CompiledStep:
         self._bridge, self._observer, self._by_match = bridge, observer, by_match
         self.requests, self.final = torch.zeros_like(bridge.all_matches), bridge.empty(1)
         self._terms: ChosenTerms | None = None
-        self._results = self._results_with([])
+        self._weights: list[float] = []
+        self._numbers, self._results = observer.numbers, self._results_with([])
 
     @torch.inference_mode(False)
     def prepare(self, config: EnvConfig, terms: ChosenTerms, starts: Starts, keeps_final_state: bool) -> None:

@@ -6,7 +6,7 @@ So it loads each again after every store. Local variables it can tell apart, kee
 
 import copy
 import functools
-from typing import Any
+from typing import Any, Self
 
 from carl_taichi.config.constants import MAX_CARS
 from carl_taichi.core.backend import ti
@@ -89,7 +89,7 @@ class InBlock(InFields):
         self._place: Any = 0
         super().__init__(store, ints, reals, first, lane * size)
 
-    def at(self, place: int) -> "InBlock":
+    def at(self, place: int) -> Self:
         other = copy.copy(self)
         other._place = place
         return other

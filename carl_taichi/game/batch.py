@@ -40,7 +40,7 @@ class Batch:
             "matches_per_lane": self._span,
         }
         ints, reals = build_scene(self.setup, self._largest_ball, placing)
-        self.scene = (device_array(ints), device_array(reals.astype(f"float{self.runtime.precision}")))
+        self.scene: tuple[Any, ...] = (device_array(ints), device_array(reals.astype(f"float{self.runtime.precision}")))
 
     def check(self) -> None:
         if not self._release.alive:

@@ -100,7 +100,7 @@ class ArticulatedVectorEnv(BatchedVectorEnv):
         self.runner.write(torch.cat(parts, dim=1).contiguous())
 
     def _reset_info(self, result: StepResult, mask: torch.Tensor) -> Info:
-        return self._rows_of(*self._output((result.terms, mask)), self.runner.task.position_info)
+        return self._rows_of(self._output(result.terms), self._output(mask), self.runner.task.position_info)
 
     def _info(self, result: StepResult) -> Info:
         """A step that only restarts has the position that a reset would report, as in Gymnasium."""

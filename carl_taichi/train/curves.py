@@ -6,6 +6,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from carl_taichi.core.files import AnyPath, as_path, replacing
 
@@ -64,7 +65,9 @@ def draw(runs: Mapping[str, Curves], path: Path, axis: str, wanted: Sequence[str
     columns = math.ceil(math.sqrt(len(names)))
     rows, (width, height) = math.ceil(len(names) / columns), PANEL_INCHES
     chart = Figure(figsize=(width * max(2, columns), height * rows + 0.6 + 0.1 * len(runs)), layout="constrained")
-    styles = [{"color": f"C{run % 10}", "linestyle": ("-", "--", ":", "-.")[run // 10]} for run in range(len(runs))]
+    styles: list[dict[str, Any]] = [
+        {"color": f"C{run % 10}", "linestyle": ("-", "--", ":", "-.")[run // 10]} for run in range(len(runs))
+    ]
     for place, name in enumerate(names, 1):
         axes = chart.add_subplot(rows, columns, place)
         for curves, style in zip(runs.values(), styles, strict=True):
