@@ -5,7 +5,8 @@ sooner. The term is the gradient of a detour that changes no value: fly the two 
 `gap / approach` that the impact is away, run the tick, and fly them back by the same time.
 """
 
-from carl_taichi.autograd.tape import InColumn, Versioned
+from carl_taichi.autograd.tape import InRows, MatchRow, Plan, Versioned
+from carl_taichi.core.backend import ti
 from carl_taichi.core.kernel import kernel
 from carl_taichi.core.linalg import cross, dot, unit, vec, zero
 from carl_taichi.core.tracing import Ints, Reals, Static, Vec, func
@@ -20,7 +21,7 @@ SLOWEST_IMPACT = 50.0  # uu/s; slower contacts are resting or rolling, and have 
 class Tick(Static):
     """A match before and after a tick, and the gradient with respect to each of the two."""
 
-    def __init__(self, before: InColumn, after: Versioned, pull_before: InColumn, pull_after: InColumn) -> None:
+    def __init__(self, before: InRows, after: Versioned, pull_before: InRows, pull_after: InRows) -> None:
         self.before, self.after, self.pull_before, self.pull_after = before, after, pull_before, pull_after
 
 
@@ -33,7 +34,7 @@ def _turning(rotation: Vec, spin: Vec) -> Vec:
 
 
 @func
-def _gain_from_flight(state: InColumn, pull: InColumn, index: int, acceleration: Vec) -> float:
+def _gain_from_flight(state: InRows, pull: InRows, index: int, acceleration: Vec) -> float:
     """How fast the loss changes as one body flies on."""
     body, gradient = Body(state, index), Body(pull, index)
     gain = dot(gradient.position, body.velocity) + dot(gradient.velocity, acceleration)
@@ -72,15 +73,32 @@ def _widen_gap(tick: Tick, index: int, arm: Vec, normal: Vec) -> None:
 
 
 @kernel
-def add_impact_time(ints: Ints, reals: Reals, journal: Ints, values: Reals, gradients: Reals, pull: Reals) -> None:
+def add_impact_time(
+    plan: Plan,
+    ints: Ints,
+    reals: Reals,
+    count: int,
+    first: Ints,
+    pull: Reals,
+    pull_width: int,
+    journal: Ints,
+    journal_width: int,
+    values: Reals,
+    gradients: Reals,
+    slot_count: int,
+) -> None:
     """Adds the term of each match's hardest impact to the gradients of the tick that is on the tape."""
-    for index in range(pull.shape[1]):
-        after = Versioned(ints, reals, journal, values, index)
+    ti.loop_config(block_dim=plan.block_size)
+    for index in range(plan.width):
+        if index >= count:
+            continue
+        integers, slots = MatchRow(journal, index, journal_width), MatchRow(values, index, slot_count)
+        after = Versioned(ints, reals, integers, slots)
         tick = Tick(
-            InColumn(ints, reals, journal, values, index),
+            InRows(ints, reals, integers, slots),
             after,
-            InColumn(ints, reals, journal, gradients, index),
-            InColumn(ints, reals, journal, pull, index),
+            InRows(ints, reals, integers, MatchRow(gradients, index, slot_count)),
+            InRows(ints, reals, integers, MatchRow(pull, first[0] + index, pull_width)),
         )
         hardest, fastest = NONE, SLOWEST_IMPACT
         for candidate in range(Match(after).contact_count):

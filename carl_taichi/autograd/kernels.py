@@ -1,11 +1,15 @@
-"""The kernels of one tick's backward pass. They read no fields, so one compile serves every batch."""
+"""The kernels of the backward pass. They read no fields, so one compile serves every batch.
 
+Their loops over matches have a constant bound, which spares a GPU one launch in two, and lets the CPU chain them.
+"""
+
+from dataclasses import dataclass
 from typing import Any
 
-from carl_taichi.autograd.tape import LOG_START, Plan, Recording, Replay
+from carl_taichi.autograd.tape import INTEGERS_START, MAX_STAGES, MatchRow, Plan, Recording, Replay, mark
 from carl_taichi.core.backend import ti
-from carl_taichi.core.kernel import gradient_kernel, kernel
-from carl_taichi.core.tracing import Differentiable, Ints, Reals, func, traced
+from carl_taichi.core.kernel import array_kernel, gradient_kernel
+from carl_taichi.core.tracing import Differentiable, Ints, Reals, Static, func, item, traced
 from carl_taichi.fields.group import Group
 from carl_taichi.fields.layout import STATE_TABLES, flat_start
 from carl_taichi.fields.match import Match
@@ -13,7 +17,14 @@ from carl_taichi.fields.schema import Table
 from carl_taichi.fields.stage import Stage
 from carl_taichi.game.tick import advance, detect_contacts
 
-MATCHES_PER_TASK = 64  # whole cache lines, so that two threads never share one
+
+@dataclass(frozen=True)
+class StageRun(Static):
+    """What one launch of `reverse` goes through: some of a plan's stages, last first."""
+
+    plan: Plan
+    stages: tuple[Stage[Any], ...]
+    to_mutators: bool  # whether they get a gradient
 
 
 @traced
@@ -29,65 +40,97 @@ def _row_count(table: Table, n_cars: int) -> int:
 
 
 @func
-def _seed(tape: Recording, journal: Ints, gradients: Reals, match: int) -> None:
-    """Moves each state variable's gradient to the slot that holds its value at the end of the tick.
-
-    All other slots are at zero already, since reversing a store clears its slot's gradient.
-    """
+def _seed(tape: Recording, gradients: MatchRow, pull: MatchRow) -> None:
+    """Gives each state variable's gradient to the slot that holds its last value, and zero to all other slots."""
+    for slot in range(tape.slots_used):
+        gradients.set(slot, 0.0)
     for table in ti.static(list(STATE_TABLES)):
         for row in range(_row_count(table, tape.n_cars)):
             for home, size in ti.static(_real_places(table, tape.n_cars, row)):
-                latest = journal[tape.latest_slots + home, match]
-                if latest != home:
-                    for part in ti.static(range(size)):
-                        gradients[latest + part, match] = gradients[home + part, match]
-                        gradients[home + part, match] = 0.0
+                latest = tape.journal.get(tape.latest_slots + home)
+                for part in ti.static(range(size)):
+                    gradients.set(latest + part, pull.get(home + part))
 
 
-@kernel
+@array_kernel
 def record(
     plan: Plan,
     ints: Ints,
     reals: Reals,
+    count: int,
+    first: Ints,
+    ticks: int,
     state_ints: Ints,
     state_reals: Reals,
-    regions: Ints,
+    pull: Reals,
     journal: Ints,
+    journal_width: int,
     values: Reals,
     gradients: Reals,
+    slot_count: int,
 ) -> None:
-    """Runs a tick from a saved state onto the tape. `gradients` starts with those of the state after the tick."""
-    ti.loop_config(block_dim=MATCHES_PER_TASK)
-    for index in range(state_ints.shape[0]):
-        tape = Recording(ints, reals, journal, values, index, plan, regions)
+    """Runs ticks onto the tape from `count` saved states, from `first[0]` on. `pull` is the gradient after them."""
+    ti.loop_config(block_dim=plan.block_size)
+    for index in range(plan.width):
+        if index >= count:
+            continue
+        row = first[0] + index
+        tape = Recording(
+            ints, reals, MatchRow(journal, index, journal_width), MatchRow(values, index, slot_count), plan
+        )
         for place in range(state_ints.shape[1]):
-            journal[place, index] = state_ints[index, place]
+            tape.journal.set(INTEGERS_START + place, state_ints[row, place])
         for place in range(state_reals.shape[1]):
-            values[place, index] = state_reals[index, place]
-            journal[tape.latest_slots + place, index] = place
-        for number in range(regions.shape[0] - 1):
-            journal[regions[number, LOG_START], index] = 0
-
+            tape.values.set(place, state_reals[row, place])
+            tape.journal.set(tape.latest_slots + place, place)
         match = Match(tape)
         match.step_ticks = 0
-        detect_contacts(Group(match))
-        advance(Group(match))
-        _seed(tape, journal, gradients, index)
+        for tick in range(ticks):
+            tape.tick = tick
+            for number in range(MAX_STAGES):
+                tape.journal.set(mark(tick + 1, number), tape.journal.get(mark(tick, number)))
+            detect_contacts(Group(match))
+            advance(Group(match))
+        _seed(tape, MatchRow(gradients, index, slot_count), MatchRow(pull, row, state_reals.shape[1]))
+
+
+@traced
+def _call_count(plan: Plan, stage: Stage[Any], journal: Ints, match: int, count: int, tick: int) -> int:
+    """None for a match past the tape's `count`."""
+    start, end = (item(journal, ti.min(match, count - 1), mark(tick + step, plan.number(stage))) for step in (0, 1))
+    return ti.select(match < count, ti.raw_div(end - start, plan.frames[stage].log_size), 0)
+
+
+@traced
+def _frame_place(plan: Plan, stage: Stage[Any], journal: Ints, match: int, tick: int, call: int) -> int:
+    return item(journal, match, mark(tick, plan.number(stage))) + call * plan.frames[stage].log_size
 
 
 @gradient_kernel
 def reverse(
-    stage: Stage[Any],
-    ints: Ints,
-    reals: Reals,
-    count: int,
-    number: int,
-    regions: Ints,
-    journal: Ints,
-    values: Differentiable,
+    run: StageRun, ints: Ints, reals: Reals, count: int, tick: int, journal: Ints, values: Differentiable, frozen: Reals
 ) -> None:
-    """Takes gradients back through every call of one stage."""
-    ti.loop_config(block_dim=MATCHES_PER_TASK)
-    for index in range(count):
-        for call in range(journal[regions[number, LOG_START], index]):
-            Replay(ints, reals, journal, values, index, regions, number, call).run(stage)
+    """Takes gradients back through one tick's calls of some stages. `frozen` is `values` without its gradient.
+
+    Taichi runs each inner loop backwards, but leaves loops that follow one another in the order of the source.
+    A loop's body may use no variable from outside it.
+    """
+    ti.loop_config(block_dim=run.plan.block_size)
+    for index in range(run.plan.width):
+        for stage in ti.static(list(run.stages)):
+            for call in range(_call_count(run.plan, stage, journal, index, count, tick)):
+                place = _frame_place(run.plan, stage, journal, index, tick, call)
+                if ti.static(run.to_mutators):
+                    Replay(ints, reals, journal, values, values, index, place).run(stage)
+                else:
+                    Replay(ints, reals, journal, values, frozen, index, place).run(stage)
+
+
+@array_kernel
+def collect(plan: Plan, count: int, first: Ints, gradients: Reals, result: Reals) -> None:
+    """Copies out the gradients of the saved states."""
+    ti.loop_config(block_dim=plan.block_size)
+    for index in range(plan.width):
+        if index < count:
+            for place in range(result.shape[1]):
+                result[first[0] + index, place] = gradients[index, place]

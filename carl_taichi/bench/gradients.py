@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from carl_taichi.autograd import rollout
+from carl_taichi.autograd.backward import backward_of
 from carl_taichi.drivers import chase
 from carl_taichi.simulation import Simulation
 
@@ -50,5 +51,6 @@ def measure_gradients(sim: Simulation, rounds: int, progress: Callable[[float], 
         "first_gradient_seconds": first,
         "cost_ratio": statistics.median(both / alone for alone, both in timings),
         "ticks_per_second": sim.n_sim * STEPS * TICKS_PER_STEP / statistics.median(both for _, both in timings),
-        "saved_bytes_per_match_tick": (saved.ints.nbytes + saved.reals.nbytes) // sim.n_sim,
+        "saved_bytes_per_match_tick": (saved.ints.nbytes + saved.reals.nbytes)
+        // (sim.n_sim * backward_of(sim.bridge).max_ticks),
     }

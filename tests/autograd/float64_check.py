@@ -1,20 +1,30 @@
 """Gradients against central differences in float64, which needs a process of its own. Prints JSON."""
 
+import itertools
 import json
 import sys
+from collections import defaultdict
 
 import numpy as np
 import torch
 
 import carl_taichi
-from carl_taichi.autograd import rollout
+from carl_taichi.autograd import DifferentiableEnv, rollout
+from carl_taichi.autograd.backward import Job, backward_of
+from carl_taichi.autograd.tape import INTEGERS_START
 from carl_taichi.bench.situations import MECHANICS
 from carl_taichi.bench.staging import TICKS_PER_STEP
 from carl_taichi.config.actions import FIRST_BUTTON
+from carl_taichi.fields.bodies import Surface, Wheel
 from carl_taichi.fields.contacts import Contact, Kind
+from carl_taichi.fields.match import Match
 from carl_taichi.fields.schema import column_of
+from carl_taichi.state.flat import FlatState
+from carl_taichi.train.skills import Dribble
 
 COUNT = 24
+KINDS = ("BALL_PLANE", "BALL_TRIANGLE", "BALL_ARENA", "CAR_PLANE", "CAR_TRIANGLE", "CAR_BALL", "CAR_CAR")
+SURFACES = ("ARENA", "BALL", "CAR")
 DIRECTIONS = 3  # random ones through all the inputs at once; the error is over the vector of their slopes
 # The best counts: a long step may cross a kink, and a short one drowns in rounding.
 STEP_SIZES = (1e-4, 3e-6, 7e-7, 1e-7)
@@ -45,20 +55,19 @@ OUTPUTS = {
 }
 
 
-def contact_kinds(sim, scenes):
-    """Which kinds each match's first tick has, read from the tape."""
-    from carl_taichi.autograd.backward import Tape
-    from carl_taichi.fields.match import Match
-    from carl_taichi.state.flat import FlatState
-
-    sim.restore(scenes)
-    flat, tape = sim.get_state().flat, Tape(sim.bridge, time_of_impact=False)
-    tape.pull_back(flat[None], torch.zeros_like(flat.reals))
-    work = FlatState(tape._journal.T[:COUNT], tape._values.T[:COUNT], sim.n_cars)
-    listed = work.column(column_of(Contact, "kind"))
-    return listed[
-        torch.arange(listed.shape[1], device=sim.device) < work.column(column_of(Match, "contact_count"))
-    ].tolist()
+def contact_families(sim):
+    """For each kind of contact and each surface under a wheel, which matches' next tick has one, by the tape."""
+    flat, backward, rows = sim.get_state().flat, backward_of(sim.bridge), []
+    tape = backward.tapes[0]
+    for first in range(0, COUNT, tape.size):  # every part of the batch is made the same, so any will do
+        alike = flat[first + torch.arange(COUNT, device=sim.device) % tape.size]
+        backward.pull_back(alike, torch.zeros_like(flat.reals), Job(1, to_mutators=True, time_of_impact=False))
+        rows.append(tape.journal[:, INTEGERS_START:].clone())
+    work = FlatState(torch.cat(rows), flat.reals, sim.n_cars)
+    kinds, surfaces = work.column(column_of(Contact, "kind")), work.column(column_of(Wheel, "surface"))
+    listed = torch.arange(kinds.shape[1], device=sim.device) < work.column(column_of(Match, "contact_count"))
+    found = {name: ((kinds == getattr(Kind, name)) & listed).any(dim=1) for name in KINDS}
+    return found | {f"WHEEL_{name}": (surfaces == getattr(Surface, name)).any(dim=1) for name in SURFACES}
 
 
 def liveliest_moments(sim, stage):
@@ -124,26 +133,51 @@ def relative_errors(sim, scenes, controls, rng):
     return (torch.stack(misses).norm(dim=0) / torch.stack(slopes).norm(dim=0)).nan_to_num(1.0).tolist()
 
 
+def policy_errors(device, rng):
+    """Through a linear policy in the loop, over a window in which every match restarts."""
+    skill = Dribble()
+    skill.controls, skill.max_steps = ("throttle", "steer"), 4
+    env = DifferentiableEnv(carl_taichi.Simulation(COUNT, 1, 0, device=device), skill)
+    scale = env.reset(seed=0)[0].abs().amax(0) + 10
+    weights, way = torch.as_tensor(rng.normal(0, 0.1, (2, COUNT, len(scale), 2)), device=env.device)
+
+    def total(weights):
+        observation, rewards = env.reset(seed=0)[0], 0
+        for _ in range(6):
+            observation, reward, *_, info = env.step(((observation / scale)[..., None] * weights).sum(1).tanh())
+            rewards = rewards + reward + (info["final_obs"] / scale).sum(1)
+        return rewards
+
+    slopes = (torch.autograd.grad(total(weights.requires_grad_()).sum(), weights)[0] * way).sum((1, 2))
+    with torch.no_grad():
+        differences = [(total(weights + size * way) - total(weights - size * way)) / (2 * size) for size in STEP_SIZES]
+    return ((torch.stack(differences) - slopes).abs().amin(0) / slopes.abs()).tolist()
+
+
 def main():
+    """Each scene's error, by length of rollout, and then by its mechanic and again by each contact that it has."""
     carl_taichi.init(precision=64, device=sys.argv[1])
-    sim, rng = carl_taichi.Simulation(COUNT), np.random.default_rng(0)
-    result, kinds = {"8": {}, "120": {}}, set()
+    sim, rng = carl_taichi.Simulation(COUNT, num_threads=1), np.random.default_rng(0)
+    mechanics, contacts = {8: {}, 120: {}}, {8: defaultdict(list), 120: defaultdict(list)}
     for name, mechanic in MECHANICS.items():
         if mechanic.game_mode == "soccar":
             stage = mechanic.staged(COUNT, seed=2)
             scenes, steps = liveliest_moments(sim, stage)
             staged = torch.from_numpy(stage.controls).double().to(sim.device)
-            for ticks in (8, 120):
+            sim.restore(scenes)
+            by_tick = []
+            for _ in range(TICKS_PER_STEP):
+                by_tick.append(contact_families(sim))
+                sim.step(staged[steps, torch.arange(COUNT)].float())
+            for ticks in mechanics:
                 ahead = (torch.tensor(steps) + torch.arange(ticks // TICKS_PER_STEP)[:, None]).clamp(
                     max=len(staged) - 1
                 )
-                result[str(ticks)][name] = relative_errors(sim, scenes, staged[ahead, torch.arange(COUNT)], rng)
-            sim.restore(scenes)
-            for _ in range(TICKS_PER_STEP):
-                kinds.update(contact_kinds(sim, sim.snapshot()))
-                sim.step(staged[steps, torch.arange(COUNT)].float())
-    missing = [name for name, kind in vars(Kind).items() if name.isupper() and kind not in kinds]
-    print(json.dumps(result | {"missing_kinds": missing}))
+                errors = mechanics[ticks][name] = relative_errors(sim, scenes, staged[ahead, torch.arange(COUNT)], rng)
+                for family in by_tick[0]:
+                    has_it = torch.stack([found[family] for found in by_tick]).any(dim=0).tolist()
+                    contacts[ticks][family] += itertools.compress(errors, has_it)
+    print(json.dumps({"mechanics": mechanics, "contacts": contacts, "policy": policy_errors(sys.argv[1], rng)}))
 
 
 if __name__ == "__main__":

@@ -1,3 +1,4 @@
+import functools
 import importlib.util
 
 import numpy as np
@@ -6,6 +7,7 @@ import torch
 
 from carl_taichi import Simulation
 from carl_taichi.autograd import backward, rollout
+from carl_taichi.config.actions import CONTROLS
 from carl_taichi.reference import Reference
 from tests.support import ROOT, controls, everything, json_from, play
 
@@ -21,12 +23,36 @@ NAMES = (
 )
 
 
-def test_float64_gradients_equal_central_differences(device):
-    result = json_from((ROOT / "tests/autograd/float64_check.py").read_text(), device)
-    assert result["missing_kinds"] == []
-    for ticks, bound, share in (("8", 1e-6, 0.99), ("120", 1e-4, 0.95)):
-        misses = {name: int((np.array(errors) >= bound).sum()) for name, errors in result[ticks].items()}
-        assert 1 - sum(misses.values()) / sum(map(len, result[ticks].values())) >= share, misses
+@functools.cache
+def float64_errors(device):
+    return json_from((ROOT / "tests/autograd/float64_check.py").read_text(), device)
+
+
+def misses(errors, bound):
+    return int((np.array(errors) >= bound).sum())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("ticks", "bound", "share"), [("8", 1e-6, 0.99), ("120", 1e-4, 0.95)])
+def test_float64_gradients_equal_central_differences(ticks, bound, share, device):
+    errors = np.concatenate(list(float64_errors(device)["mechanics"][ticks].values()))
+    assert misses(errors, bound) <= (1 - share) * len(errors)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("grouping", ["mechanics", "contacts"])
+@pytest.mark.parametrize(("ticks", "bound"), [("8", 1e-6), ("120", 1e-4)])
+def test_they_do_in_each_family_on_its_own(ticks, bound, grouping, device):
+    """A wrong stage fails nearly all the scenes that run it, but they may be few among the whole."""
+    families = float64_errors(device)[grouping][ticks]
+    assert {name: len(errors) for name, errors in families.items() if len(errors) < 10} == {}
+    missed = {name: misses(errors, bound) / len(errors) for name, errors in families.items()}
+    assert {name: share for name, share in missed.items() if share > 0.05} == {}
+
+
+@pytest.mark.slow
+def test_they_do_through_a_policy_and_a_restart(device):
+    assert misses(float64_errors(device)["policy"], 1e-5) <= 1
 
 
 def drop(sim, height, gravity, **options):
@@ -97,16 +123,72 @@ def test_finite_at_rest_and_saturated(stick, time_of_impact, device):
     assert not held.grad[..., 5:].any()
 
 
-def test_a_batch_in_parts_gives_the_same_gradient_after_the_simulation_closes(monkeypatch, device):
+def gradient_of_play(device, ticks=8, repeats=1, **options):
+    """Of 23 matches in full swing, taken after their simulation has closed."""
+    with Simulation(23, device=device, **options) as sim:
+        held = torch.stack(play(sim, 40)[-3:]).requires_grad_()
+        end = rollout(sim, held.repeat_interleave(repeats, dim=0), ticks)
+    return torch.autograd.grad(end.car_position[-1].sum() + end.ball_position[-1].sum(), held)[0]
+
+
+def assert_alike(gradient, other):
+    """A tape of several ticks strays from the fast kernel by rounding, and a contact can make much of that."""
+    errors = ((gradient - other).square().sum((0, 2, 3)) / other.square().sum((0, 2, 3))).sqrt()
+    assert errors.median() < 1e-4
+    assert (errors > 1e-2).sum() <= 2
+
+
+def test_parts_and_threads_do_not_change_the_gradient(monkeypatch, device):
+    whole = gradient_of_play(device)
+    monkeypatch.setitem(backward.TAPE_BYTES, device, 1 << 20)
+    assert whole.any()
+    torch.testing.assert_close(gradient_of_play(device, num_threads=1), whole)
+
+
+def test_a_step_longer_than_the_tape_has_the_gradient_of_its_ticks(device):
+    assert_alike(gradient_of_play(device, ticks=19), gradient_of_play(device, ticks=1, repeats=19))
+
+
+@pytest.mark.slow
+def test_a_gpus_way_through_the_tape_gives_the_same_gradient(monkeypatch):
+    chained = gradient_of_play("auto")
+    monkeypatch.setattr(backward, "can_chain", lambda: False)
+    monkeypatch.setitem(backward.GROUP_SIZE, "cpu", backward.GROUP_SIZE["cuda"])
+    assert_alike(gradient_of_play("auto"), chained)
+
+
+def test_a_broken_match_leaves_nothing_on_the_tape(device):
+    sim = Simulation(20, device=device)
+    held, scenes = torch.stack(play(sim, 30)[-2:]).requires_grad_(), sim.snapshot()
     gradients = []
-    for size in (1 << 30, 1 << 20):
-        monkeypatch.setitem(backward.TAPE_BYTES, device, size)
-        with Simulation(23, device=device) as sim:
-            held = torch.stack(play(sim, 40)[-4:]).requires_grad_()
-            loss = rollout(sim, held).car_position.sum()
-        gradients.append(torch.autograd.grad(loss, held)[0])
-    assert gradients[0].any()
-    torch.testing.assert_close(*gradients)
+    for first_weight in (1.0, torch.nan, 1.0):
+        sim.restore(scenes)
+        weights = torch.tensor([first_weight] + [1.0] * 19, device=device)
+        gradients.append(torch.autograd.grad(rollout(sim, held).car_position.sum((0, 2, 3)) @ weights, held)[0])
+    torch.testing.assert_close(gradients[1][:, 1:], gradients[0][:, 1:])
+    torch.testing.assert_close(gradients[2], gradients[0])
+
+
+@pytest.mark.parametrize(
+    ("button", "height", "output", "tolerance"),
+    [
+        ("boost", 900, "car_position", 0.15),
+        ("boost", 900, "car_boost", 0.15),
+        ("jump", 17, "car_velocity", 0.5),  # to first order, the floor goes on holding the car up
+        ("jump", 900, "car_velocity", 0.15),
+    ],
+)
+def test_a_buttons_straight_through_gradient_is_what_pressing_it_does(button, height, output, tolerance, device):
+    sim, slot = Simulation(2, 1, 0, device=device), CONTROLS.index(button)
+    sim.set_state(car_position=[[[0, -2000, height]]] * 2, car_forward=[[[0, 1, 0]]] * 2)
+    held = torch.zeros(3, 2, 1, 8, device=device)
+    held[0, 1, 0, slot] = 1
+    end = rollout(sim, held.requires_grad_(), ticks=12, straight_through=True)
+    values = getattr(end, output)[-1].flatten(1).sum(1)
+    slopes = torch.autograd.grad(values.sum(), held)[0][0, :, 0, slot]
+    assert slopes[1].item() == pytest.approx((values[1] - values[0]).item(), rel=tolerance)
+    if height > 17:  # on the floor, the suspension of a car that did not jump takes up any small impulse
+        assert slopes[0].item() == pytest.approx(slopes[1].item(), rel=tolerance)
 
 
 @pytest.mark.parametrize(
@@ -120,6 +202,7 @@ def test_a_batch_in_parts_gives_the_same_gradient_after_the_simulation_closes(mo
         ({"mutators": {"gravity": 1}}, TypeError, "gravity_z"),
         ({"mutators": {"ball_drag": torch.tensor(2.0)}}, ValueError, "ball_drag"),
         ({"time_of_impact": "on"}, TypeError, "time_of_impact"),
+        ({"straight_through": "on"}, TypeError, "straight_through"),
     ],
 )
 def test_bad_input_changes_nothing(options, error, says):
