@@ -18,6 +18,7 @@ from carl_taichi.cli.common import (
     progress,
     report,
 )
+from carl_taichi.cli.demo_skill import play_skill
 from carl_taichi.config.constants import PHYS_TICKS_PER_SECOND, REGULATION_TICKS
 
 SHOWN_MATCHES = 4
@@ -29,6 +30,7 @@ def add_to(commands: Any) -> None:
     parser.add_argument("--seconds", type=count(1, 3600), default=60, help="of play in each match (default: 60)")
     parser.add_argument("--blue", metavar="PLAYER", help=f"{PLAYERS} (default: bot in 1v1 soccar, else chase)")
     parser.add_argument("--orange", metavar="PLAYER", default="chase", help="likewise (default: chase)")
+    parser.add_argument("--skill", help="show one car's learned skill instead: aerial, dribble, or a run of either")
     parser.add_argument("--out", metavar="FILE", help="keep a recording of the first four matches, as .npz")
     parser.add_argument("--no-view", action="store_true", help="do not open the viewer afterwards")
     add_play_options(parser)
@@ -44,7 +46,10 @@ def run(options: argparse.Namespace) -> None:
             check_writable(path)
         elif not options.no_view:
             path = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "demo.npz")
-        _play(options, path)
+        if options.skill is None:
+            _play(options, path)
+        else:
+            play_skill(options, path, SHOWN_MATCHES)
         if path is not None and not options.no_view:
             _show(path)
 

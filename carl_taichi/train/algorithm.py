@@ -15,7 +15,7 @@ from carl_taichi.core.checks import one_of
 from carl_taichi.train.group import Group
 from carl_taichi.train.policy import Policy
 
-ALGORITHMS = {"ppo": "ppo.PPO"}
+ALGORITHMS = {"ppo": "ppo.PPO", "shac": "shac.SHAC"}
 MAX_GRAD_NORM = 1.0
 ADAM_EPSILON = 1e-5
 

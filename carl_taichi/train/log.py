@@ -13,6 +13,7 @@ from typing import Any
 SECONDS_BETWEEN_LINES = 10.0
 SHOWN = {
     "episode/return": "return {:.4g}",
+    "episode/success": "{:.0%} succeed",
     "game/touches_per_minute": "a minute {:.1f} touches",
     "game/goals_per_minute": "{:.2f} goals",
     "league/rating": "rating {:.0f}",

@@ -13,6 +13,7 @@ from carl_taichi.train.policy import Policy
 # Each module has `make_task(name)`.
 TASK_MODULES = {
     "soccar": "soccar",
+    **dict.fromkeys(("aerial", "dribble"), "skill_task"),
     **dict.fromkeys(("halfcheetah", "hopper", "walker2d", "ant", "humanoid"), "articulated"),
 }
 
