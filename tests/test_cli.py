@@ -56,6 +56,7 @@ def test_the_whole_benchmark_writes_its_tables(capsys, tmp_path, monkeypatch):
     (row,) = result["env"]["rows"]
     assert {"ours", "ours_one_thread", *(("rlgym", "rlgym_async") if rlgym_is_installed() else ())} <= row.keys()
     assert [row["team_size"] for row in result["scaling"]["by_team_size"]] == [1, 2, 3, 4]
+    assert [row["team_size"] for row in result["scaling"]["by_room"]] == [1, 3]
     assert result["scaling"]["by_threads"][0] | {"ticks_per_second": 0} == {
         "matches": 8, "team_size": 1, "threads": 1, "ticks_per_second": 0, "speed": 1,
     }  # fmt: skip
@@ -92,3 +93,10 @@ def test_a_mistake_is_one_line_and_status_2(arguments, says, capsys):
     printed = capsys.readouterr()
     assert (status, printed.out, printed.err.count("\n")) == (2, "", 1)
     assert says in printed.err
+
+
+@pytest.mark.slow
+def test_the_profile_sees_every_stage_of_the_step(capsys):
+    (row,) = result_of(capsys, "bench", "stages", "chase", "-n", 512, "--steps", 150)["rows"]
+    assert sum(row["shares"].values()) == pytest.approx(1)
+    assert min(row["shares"].values()) > 0

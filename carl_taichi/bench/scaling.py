@@ -6,13 +6,14 @@ from statistics import median
 from typing import Any
 
 from carl_taichi.bench.rlgym_loop import FRAMESKIP
-from carl_taichi.bench.workload import Workload
+from carl_taichi.bench.workload import DISTINCT_MATCHES, Workload
 from carl_taichi.config.constants import MAX_TEAM_SIZE
 from carl_taichi.core.runtime import usable_threads
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.tensors import choose_device
 
 Row = dict[str, Any]
+ROOM = 3  # for each team of the 1v1s that are timed beside plain ones
 
 
 def measure_scaling(
@@ -34,7 +35,10 @@ def measure_scaling(
     tables: dict[str, list[Row]] = {"by_matches": [], "by_team_size": [], "by_threads": []}
     for number, (name, cases) in enumerate(groups):
         tables[name] += _side_by_side(cases, workloads, rounds, options)
-        progress((number + 1) / len(groups))
+        progress((number + 1) / (len(groups) + 1))
+    duels = {1: workloads[1], ROOM: Workload(ROOM, team_sizes=[(1, 1)] * DISTINCT_MATCHES, **options)}
+    tables["by_room"] = _side_by_side([(middling, room, most) for room in duels], duels, rounds, options)
+    progress(1.0)
     return tables
 
 

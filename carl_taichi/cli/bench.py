@@ -4,7 +4,7 @@ import argparse
 import time
 from typing import Any
 
-from carl_taichi.cli import bench_cheetah, bench_ppo, bench_speed, bench_viewer
+from carl_taichi.cli import bench_cheetah, bench_ppo, bench_speed, bench_stages, bench_viewer
 from carl_taichi.cli.common import (
     add_command,
     add_simulation_options,
@@ -18,7 +18,7 @@ from carl_taichi.cli.common import (
 
 
 def add_to(commands: Any) -> None:
-    summary = "measure speed beside the installed peers: physics, env, scaling and ppo, or one benchmark"
+    summary = "measure speed beside the installed peers: all the main tables, or one benchmark"
     whole = add_command(commands, "bench", summary, bench_speed.run_all)
     whole.add_argument("--out", metavar="FILE", default="bench.json", help="of the whole run (default: %(default)s)")
     whole.add_argument("--device", default="auto", help="auto, cpu or cuda")
@@ -34,6 +34,7 @@ def add_to(commands: Any) -> None:
     add_simulation_options(mesh, matches=1024)
     mesh.add_argument("--triangles", type=count(10_000, 990_000), nargs="+", default=[50_000, 200_000, 800_000])
     bench_speed.add_to(benchmarks)
+    bench_stages.add_to(benchmarks)
     bench_ppo.add_to(benchmarks)
     bench_cheetah.add_to(benchmarks)
     bench_viewer.add_to(benchmarks)

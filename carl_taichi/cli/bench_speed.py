@@ -17,12 +17,20 @@ from carl_taichi.cli.common import (
 )
 
 WHOLE_TABLE = {
-    "cpu": {"physics": "physics", "env": "env -n 1 256 4096", "scaling": "scaling", "ppo": "ppo -n 256 4096"},
+    "cpu": {
+        "physics": "physics -n 2048 --threads 1",
+        "physics_3v3": "physics -n 2048 --threads 1 --team-size 3",
+        "stages": "stages",
+        "scaling": "scaling -n 256 4000 4096 32768",
+        "env": "env -n 1 8 256 4096",
+        "mesh": "mesh --triangles 50000 200000",
+        "ppo": "ppo -n 256 4096",
+    },
     "cuda": {
         "physics": "physics -n 65536",
         "physics_3v3": "physics -n 16384 --team-size 3",
-        "env": "env -n 1 256 4096 16384 65536",
-        "scaling": "scaling -n 4096 16000 16384 65536",
+        "env": "env -n 1 256 4096 16384 65536 262144",
+        "scaling": "scaling -n 4096 16000 16384 65536 262144",
         "ppo": "ppo -n 256 4096 16384",
     },
 }
@@ -99,7 +107,7 @@ def run_scaling(options: argparse.Namespace) -> None:
         if cells:
             lines += [
                 "",
-                name.replace("_", " "),
+                "1v1, by the room for each team" if name == "by_room" else name.replace("_", " "),
                 *table(("matches", "a team", "threads", "ticks/s", "relative"), cells),
             ]
     report(options, machine | tables, lines)

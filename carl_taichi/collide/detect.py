@@ -20,7 +20,7 @@ from carl_taichi.core.tracing import Static, func, traced
 from carl_taichi.fields.arena import Face, Header
 from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Ball, Car, Surface
 from carl_taichi.fields.contacts import MANIFOLD_SIZE, Kind
-from carl_taichi.fields.group import Group
+from carl_taichi.fields.group import Group, Part
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import Rules, ball_contact_range
 
@@ -161,5 +161,7 @@ def _find_contacts(match: Match, shape: BallShape) -> None:
 
 @func
 def detect(group: Group, shape: BallShape) -> None:
+    group.enter(Part.BROAD_PHASE)
     survey(group)
+    group.enter(Part.NARROW_PHASE)
     group.one_by_one(_find_contacts, shape)

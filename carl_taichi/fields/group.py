@@ -7,6 +7,7 @@ computed and then blended. So what most cars do in most ticks belongs there, and
 """
 
 from collections.abc import Callable
+from enum import IntEnum, auto
 from typing import Any, TypeAlias
 
 from carl_taichi.core.tracing import Static, bind, func, traced
@@ -15,6 +16,21 @@ from carl_taichi.fields.match import MATCH, Match, Teams
 from carl_taichi.fields.schema import Storage, Table, View
 
 Phase: TypeAlias = Callable[..., None]  # it takes a view, and then the arguments that follow it
+
+
+class Part(IntEnum):
+    """What `carl-taichi bench stages` divides a step's time among."""
+
+    FETCH_AND_CONTROLS = auto()
+    FRAMES_AND_INERTIA = auto()
+    BROAD_PHASE = auto()
+    NARROW_PHASE = auto()
+    WHEELS = auto()
+    DRIVING_AND_FLYING = auto()
+    CONTACTS_AND_SOLVER = auto()
+    MOTION = auto()
+    GOALS_PADS_AND_RESPAWNS = auto()
+    WRITE_BACK = auto()
 
 
 @traced
@@ -31,6 +47,10 @@ class Group(Static):
     def __init__(self, match: Match) -> None:
         self.storage = match.storage  # for what the matches share, such as the arena
         self.teams: Teams = match  # in which a car is present if any match has it
+
+    @traced
+    def enter(self, part: Part) -> None:
+        """Only a profiler's group does anything here."""
 
     @traced
     def member(self, place: int) -> Storage:

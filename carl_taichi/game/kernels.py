@@ -6,6 +6,7 @@ from carl_taichi.core.lanes import spread_lanes
 from carl_taichi.core.tracing import Ints, Reals, func
 from carl_taichi.fields.arena import Header
 from carl_taichi.fields.bodies import Car
+from carl_taichi.fields.group import Part
 from carl_taichi.fields.local import Block, Locals, fetch_scene
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.store import InFields, Scene, Store
@@ -32,6 +33,35 @@ def _clear_events(car: Car) -> None:
     car.events = 0
 
 
+@func
+def step_block(block: Block, first: int, count: int, actions: Ints, action_format: int, ticks: int, delay: int) -> None:
+    """The block's first `count` places hold the matches from `first` on."""
+    block.enter(Part.FETCH_AND_CONTROLS)
+    for place in range(count):
+        if ticks > 0 or block.stored_match(place).pose_was_set:
+            block.enlist(place)
+    if block.live:
+        block.fetch()
+        block.every_match(_begin_step, ticks)
+        if ticks > 0:
+            block.every_car(_clear_events)
+        for tick in range(ticks + 1):
+            if ticks > 0 and tick == delay:
+                block.enter(Part.FETCH_AND_CONTROLS)
+                for place in range(count):
+                    match = Match(block.member(place))
+                    for nth in range(match.n_present):
+                        take_controls(match.present_car(nth), actions, first + place, action_format)
+            if tick < ti.max(ticks, 1):
+                detect_contacts(block)
+            if tick < ticks:
+                advance(block)
+        for pad in range(Header(block.storage).pad_count):
+            block.every_match(run_down_pad, pad)
+        block.enter(Part.WRITE_BACK)
+        block.write_back()
+
+
 @kernel
 def step(
     store: Store, ints: Ints, reals: Reals, lanes: int, actions: Ints, action_format: int, ticks: int, delay: int
@@ -45,33 +75,11 @@ def step(
     for lane in range(lanes):
         scene, variables = Scene(ints, reals), Locals(store)
         fetch_scene(variables, scene)
-        first, last = matches_of_lane(scene, lane)
-        for count in range((last - first + variables.block_size - 1) // variables.block_size):
-            start = first + count * variables.block_size
-            block = Block(variables, store, ints, reals, start, lane)
-            places = ti.min(block.size, last - start)
-            for place in range(places):
-                if ticks > 0 or block.stored_match(place).pose_was_set:
-                    block.enlist(place)
-            if block.live == 0:
-                continue
-            block.fetch()
-            block.every_match(_begin_step, ticks)
-            if ticks > 0:
-                block.every_car(_clear_events)
-            for tick in range(ticks + 1):
-                if ticks > 0 and tick == delay:
-                    for place in range(places):
-                        match = Match(block.member(place))
-                        for nth in range(match.n_present):
-                            take_controls(match.present_car(nth), actions, start + place, action_format)
-                if tick < ti.max(ticks, 1):
-                    detect_contacts(block)
-                if tick < ticks:
-                    advance(block)
-            for pad in range(Header(scene).pad_count):
-                block.every_match(run_down_pad, pad)
-            block.write_back()
+        first, end = matches_of_lane(scene, lane)
+        while first < end:
+            block = Block(variables, store, ints, reals, first, lane)
+            step_block(block, first, ti.min(block.size, end - first), actions, action_format, ticks, delay)
+            first += block.size
 
 
 @kernel

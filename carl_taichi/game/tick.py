@@ -13,7 +13,7 @@ from carl_taichi.dynamics.solver import predict, solve
 from carl_taichi.dynamics.wheels import apply_wheels, hang, spring, stand_on_body, tyre
 from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Ball, Car, Surface, Wheel
 from carl_taichi.fields.contacts import Contact, Kind, Row
-from carl_taichi.fields.group import Group
+from carl_taichi.fields.group import Group, Part
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.registers import in_registers, run_where
 from carl_taichi.game.heatseeker import rebound, seek
@@ -27,10 +27,14 @@ from carl_taichi.game.spawning import await_respawn
 def detect_contacts(group: Group) -> None:
     """The first half of a tick: all that follows from the poses alone."""
     mode = mode_of(group)
+
+    group.enter(Part.FRAMES_AND_INERTIA)
     group.every_ball(begin_ball)
     group.each_ball_in_turn(mode.after_begin_ball)
     group.every_car(_begin_car)
     detect(group, mode)
+
+    group.enter(Part.WHEELS)
     group.every_car(_count_wheels)
 
 
@@ -41,14 +45,22 @@ def advance(group: Group) -> None:
     group.every_car(work_pedals)
     group.one_by_one(_stand_on_bodies)
     group.every_wheel(_run_wheel)
+
+    group.enter(Part.DRIVING_AND_FLYING)
     group.every_car(_control)
     group.one_by_one(_apply_game_rules)
     group.every_ball(drag)
+
+    group.enter(Part.CONTACTS_AND_SOLVER)
     group.every_body(predict)
     group.one_by_one(_collide)
+
+    group.enter(Part.MOTION)
     group.every_car(_move_car)
     group.every_ball(move_ball)
     group.each_ball_in_turn(mode_of(group).after_move_ball)
+
+    group.enter(Part.GOALS_PADS_AND_RESPAWNS)
     group.every_match(_judge_goal)
     group.every_car(look_up_pads)
     group.one_by_one(_refuel_and_respawn)
