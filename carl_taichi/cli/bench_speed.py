@@ -24,6 +24,7 @@ WHOLE_TABLE = {
         "scaling": "scaling -n 256 4000 4096 32768",
         "env": "env -n 1 8 256 4096",
         "mesh": "mesh --triangles 50000 200000",
+        "gradients": "gradients",
         "ppo": "ppo -n 256 4096",
     },
     "cuda": {

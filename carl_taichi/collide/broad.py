@@ -27,7 +27,7 @@ def ball_reach(match: Match) -> float:
 @func
 def _locate_ball(match: Match) -> None:
     match.contact_count, match.seeker_meets_wall, match.has_wheels_on_bodies = 0, False, False
-    match.ball_planes, Ball(match).cell = 0, cell_at(Header(match), Ball(match).position)
+    match.ball_planes, match.ball_point_count, Ball(match).cell = 0, 0, cell_at(Header(match), Ball(match).position)
 
 
 @func

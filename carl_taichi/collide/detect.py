@@ -127,7 +127,8 @@ def find_ball_on_arena(ball: Ball) -> None:
     for index in range(Header(ball).ball_plane_count if match.ball_planes else 0):
         if match.ball_planes >> index & 1:
             add_contact(ball, Kind.BALL_PLANE, NONE, index, 0)
-    find_ball_on_mesh(ball, radius, reach)
+    if ball.first_entry < ball.end_entry:
+        find_ball_on_mesh(ball, radius, reach)
     match.ball_point_count = match.contact_count - before
     if match.contact_count > before:
         add_contact(ball, Kind.BALL_ARENA, NONE, NONE, 0)

@@ -7,7 +7,8 @@ from carl_taichi.config.constants import CAR_ON_BALL, CAR_ON_CAR, PHYS_DT
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import FAR, clamp, cross, dot, squared, unit, vec, zero
 from carl_taichi.core.tracing import Vec, func, in_double_precision, traced
-from carl_taichi.fields.bodies import NONE, Body
+from carl_taichi.fields.arena import Face
+from carl_taichi.fields.bodies import NONE, Ball, Body
 from carl_taichi.fields.contacts import Contact, KeptPoint, Kind, Row
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import Rules
@@ -69,6 +70,14 @@ def prepare_bounce(contact: Contact) -> None:
     contact.push_impulse = 0.0
 
 
+@func
+def _friction_direction(normal: Vec, velocity: Vec) -> Vec:
+    sliding = velocity - dot(normal, velocity) * normal
+    if squared(sliding) < SLIDING_FROM_SPEED**2:
+        sliding = ti.select(abs(normal.z) > MOSTLY_UP, vec(0, -normal.z, normal.y), vec(-normal.y, normal.x, 0))
+    return unit(sliding)
+
+
 @stage
 def prepare_friction(contact: Contact) -> None:
     body, normal = Body(contact, contact.body), contact.normal_row().direction
@@ -78,10 +87,7 @@ def prepare_friction(contact: Contact) -> None:
         other = Body(contact, contact.other)
         velocity -= other.solved_velocity + cross(other.solved_spin, contact.other_arm)
         from_torque -= cross(other.spin_acceleration, contact.other_arm)
-    sliding = velocity - dot(normal, velocity) * normal
-    if squared(sliding) < SLIDING_FROM_SPEED**2:
-        sliding = ti.select(abs(normal.z) > MOSTLY_UP, vec(0, -normal.z, normal.y), vec(-normal.y, normal.x, 0))
-    direction = unit(sliding)
+    direction = _friction_direction(normal, velocity)
     _aim_row(contact.friction_row(), direction, PHYS_DT * dot(direction, from_torque))
 
 
@@ -166,6 +172,33 @@ def push_apart(contact: Contact) -> None:
         other.push_velocity -= change * other.inverse_mass * normal
         other.push_spin -= change * other.spin_from(other_moment)
     Match(contact).unsettled |= abs(change) > _settled_speed() * row.mass
+
+
+@func
+def ball_meets_one_plane_alone(match: Match) -> bool:
+    """The ball's contacts come last in the list: here, one with a plane and then their mean."""
+    count, alone = match.contact_count, False
+    if count >= 2 and match.ball_point_count == 1:
+        earlier, ball = Contact(match, ti.max(count - 3, 0)), Ball(match).index
+        has_others = count > 2 and (earlier.body == ball or earlier.other == ball)
+        alone = Contact(match, count - 2).kind == Kind.BALL_PLANE and not has_others
+    return alone
+
+
+@func
+def solve_ball_on_plane(ball: Ball, plane: Face) -> None:
+    """What `solve` comes to for those two contacts. On a sphere, bounce and friction need no sweeps."""
+    rules, normal = Rules(ball), plane.normal
+    arm, approach = -rules.ball_radius * normal, -dot(normal, ball.velocity)
+    rebound = rules.ball_world_restitution * approach if approach >= BOUNCE_FROM_SPEED else 0.0
+    bounce = ti.max(0.0, rebound - dot(normal, ball.solved_velocity)) * rules.ball_mass
+    velocity = ball.solved_velocity + cross(ball.solved_spin, arm)
+    direction = _friction_direction(normal, velocity)
+    most = rules.ball_world_friction * bounce
+    friction = clamp(-dot(direction, velocity) / ball.inverse_effective_mass(arm, direction), -most, most)
+    _apply_impulse(ball, 1.0, bounce * normal + friction * direction, friction * cross(arm, direction))
+    gap = dot(normal, ball.position - plane.a) - rules.ball_radius
+    ball.push_velocity = ti.max(0.0, -PUSH_RATE / PHYS_DT * gap) * normal
 
 
 @func

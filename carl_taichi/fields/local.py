@@ -48,7 +48,7 @@ class Locals(Storage):
         for column in table.columns:
             if column.real not in zeros:
                 value, dtype = (0.0, float) if column.real else (0, ti.i32)
-                zeros[column.real] = bind(value if length == 1 else matrix([value] * length, dtype))
+                zeros[column.real] = bind(value) if length == 1 else matrix([bind(value)] * length, dtype)
             for variable in self._variables[column]:
                 assign(variable, zeros[column.real])
 
@@ -74,7 +74,7 @@ class Locals(Storage):
 def _declare(variables: Locals) -> None:
     """Taichi learns a variable's type from a store to it. This one never runs, since all are written before use."""
     for table in ti.static(list(variables.tables)):
-        for _ in range(0):
+        if False:
             variables.zero(table)
     if ti.static(variables.block_size > 1):
         # SIMD computes on hanging wheels too, and what lay on the stack would often be a slow, denormal number.

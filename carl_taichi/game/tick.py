@@ -9,8 +9,9 @@ from carl_taichi.core.tracing import func
 from carl_taichi.dynamics.aerial import auto_flip, auto_roll, fly, jump, second_jump
 from carl_taichi.dynamics.drive import burn_boost, drive, judge_supersonic, work_pedals
 from carl_taichi.dynamics.motion import begin_ball, begin_car, drag, move_ball, move_car
-from carl_taichi.dynamics.solver import predict, solve
+from carl_taichi.dynamics.solver import ball_meets_one_plane_alone, predict, solve, solve_ball_on_plane
 from carl_taichi.dynamics.wheels import apply_wheels, hang, spring, stand_on_body, tyre
+from carl_taichi.fields.arena import Face
 from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Ball, Car, Surface, Wheel
 from carl_taichi.fields.contacts import Contact, Kind, Row
 from carl_taichi.fields.group import Group, Part
@@ -127,6 +128,10 @@ def _collide(match: Match) -> None:
     mode = mode_of(match)
     if match.seeker_meets_wall:
         rebound(Ball(match))
+    if ti.static(match.storage.stores_in_place):  # a tape takes the long way, through the stages
+        if ball_meets_one_plane_alone(match):
+            match.contact_count -= 2
+            solve_ball_on_plane(Ball(match), Face(match, Contact(match, match.contact_count).face))
     for index in range(match.contact_count):
         contact = Contact(match, index)
         mode.place_contact(contact)

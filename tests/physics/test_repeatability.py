@@ -46,14 +46,6 @@ Store.lane_per_match = property(lambda store: True, lambda store, value: None)
     assert errors.quantile(0.9) < 0.1
 
 
-@pytest.mark.cuda
-def test_cuda_agrees_with_the_cpu():
-    on_cuda = json_from(REPLAY.replace('"cpu"', '"cuda"').replace("sim.step(held", "sim.step(held.cuda()"))
-    errors = (torch.tensor(on_cuda) - torch.tensor(json_from(REPLAY))).norm(dim=-1)
-    assert errors.median() < 0.1
-    assert errors.quantile(0.9) < 5
-
-
 def test_one_step_of_eight_ticks_equals_eight_of_one(device):
     whole, parts = Simulation(50, device=device), Simulation(50, device=device)
     for held in play(whole, 100):

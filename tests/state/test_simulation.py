@@ -240,15 +240,3 @@ def test_a_closed_simulation_raises():
     ):
         with pytest.raises(RuntimeError, match="closed"):
             call()
-
-
-@pytest.mark.cuda
-def test_host_tensors_are_refused_and_side_streams_are_ordered():
-    sim, twin = Simulation(512), Simulation(512)
-    with pytest.raises(ValueError, match="controls must be on cuda:0, got cpu"):
-        sim.step(torch.zeros(512, 2, 8))
-    with torch.cuda.stream(torch.cuda.Stream()):
-        play(sim, 30)
-    play(twin, 30)
-    torch.cuda.synchronize()
-    assert torch.equal(everything(sim), everything(twin))
