@@ -15,7 +15,7 @@ import torch
 from carl_taichi.config.constants import MAX_TEAM_SIZE
 from carl_taichi.core.files import check_writable, replacing
 from carl_taichi.drivers import chase
-from carl_taichi.env.layout import observation_layout
+from carl_taichi.env.layout import RLGYM_CAR_SIZE, RLGYM_SHARED_SIZE, observation_layout
 from carl_taichi.env.observe_rlgym import DefaultObs
 from carl_taichi.env.observer import Observer
 from carl_taichi.env.terms.term import KernelObservation
@@ -68,6 +68,8 @@ def export(
     shape = policy.settings.observation_shape
     if policy.pools_cars:
         shape = (observation_layout(2 * settings["team_size"], False).size,)
+    if (size := _stock_size(settings)) is not None and (size,) != tuple(shape):
+        raise ValueError(f"the policy takes observations of shape {tuple(shape)}, and its options give {size} values")
     files["policy.onnx"] = policy_graph(policy, shape, sample)
     files["policy.json"] = json.dumps(settings, indent=2).encode()
 
@@ -96,6 +98,15 @@ def _observation_settings(policy: Policy, team_size: int | None) -> dict[str, An
         raise ValueError(f"--team-size must be {' or '.join(map(str, sizes))} for this policy, got {team_size}")
     known = not callable(kind) and policy.env_options.get("game_mode", "soccar") in STANDARD_PITCH
     return {"team_size": team_size or policy.settings.team_size, "observation": kind if known else "own", **options}
+
+
+def _stock_size(settings: dict[str, Any]) -> int | None:
+    """An outside policy's config may name an observation that does not fit it."""
+    if settings["observation"] == "rlgym":
+        return RLGYM_SHARED_SIZE + RLGYM_CAR_SIZE * 2 * int(settings["zero_padding"] or settings["team_size"])
+    if settings["observation"] == "carl":
+        return observation_layout(2 * settings["team_size"], settings["previous_controls"]).size
+    return None
 
 
 def _runner_files() -> dict[str, bytes]:

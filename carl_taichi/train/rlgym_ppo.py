@@ -11,6 +11,7 @@ import torch
 
 from carl_taichi.config.actions import RLGYM_ACTIONS
 from carl_taichi.config.constants import MAX_TEAM_SIZE
+from carl_taichi.core.checks import finite_number
 from carl_taichi.env.layout import RLGYM_CAR_SIZE, RLGYM_SHARED_SIZE
 from carl_taichi.train.policy import Policy, from_layers
 
@@ -85,11 +86,11 @@ def _scaling(book: Path, inputs: int) -> tuple[float, float, float] | None:
             return None
         if len(statistics["mean"]) != inputs:
             raise ValueError(f"it is for {len(statistics['mean'])} inputs, and the policy has {inputs}")
-        if statistics["count"] < 2:
+        if (count := finite_number("count", statistics["count"])) < 2:
             return 0.0, 1.0, OBSERVATION_CLIP
-        mean, variance = statistics["mean"][0], statistics["var"][0] / (statistics["count"] - 1)  # "var" is a sum
-        if not math.isfinite(mean + variance) or variance < 0:
-            raise ValueError("its statistics are not finite and positive")
+        mean, squares = (finite_number(name, statistics[name][0]) for name in ("mean", "var"))  # "var" is a sum
+        if (variance := squares / (count - 1)) < 0:
+            raise ValueError(f"var must not be negative, got {squares}")
         return mean, math.sqrt(variance or 1), OBSERVATION_CLIP
     except (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
         raise ValueError(

@@ -13,6 +13,7 @@ from rlbot.config import load_player_config
 from carl_taichi import Simulation
 from carl_taichi.cli import main
 from carl_taichi.config.actions import RLGYM_ACTIONS
+from carl_taichi.env.actions import controls_from_discrete
 from carl_taichi.env.observer import Observer
 from carl_taichi.export.runner.bot import PolicyBot
 from carl_taichi.export.runner.brain import session
@@ -145,8 +146,20 @@ def test_a_kernel_observation_needs_a_twin_that_agrees_with_it(tmp_path, monkeyp
     assert main([*export, "--observation", "wrong.py"]) == 2
     assert "wrong.py gives 0.3" in capsys.readouterr().err
     result_of(capsys, *export, "--observation", "twin.py")
-    match = self_play("run", 400, config=load_config("mine.py"))
-    assert share_as_in_training(in_process("bot", 1), match, 1) > 0.97
+    bot, match = PolicyBot(Path("bot")), self_play("chase", 1)
+    bot.index = 1
+    controls = as_list(bot.get_output(packet(match, 0)))
+    seen = [*(match["ball_position"][0] - match["car_position"][0, 1]) / 1000, match["car_boost"][0, 1]]
+    np.testing.assert_allclose(bot.brain.observe(*bot.tracker.state(1, 1)), seen, rtol=1e-5)
+    assert controls == controls_from_discrete(load_policy("run", config=load_config("mine.py")).act(seen)).tolist()
+
+
+def test_an_observation_that_does_not_fit_an_outside_policy_is_refused(tmp_path, capsys):
+    (config := tmp_path / "padded.py").write_text(
+        OWN_KERNEL.replace('"observation": observe', '"observation": "rlgym", "zero_padding": 3')
+    )
+    assert main(["export", str(SAMPLES / "rlgym-ppo"), str(tmp_path / "bot"), "--config", str(config)]) == 2
+    assert "shape (92,), and its options give 172" in capsys.readouterr().err
 
 
 def test_a_folder_of_another_version_is_refused(folder, tmp_path):

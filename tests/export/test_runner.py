@@ -95,3 +95,13 @@ def test_a_larger_match_shows_the_bot_and_the_cars_nearest_to_the_ball(matches):
     tracker.update(packet(now, 0, order=[2, 1, 3, 0]))
     seen = [tracker.state(index, 1) for index in (0, 1)]
     assert [(state.car_position[:, 1].tolist(), car) for state, car in seen] == [([-100, 800], 1), ([-900, 200], 0)]
+
+
+@pytest.mark.parametrize(("height", "on_ground"), [(29, True), (33, False)])
+def test_late_in_a_jump_a_car_is_on_the_ground_if_its_wheels_still_reach(matches, height, on_ground):
+    now = {name: each[:1].copy() for name, each in matches[0].items()}
+    now["car_is_jumping"][0, 0] = now["car_has_jumped"][0, 0] = now["car_controls"][0, 0, 5] = True
+    now["car_position"][0, 0, 2], now["car_velocity"][0, 0, 2] = height, 300
+    tracker = Tracker(FIELD, action_delay=1)
+    tracker.update(packet(now, 0))
+    assert tracker.state(0, 2)[0].car_on_ground[0] == on_ground

@@ -1,6 +1,7 @@
 """The simulator's numbers that a bot needs."""
 
 from carl_taichi.config.actions import CONTROLS, FIRST_BUTTON
+from carl_taichi.config.bodies import CAR_BODIES
 from carl_taichi.config.constants import (
     BOOST_PAD_POSITIONS,
     END_WALL_Y,
@@ -19,8 +20,22 @@ from carl_taichi.config.handling import (
     POWERSLIDE_RISE,
     SECOND_JUMP_SECONDS,
     SECOND_JUMP_TICKS,
+    SUSPENSION_SLACK,
+    WHEELS_FOR_GROUND,
 )
 from carl_taichi.env.layout import ARENA_DIAGONAL, BALL_DIVISORS, CAR_DIVISORS, GOAL_CENTRE_Z, RLGYM_CAR_SIZE
+
+_OCTANE = CAR_BODIES["octane"]
+# How far each wheel reaches, in the car's axes. The other bodies' reach is within 3 uu of it.
+WHEEL_REACH = [
+    (
+        axle.x,
+        side * axle.half_track,
+        _OCTANE.box_centre[2] - axle.suspension_length - axle.wheel_radius + SUSPENSION_SLACK,
+    )
+    for axle in (_OCTANE.front, _OCTANE.rear)
+    for side in (-1, 1)
+]
 
 __all__ = [
     "ARENA_DIAGONAL",
@@ -45,4 +60,6 @@ __all__ = [
     "RLGYM_CAR_SIZE",
     "SECOND_JUMP_SECONDS",
     "SECOND_JUMP_TICKS",
+    "WHEELS_FOR_GROUND",
+    "WHEEL_REACH",
 ]

@@ -37,17 +37,22 @@ def _axes(rotation: Any) -> dict[str, Any]:
     }
 
 
+def _wheels_reach_the_floor(physics: Any) -> bool:
+    """As the last tick began, which is when the simulator looks."""
+    position, velocity, spin = map(np.array, _motion(physics).values())
+    arms = np.array(game.WHEEL_REACH) @ list(_axes(physics.rotation).values())
+    tips = position + arms - PHYS_DT * (velocity + np.cross(spin, arms))
+    return bool((tips[:, 2] < 0).sum() >= game.WHEELS_FOR_GROUND)
+
+
 class Car:
     """One player, as of the latest packet."""
 
     def __init__(self, info: Any) -> None:
-        self.info = info
-        self._spawn()
-        self.is_holding_jump = info.last_input.jump
-
-    def _spawn(self) -> None:
-        self.handbrake, self.is_holding_jump = 0.0, False
-        self.boosting_ticks = self.jump_ticks = self.air_ticks_since_jump = 0
+        """With no earlier packet, a button that is down is taken to have been so for a while."""
+        self.info, self.handbrake, self.air_ticks_since_jump = info, 0.0, 0
+        self.jump_held_ticks = game.JUMP_LIFT_OFF_TICKS * info.last_input.jump
+        self.boosting_ticks = game.BOOST_MIN_TICKS * (info.last_input.boost and info.boost > 0)
 
     def advance(self, info: Any, ticks: int, old_ticks: int) -> None:
         """Of the `ticks` since the last packet, the first `old_ticks` ran on that packet's input."""
@@ -55,7 +60,7 @@ class Car:
         if before.demolished_timeout > 0:  # a wreck keeps its flags, and comes back as new
             if info.demolished_timeout > 0:
                 return
-            self._spawn()
+            self.handbrake, self.air_ticks_since_jump, self.jump_held_ticks, self.boosting_ticks = 0.0, 0, 0, 0
             first_tick = round(before.demolished_timeout / PHYS_DT)
         # If a pad filled an empty tank within a gap, what has been burnt of its boost says when.
         pad_boost = min((boost for boost in game.PAD_BOOST if boost >= info.boost), default=0)
@@ -67,7 +72,7 @@ class Car:
         tank = before.boost
         for tick in range(first_tick, ticks):
             held = (before if tick < old_ticks else info).last_input
-            self.is_holding_jump = held.jump
+            self.jump_held_ticks = self.jump_held_ticks + 1 if held.jump else 0
             ramp = game.POWERSLIDE_RISE if held.handbrake else -game.POWERSLIDE_FALL
             self.handbrake = min(max(self.handbrake + ramp * PHYS_DT, 0.0), 1.0)
             wanted = held.boost or 0 < self.boosting_ticks < game.BOOST_MIN_TICKS
@@ -76,8 +81,6 @@ class Car:
             tank -= burns * BOOST_PER_TICK
 
         jumping = info.air_state == flat.AirState.Jumping
-        began = before.air_state != flat.AirState.Jumping
-        self.jump_ticks = (ticks - old_ticks if began else self.jump_ticks + ticks) if jumping else 0
         if jumping or not info.has_jumped or info.air_state == flat.AirState.OnGround:
             self.air_ticks_since_jump = 0
         elif info.dodge_timeout >= 0:
@@ -92,8 +95,9 @@ class Car:
         info, jumping = self.info, self.info.air_state == flat.AirState.Jumping
         flip_ticks = round(info.dodge_elapsed / PHYS_DT) if info.has_dodged else 0
         spent = info.has_dodged or info.has_double_jumped or self.air_ticks_since_jump >= game.SECOND_JUMP_TICKS
-        # A packet does not say whether a jumping car's wheels still touch, so this goes by the time on flat ground.
-        lifting_off = jumping and self.jump_ticks < game.JUMP_LIFT_OFF_TICKS
+        # A packet does not say whether a jumping car's wheels still touch. Off the floor, this can only go by the time.
+        just_jumped = self.jump_held_ticks < game.JUMP_LIFT_OFF_TICKS
+        lifting_off = jumping and (just_jumped or _wheels_reach_the_floor(info.physics))
         return {
             **_motion(info.physics),
             **_axes(info.physics.rotation),
@@ -107,7 +111,7 @@ class Car:
             "is_boosting": self.boosting_ticks > 0,
             "boosting_time": self.boosting_ticks * PHYS_DT,
             "is_supersonic": info.is_supersonic,
-            "is_holding_jump": self.is_holding_jump,
+            "is_holding_jump": self.jump_held_ticks > 0,
             "is_jumping": jumping,
             "has_jumped": info.has_jumped,
             "has_double_jumped": info.has_double_jumped,

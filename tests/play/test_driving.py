@@ -1,0 +1,17 @@
+from carl_taichi import Simulation
+from carl_taichi.train.players import player_named
+from carl_taichi.viewer.drive import DrivingPlayer
+from carl_taichi.viewer.scene import View
+from carl_taichi.viewer.screen import Input
+
+
+def test_a_person_drives_against_a_policy_and_calls_a_kickoff():
+    sim = Simulation(1, device="cpu")
+    player = DrivingPlayer(sim, player_named("bot"), View("ball", 0, False))
+    player.update(Input(held=frozenset("s")), 0.5)
+    state = sim.get_state()
+    own, other = (state.car_velocity * state.car_forward).sum(-1)[0]
+    assert own < -300 < 300 < other
+    assert 0.5 <= player.track.end < 0.55
+    player.update(Input(pressed=("r",)), 0)
+    assert sim.get_state().episode_ticks.tolist() == [0]
