@@ -71,20 +71,28 @@ def compare(one: Track, other: Track) -> Comparison:
 
 
 def measure_accuracy(
-    names: Sequence[str], count: int, seed: int, progress: Callable[[float], None], **options: Any
+    names: Sequence[str],
+    count: int,
+    seed: int,
+    progress: Callable[[float], None],
+    reference_arena: Any = None,
+    **options: Any,
 ) -> list[dict[str, Any]]:
-    """`options` go to `Simulation`, but Hoops always has its built-in court.
+    """`options` go to `Simulation`, but Hoops always has its built-in court. RocketSim has ours, or `reference_arena`.
 
     The floor is RocketSim against itself from a nudged start: the cost of rounding.
     """
     rows, engines = [], {}
-    load_rocketsim(load_arena(options.get("arena")))
+    theirs = load_arena(options.get("arena") if reference_arena is None else reference_arena)
+    load_rocketsim(theirs)
     for done, name in enumerate(names):
         mechanic = MECHANICS[name]
         if mechanic.game_mode not in engines:
-            own_court: dict[str, Any] = {} if GAME_MODES[mechanic.game_mode].court == "soccar" else {"arena": None}
-            sim = Simulation(count, game_mode=mechanic.game_mode, **options | own_court)
-            engines[mechanic.game_mode] = sim, Reference.like(sim, count)
+            in_soccar_arena = GAME_MODES[mechanic.game_mode].court == "soccar"
+            chosen = options if in_soccar_arena else options | {"arena": None}
+            sim = Simulation(count, game_mode=mechanic.game_mode, **chosen)
+            arena = theirs if in_soccar_arena else sim.arena
+            engines[mechanic.game_mode] = sim, Reference(count, sim.n_blue, sim.car_bodies, arena, sim.game_mode)
         (sim, reference), stage = engines[mechanic.game_mode], mechanic.staged(count, seed)
         truth = play_theirs(reference, stage)
         ours, floor = compare(play_ours(sim, stage), truth), compare(play_theirs(reference, stage, NUDGE), truth)

@@ -16,6 +16,9 @@ def add_to(commands: Any) -> None:
     )
     parser.add_argument("--body", choices=CAR_BODIES, default="octane")
     parser.add_argument("--contacts", choices=("rocketsim", "persistent"), default="rocketsim")
+    parser.add_argument(
+        "--reference-arena", metavar="ARENA", help="RocketSim's, such as rlgym (default: the same as ours)"
+    )
     parser.add_argument("--whole-matches", action="store_true", help="compare the means of scripted 1v1 play instead")
     parser.add_argument("--seconds", type=count(1, 3600), help="of each whole match (default: 30)")
     parser.add_argument("--game-mode", choices=GAME_MODES, help="only its mechanics, or its whole matches")
@@ -32,6 +35,8 @@ def run(options: argparse.Namespace) -> None:
         raise ValueError("name mechanics, or give --whole-matches or --game-mode, but not both")
     if options.seconds and not options.whole_matches:
         raise ValueError("--seconds goes with --whole-matches")
+    if options.reference_arena and options.whole_matches:
+        raise ValueError("--reference-arena does not go with --whole-matches")
     (_compare_matches if options.whole_matches else _compare_mechanics)(options, chosen)
 
 
@@ -52,7 +57,9 @@ def _compare_mechanics(options: argparse.Namespace, chosen: dict[str, Any]) -> N
 
     of_mode = [name for name, mechanic in MECHANICS.items() if options.game_mode in (None, mechanic.game_mode)]
     names = [one_of("MECHANIC", name, MECHANICS) for name in options.mechanics or of_mode]
-    rows = measure_accuracy(names, options.situations, progress=progress("comparing"), **chosen)
+    rows = measure_accuracy(
+        names, options.situations, progress=progress("comparing"), reference_arena=options.reference_arena, **chosen
+    )
     errors = ("median", "p90", "floor_median", "floor_p90")
     cells = [
         (row["mechanic"], f"{row['seconds']:g}", *(f"{row[key]:.3f}" for key in errors), f"{row['flag_agreement']:.1%}")

@@ -11,19 +11,24 @@ from carl_taichi.bench.accuracy import MECHANICS, compare, play_ours, play_their
 from carl_taichi.config.bodies import CAR_BODIES
 from carl_taichi.config.mutators import DEMO_MODES
 from carl_taichi.reference import Reference
-from tests.support import controls, json_from, play
+from tests.support import controls, json_from, play, result_of
 
 COUNT = 64
-# (median, 90th percentile) in uu. Looser where RocketSim's wheel rays on a body are noisy, where its solver's
-# order is shuffled, or where Heatseeker rounds its angles.
-USUAL = (0.05, 1.0)
+# (median, 90th percentile) in uu: two or three times what is measured. Looser where a crash on the mesh magnifies
+# rounding, where wheel rays on a body are noisy, where RocketSim's solver's order is shuffled, or where Heatseeker
+# rounds its angles.
+USUAL = (0.01, 0.04)
 LOOSER = {
-    "wheels_on_ball": (2, 6),
-    "wheels_on_car": (3, 30),
-    "two_cars_on_ball": (3, 15),
-    "cars_meet_in_air": (2, 30),
-    "demolitions": (0.05, 10),
-    "heatseeker": (0.5, 3),
+    "wall_rides": (0.02, 0.1),
+    "crashes_on_walls": (0.02, 0.3),
+    "crashes_on_goal_frame": (0.04, 2),
+    "pinches": (0.04, 0.25),
+    "wheels_on_ball": (1.5, 3.5),
+    "wheels_on_car": (2.5, 15),
+    "two_cars_on_ball": (2, 15),
+    "cars_meet_in_air": (1.5, 30),
+    "demolitions": (0.01, 6),
+    "heatseeker": (0.1, 3),
 }
 
 
@@ -92,7 +97,7 @@ def test_mutators(name, values, device):
         ours, usual = play_ours(sim, stage), play_ours(engines(device, "soccar")[0], stage)
         result, effect = compare(ours, play_theirs(reference, stage)), compare(ours, usual)
     rays_on_a_body = any(key.startswith("enable") for key in values)
-    assert np.median(result.errors) < (3 if rays_on_a_body else 0.05)
+    assert np.median(result.errors) < (3 if rays_on_a_body else 0.02)
     assert result.flag_agreement > 0.97
     assert effect.errors.max() > 10 or effect.flag_agreement < 0.95, "the mutator made no difference"
 
@@ -106,6 +111,14 @@ def test_whole_3v3_matches_stay_together_for_a_second_and_a_half(device):
             reference.step(used, 8)
         error = (sim.get_state().car_position.cpu() - reference.get_state().car_position).norm(dim=-1)
     assert error.quantile(0.9) < 0.1
+
+
+def test_whole_matches_have_the_same_statistics(device, capsys):
+    result = result_of(capsys, "accuracy", "--whole-matches", "-n", 24, "--seconds", 6, "--device", device)
+    for name, (mean, error) in result["ours"].items():
+        theirs, their_error = result["rocketsim"][name]
+        assert abs(mean - theirs) <= 0.03 * theirs + 3 * (error + their_error), name
+    assert result["ours"]["car speed, uu/s"][0] > 1000
 
 
 def test_unlimited_double_jumps_and_flips(device):
