@@ -29,6 +29,9 @@ LOOSER = {
     "cars_meet_in_air": (1.5, 30),
     "demolitions": (0.01, 6),
     "heatseeker": (0.1, 3),
+    "puck_up_ramps": (0.05, 6),
+    "puck_hits": (0.03, 0.4),
+    "wheels_on_puck": (0.4, 1),
 }
 
 
