@@ -36,8 +36,10 @@ def test_another_process_gives_the_same_bits():
     assert json_from(REPLAY) == json_from(REPLAY)
 
 
-def test_the_layout_for_gpus_gives_the_same_play_on_the_cpu():
-    """There each match has its own lane, and the work tables are struct-of-arrays."""
+@pytest.mark.parametrize("holds_locals", ["0", "1"])
+def test_the_layout_for_gpus_gives_the_same_play_on_the_cpu(holds_locals, monkeypatch):
+    """There each match has its own lane, nothing runs in SIMD, and the work tables are struct-of-arrays."""
+    monkeypatch.setenv("CARL_TAICHI_GPU_LOCALS", holds_locals)
     as_on_a_gpu = """
 from carl_taichi.fields.store import Store
 Store.lane_per_match = property(lambda store: True, lambda store, value: None)
