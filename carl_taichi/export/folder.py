@@ -67,7 +67,8 @@ def export(
         notes.append("the policy was trained with no action delay, and in the game it will have a tick's")
     shape = policy.settings.observation_shape
     if policy.pools_cars:
-        shape = (observation_layout(2 * settings["team_size"], False).size,)
+        mode = policy.env_options.get("game_mode", "soccar")
+        shape = (observation_layout(2 * settings["team_size"], False, mode).size,)
     if (size := _stock_size(settings)) is not None and (size,) != tuple(shape):
         raise ValueError(f"the policy takes observations of shape {tuple(shape)}, and its options give {size} values")
     files["policy.onnx"] = policy_graph(policy, shape, sample)
