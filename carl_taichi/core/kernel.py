@@ -91,7 +91,7 @@ def array_kernel(function: Callable[..., None]) -> Kernel:
 
 def gradient_kernel(function: Callable[..., None]) -> Kernel:
     """The reverse-mode derivative of the function. The function itself is never compiled."""
-    return Kernel(function, gradient=True, in_arrays=True)
+    return Kernel(function, gradient=True)  # not `in_arrays`: LLVM's second pass drops some branches' gradients
 
 
 def _taichi_type(annotation: Any) -> Any:
