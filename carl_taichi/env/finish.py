@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from carl_taichi.config.constants import MAX_CARS
 from carl_taichi.core.backend import ti
-from carl_taichi.core.kernel import Kernel, array_kernel
+from carl_taichi.core.kernel import Kernel, kernel
 from carl_taichi.core.lanes import spread_lanes
 from carl_taichi.core.records import Record
 from carl_taichi.core.tracing import Bytes, Floats, Ints, Reals, Static, func
@@ -18,7 +18,7 @@ from carl_taichi.fields.match import Match
 from carl_taichi.fields.store import InFields, Scene, Store
 from carl_taichi.fields.transfer import copy_out
 from carl_taichi.game.faults import is_broken
-from carl_taichi.game.kernels import matches_of_lane
+from carl_taichi.game.kernels import lane_bound, matches_of_lane
 from carl_taichi.game.spawning import kick_off
 
 DIAGNOSTICS = ("dropped_contacts", "faults")  # counted for each match, since the environment was made
@@ -113,7 +113,7 @@ def _restart(program: Program, match: Match, index: int, starts: Floats, is_faul
 
 @functools.cache
 def finishing(program: Program) -> Kernel:
-    @array_kernel
+    @kernel
     def finish_step(
         store: Store,
         ints: Ints,
@@ -135,7 +135,7 @@ def finishing(program: Program) -> Kernel:
     ) -> None:
         """A match goes round twice if it restarts as it ends: each large function is inlined only once."""
         spread_lanes(store.lane_per_match)
-        for lane in range(lanes):
+        for lane in range(lane_bound(store, lanes)):
             limits, outputs = (
                 Limits.at(limit_values, 0),
                 Outputs(observations, final_observations, scores, counts, flags),

@@ -3,7 +3,7 @@
 from carl_taichi.core.backend import ti
 from carl_taichi.core.kernel import kernel
 from carl_taichi.core.lanes import spread_lanes
-from carl_taichi.core.tracing import Ints, Reals, func
+from carl_taichi.core.tracing import Ints, Reals, func, traced
 from carl_taichi.fields.arena import Header
 from carl_taichi.fields.bodies import Car
 from carl_taichi.fields.group import Part
@@ -21,6 +21,12 @@ from carl_taichi.game.tick import advance, detect_contacts
 def matches_of_lane(scene: Scene, lane: int) -> tuple[int, int]:
     span = Header(scene).matches_per_lane
     return lane * span, ti.min(scene.n_sim, (lane + 1) * span)
+
+
+@traced
+def lane_bound(store: Store, lanes: int) -> int:
+    """On a GPU, the most that the store allows: a run-time bound costs a launch. The extra lanes have no matches."""
+    return store.units // 2 if store.lane_per_match else lanes
 
 
 @func
@@ -72,7 +78,7 @@ def step(
     same wheel rays, and a kernel of its own would compile them a second time.
     """
     spread_lanes(store.lane_per_match)
-    for lane in range(lanes):
+    for lane in range(lane_bound(store, lanes)):
         scene, variables = Scene(ints, reals), Locals(store)
         fetch_scene(variables, scene)
         first, end = matches_of_lane(scene, lane)
