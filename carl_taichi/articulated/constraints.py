@@ -60,6 +60,7 @@ def _limit_gradient(world: World, index: int) -> Vec:
 
 @func
 def list_contacts(world: World, equations: Equations, rows: int) -> int:
+    world.is_bridged[0] = 0.0
     for index in range(world.tables.pair_count):
         pair, is_on_plane = world.pair(index), index < world.tables.plane_pair_count
         if ti.static(world.tables.plane_pair_count < world.tables.pair_count):
@@ -89,6 +90,7 @@ def _put_contact(
     pair, signs = world.pair(index), world.signs(index)
     first, second = tangents(normal, hint)
     firmness = impedance(pair, depth)
+    world.is_bridged[0] = ti.max(world.is_bridged[0], pair.is_bridge)
     for edge in range(4 if pair.friction > 0.0 else 1):
         direction = normal + pair.friction * (1 - 2 * (edge & 1)) * (first if edge < 2 else second)
         put_row(world, equations, rows, pair, signs * equations.speeds_along(at, direction), depth, firmness)

@@ -2,9 +2,13 @@
 
 The cost is `a'Ma/2 - f'a + sum(weight * min(slack, 0)^2) / 2`. It is quadratic while the same rows push, so a full
 step that leaves them the same ones lands on the answer exactly.
+
+A contact between two branches of the tree bridges them, and fills in the Hessian. That is rare and costly, so the step
+is compiled twice, with and without those entries.
 """
 
 from carl_taichi.articulated.equations import Equations
+from carl_taichi.articulated.tables import Sparsity
 from carl_taichi.articulated.world import World
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import dot
@@ -20,16 +24,12 @@ ROUNDING_SQUARED = 1e-12  # a step this small, beside the acceleration, is float
 def solve(world: World, equations: Equations, rows: int, guess: Vec) -> Vec:
     acceleration = guess
     for _ in range(MOST_NEWTON_STEPS):
-        imbalance = equations.forces - equations.mass.times(acceleration)
-        hessian = equations.mass.variable(world.tables.coupled)
-        for row in range(rows):
-            jacobian = world.jacobians.read(row)
-            slack = dot(jacobian, acceleration) - world.targets[row]
-            world.slacks[row] = slack
-            if slack < 0.0:
-                imbalance -= world.weights[row] * slack * jacobian
-                hessian.add_outer(world.weights[row], jacobian)
-        step = hessian.solve(imbalance)
+        step, descent = ti.Vector.zero(float, world.model.nv), 0.0
+        if world.is_bridged[0] != 0.0:
+            if ti.static(world.tables.has_bridges):
+                step, descent = _newton_step(world, equations, world.tables.bridged, rows, acceleration)
+        else:
+            step, descent = _newton_step(world, equations, world.tables.branched, rows, acceleration)
         is_exact = True
         for row in range(rows):
             slope = dot(world.jacobians.read(row), step)
@@ -39,8 +39,26 @@ def solve(world: World, equations: Equations, rows: int, guess: Vec) -> Vec:
         if is_exact or dot(step, step) <= ROUNDING_SQUARED * dot(acceleration, acceleration):
             acceleration += step
             break
-        acceleration += _best_share(world, rows, dot(step, imbalance)) * step
+        acceleration += _best_share(world, rows, descent) * step
     return acceleration
+
+
+@func
+def _newton_step(
+    world: World, equations: Equations, sparsity: Sparsity, rows: int, acceleration: Vec
+) -> tuple[Vec, float]:
+    """The step, and how steeply the cost falls along it. It leaves each row's slack in the world."""
+    imbalance = equations.forces - equations.mass.times(acceleration)
+    hessian = equations.mass.variable(sparsity.pattern)
+    for row in range(rows):
+        jacobian = world.jacobians.read(row)
+        slack = dot(jacobian, acceleration) - world.targets[row]
+        world.slacks[row] = slack
+        if slack < 0.0:
+            imbalance -= world.weights[row] * slack * jacobian
+            hessian.add_outer(world.weights[row], jacobian)
+    step = hessian.solve(imbalance)
+    return step, dot(step, imbalance)
 
 
 @func

@@ -13,6 +13,7 @@ from carl_taichi.articulated.model import Body, Geom, Joint, Model, Softness, Te
 from carl_taichi.articulated.tree import Pose
 from carl_taichi.core.linalg import FAR
 from carl_taichi.core.records import Record
+from carl_taichi.core.tracing import Static
 
 LEAST_IMPEDANCE, MOST_IMPEDANCE = 1e-4, 1 - 1e-4
 LEAST_FRICTION = 1e-5
@@ -51,6 +52,17 @@ class Pair(Constraint):
     second_radius: float
     squared_reach: float  # two capsules whose centres are further apart than this do not touch
     friction: float  # 0 for a contact with no friction cone
+    is_bridge: bool  # whether it ties together dofs that nothing but a contact does
+
+
+class Sparsity(Static):
+    """Which two dofs are tied together, by being in one of the groups. A group is a row, not zero at its dofs."""
+
+    def __init__(self, groups: list[Array]) -> None:
+        self.pattern = np.abs(groups).T @ np.abs(groups) > 0
+
+    def covers(self, group: Array) -> bool:
+        return bool(self.pattern[np.ix_(group != 0, group != 0)].all())
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +90,9 @@ class Tables:
         limits = [self._limit(each) for each in self.limited]
         gradients = [measure(self._pose, each)[1] for each in self.limited[: self.linear_limit_count]]
 
+        tendons = [self._spanned(each) for each in self.limited if isinstance(each, Tendon)]
+        branches = [*map(model.movers, range(len(model.joints))), *tendons]
+        self.branched = Sparsity(branches)
         shapes = {geom: _shapes(model, geom) for geom in dict.fromkeys(itertools.chain(*model.pairs))}
         self.shapes = list(itertools.chain(*shapes.values()))
         self._inverse_weights = {geom.body: self._inverse_weight(model.bodies[geom.body]) for geom in shapes}
@@ -92,10 +107,7 @@ class Tables:
         )
         self.pair_count, self.plane_pair_count = len(pairs), sum(geom.kind == "plane" for geom, *_ in touching)
         self.most_rows = 2 * len(limits) + sum(2 * (4 if pair.friction else 1) for pair in pairs)
-        # Which two dofs a link's inertia, a contact or a limit can tie together
-        tendons = [self._spanned(each) for each in self.limited if isinstance(each, Tendon)]
-        groups = np.array([*map(model.movers, range(len(model.joints))), *np.abs(signs), *tendons])
-        self.coupled = groups.T @ groups > 0
+        self.bridged, self.has_bridges = Sparsity([*branches, *signs]), any(pair.is_bridge for pair in pairs)
 
     def _spanned(self, tendon: Tendon) -> Array:
         """Not zero for the dofs that can change its length."""
@@ -145,6 +157,7 @@ class Tables:
             second_radius=other.radius,
             squared_reach=reach**2,
             friction=friction,
+            is_bridge=not self.branched.covers(self._model.movers(other.link) - self._model.movers(one.link)),
         )
 
     def _constraint(

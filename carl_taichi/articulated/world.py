@@ -61,6 +61,7 @@ class Layout:
             body_wrenches=(sensed + bodies, 6),
             landmarks=(sensed + bodies, 2),
             contact_rows=(2 * sensed, 1),
+            is_bridged=(1, 1),
             weights=(rows, 1),
             targets=(rows, 1),
             slacks=(rows, 1),
