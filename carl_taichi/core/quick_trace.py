@@ -6,7 +6,7 @@ from types import CodeType
 from typing import Any
 
 from carl_taichi.core.backend import ASTTransformerContext, ti
-from carl_taichi.core.shortcuts import no_garbage_collection, replaced
+from carl_taichi.core.shortcuts import no_garbage_collection, no_module_search, replaced
 
 
 def _position(context: Any, node: Any) -> str:
@@ -30,5 +30,6 @@ def quick_trace() -> Iterator[None]:
         replaced(ASTTransformerContext, "get_pos_info", _position),
         replaced(walker, "getsourcelines", source_lines),
         no_garbage_collection(),
+        no_module_search(),  # the first walk imports more of Taichi
     ):
         yield
