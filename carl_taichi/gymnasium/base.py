@@ -14,6 +14,7 @@ from carl_taichi.episodes.options import FixedOptions
 from carl_taichi.episodes.result import StepResult
 from carl_taichi.episodes.runner import EpisodeRunner, Seeds
 from carl_taichi.state.tensors import boolean_mask
+from carl_taichi.viewer.options import DEFAULT_SIZE
 
 if TYPE_CHECKING:
     from carl_taichi.gymnasium.rendering import Renderer
@@ -42,10 +43,15 @@ class BatchedVectorEnv(FixedOptions, VectorEnv[Any, Any, Any]):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.render_mode = rendering["render_mode"]
-        if self.render_mode is not None:
+        if self.render_mode is not None or repr(list(rendering.values())[1:]) != repr(
+            [None, "broadcast", DEFAULT_SIZE]
+        ):
             from carl_taichi.gymnasium.rendering import Renderer
 
-            self._renderer = Renderer(runner, **rendering)
+            renderer = Renderer(
+                runner, **(rendering | {"render_mode": "rgb_array" if self.render_mode is None else self.render_mode})
+            )
+            self._renderer = renderer if self.render_mode else None  # with no mode, it has only checked the options
         self._fix({"num_envs": self.num_envs, "autoreset_mode": mode, **rendering})
 
     @property

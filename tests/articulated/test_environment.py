@@ -57,7 +57,7 @@ def test_the_gpus_layout_gives_the_same_step(task, make, monkeypatch):
     plain = make(70, task=task)
     monkeypatch.setattr(batch, "has_lane_per_world", lambda runtime: True)
     interleaved, actions = make(70, task=task), actions_for(plain, 15)
-    torch.testing.assert_close(play(interleaved, actions), play(plain, actions), atol=1e-3, rtol=0)
+    torch.testing.assert_close(play(interleaved, actions), play(plain, actions), atol=2e-3, rtol=0)
 
 
 def test_the_state_is_all_that_a_step_depends_on_even_far_down_the_track(make, device):

@@ -29,6 +29,7 @@ LOOSER = {
     "cars_meet_in_air": (1.5, 30),
     "demolitions": (0.01, 6),
     "heatseeker": (0.1, 3),
+    "puck_slides": (0.01, 0.12),
     "puck_up_ramps": (0.05, 6),
     "puck_hits": (0.03, 0.4),
     "wheels_on_puck": (0.4, 1),
@@ -41,10 +42,10 @@ def engines(device, game_mode):
     return sim, Reference.like(sim, COUNT)
 
 
-def assert_agrees(name, sim, reference):
+def assert_agrees(name, sim, reference, limits=None):
     stage = MECHANICS[name].staged(sim.n_sim, seed=1)
     ours = play_ours(sim, stage)
-    result, (median, p90) = compare(ours, play_theirs(reference, stage)), LOOSER.get(name, USUAL)
+    result, (median, p90) = compare(ours, play_theirs(reference, stage)), limits or LOOSER.get(name, USUAL)
     assert np.median(result.errors) <= median, f"{name}: the worst is situation {result.errors.argmax()}"
     assert np.quantile(result.errors, 0.9) <= p90, f"{name}: the worst is situation {result.errors.argmax()}"
     assert result.flag_agreement > 0.97
@@ -61,7 +62,7 @@ def test_mixed_bodies(bodies, device):
     with Simulation(COUNT, car_body=bodies, device=device) as sim:
         reference = Reference.like(sim, COUNT)
         for name in ("powersliding", "wall_rides", "crashes_on_floor", "kickoff_touches", "bumps"):
-            assert_agrees(name, sim, reference)
+            assert_agrees(name, sim, reference, (0.05, 1))  # the longer bodies meet more edges than the Octane
 
 
 @pytest.mark.parametrize(

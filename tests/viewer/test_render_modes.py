@@ -99,7 +99,7 @@ def test_with_no_display_one_line_is_printed_and_training_goes_on(monkeypatch, c
 def test_with_no_mode_render_does_nothing():
     env = CARLTorchVectorEnv(1)
     assert env.render() is None
-    assert env._renderer._viewer is None
+    assert env._renderer is None
 
 
 @pytest.mark.parametrize(
