@@ -48,9 +48,8 @@ class BatchedVectorEnv(FixedOptions, VectorEnv[Any, Any, Any]):
         ):
             from carl_taichi.gymnasium.rendering import Renderer
 
-            renderer = Renderer(
-                runner, **(rendering | {"render_mode": "rgb_array" if self.render_mode is None else self.render_mode})
-            )
+            shown: dict[str, Any] = {"render_mode": "rgb_array"} if self.render_mode is None else {}
+            renderer = Renderer(runner, **(rendering | shown))
             self._renderer = renderer if self.render_mode else None  # with no mode, it has only checked the options
         self._fix({"num_envs": self.num_envs, "autoreset_mode": mode, **rendering})
 
