@@ -60,7 +60,7 @@ class Simulation:
         device: str | torch.device = "auto",
         num_threads: int | None = None,
         seed: int = 0,
-        arena: Any = None,
+        arena: Any = "soccar",
         car_body: str | Sequence[str] = "octane",
         mutators: Mutators | None = None,
         game_mode: str = "soccar",
@@ -80,7 +80,8 @@ class Simulation:
         self.check_inputs = switch("check_inputs", check_inputs)
         self.car_bodies = _body_names(car_body, self.n_cars)
         chosen_device = choose_device(device)
-        self.arena = load_arena(arena, game_mode)
+        is_default = isinstance(arena, str) and arena == "soccar"  # which stands for the game mode's own
+        self.arena = load_arena(None if is_default else arena, game_mode)
 
         bodies = [CAR_BODIES[name] for name in self.car_bodies]
         setup = Setup(self.arena, GAME_MODES[game_mode], self.n_blue, bodies, contacts == "persistent")
