@@ -78,7 +78,7 @@ class Mutators:
             elif name not in RANGES:
                 object.__setattr__(self, name, switch(name, value))
             elif value is declared.default and declared.metadata.get("by_mode"):
-                object.__setattr__(self, name, ModeDefault(value))
+                object.__setattr__(self, name, ModeDefault(getattr(self, name)))
             elif value is not declared.default and not isinstance(value, ModeDefault):
                 object.__setattr__(self, name, checked_number(name, value))
 

@@ -122,7 +122,7 @@ def test_similar_batches_share_fields_and_so_kernels(device):
         ({"seed": None}, TypeError, "seed"),
         ({"arena": "rink"}, ValueError, "arena must be.*'rink'"),
         ({"arena": "hoops"}, ValueError, "arena='hoops' is for hoops"),
-        ({"arena": "soccar", "game_mode": "dropshot"}, ValueError, "arena='soccar' is for soccar"),
+        ({"arena": "hoops", "game_mode": "dropshot"}, ValueError, "arena='hoops' is for hoops"),
         ({"arena": 3}, TypeError, "arena must be.*int"),
         ({"car_body": "batmobile"}, ValueError, "car_body must be one of 'octane'"),
         ({"car_body": ["octane"]}, ValueError, "each of the 2 cars, got 1"),
