@@ -34,7 +34,7 @@ def chase(state: State, generator: torch.Generator) -> torch.Tensor:
     lead = (distance * LEAD_SECONDS_PER_UU).clamp(max=LONGEST_LEAD_SECONDS)
     ball = state.ball_position[:, None] + lead * state.ball_velocity[:, None]
     to_goal = -ball
-    to_goal[..., 1] += state.team_sign * GAME_MODES[getattr(state, "game_mode", "soccar")].goal[1]
+    to_goal[..., 1] += state.team_sign * GAME_MODES[state.game_mode].goal[1]
     run_up = (0.35 * distance).clamp(0.6 * BALL_RADIUS, LONGEST_RUN_UP)
     way = ball - run_up * torch.nn.functional.normalize(to_goal, dim=-1) - position
     way[..., 2] = -position[..., 2]  # so that a car on a wall heads back down

@@ -91,7 +91,7 @@ class Reference:
         ours = np.array(COURTS[GAME_MODES[game_mode].court].layout.pads)
         theirs = [pad.get_pos().as_tuple() for pad in self.arenas[0].get_boost_pads()]
         self._pad_places = [int(np.linalg.norm(ours - pad, axis=1).argmin()) for pad in theirs]
-        self._has_puck = game_mode == "snowday"
+        self._game_mode = game_mode
 
     @classmethod
     def like(cls, sim: Simulation, n_sim: int) -> Self:
@@ -146,7 +146,7 @@ class Reference:
         def by_car(values: list[Any], *shape: int) -> torch.Tensor:
             return torch.tensor(values).reshape(self.n_sim, len(self._teams), *shape)
 
-        state = SimpleNamespace(team_sign=1.0 - 2.0 * torch.tensor(self._teams))
+        state = SimpleNamespace(team_sign=1.0 - 2.0 * torch.tensor(self._teams), game_mode=self._game_mode)
         for ours, theirs in _MOTION.items():
             setattr(state, f"ball_{ours}", torch.tensor([getattr(ball, theirs).as_tuple() for ball in balls]))
             setattr(state, f"car_{ours}", by_car([getattr(car, theirs).as_tuple() for car in cars], 3))
@@ -156,7 +156,7 @@ class Reference:
             setattr(state, f"car_{ours}", by_car([getattr(car, theirs) for car in cars]))
         state.car_has_flip_or_jump = by_car([car.has_flip_or_jump() for car in cars])
         state.car_is_holding_jump = by_car([car.last_controls.jump for car in cars])
-        if self._has_puck:
+        if self._game_mode == "snowday":
             axes = ([getattr(ball.rot_mat, axis).as_tuple() for ball in balls] for axis in ("forward", "up"))
             state.ball_rotation = rotation_from(*map(torch.tensor, axes))
         return state

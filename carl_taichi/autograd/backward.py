@@ -34,7 +34,7 @@ TAPE_BYTES = {"cpu": 1 << 28, "cuda": 1 << 31}
 # Compile time grows with the square of a kernel's length, and its stack with its branches. So only the bodies' own
 # stages, which are plain, share a kernel.
 GROUP_SIZE = {"cpu": 0, "cuda": 110}  # words of frames and slots
-_CHAINED_PLAN = Plan(width=8, block_size=8)
+_CHAINED_PLAN = Plan(width=8, block_size=8, max_ticks=MAX_TAPE_TICKS)
 _PLANS = {"cpu": Plan(width=1024, block_size=32), "cuda": Plan(width=16_384, block_size=GPU_BLOCK_SIZE)}
 
 Launch = tuple[Kernel, tuple[Any, ...]]
@@ -65,7 +65,7 @@ class Backward:
         self._plan = _CHAINED_PLAN if self._chained else _PLANS[self._back_end]
         self._threads = min(batch.lanes, batch.runtime.threads) if self._chained else 1
         self._runtime, self._lock = batch.runtime, threading.Lock()
-        self.max_ticks = MAX_TAPE_TICKS if self._chained else 1  # from one checkpoint to the next
+        self.max_ticks = self._plan.max_ticks
         # The launches are made up once, so their inputs and their result have fixed places.
         self._state = bridge.empty(batch.n_sim)
         self._pull, self._result = torch.empty_like(self._state.reals), torch.empty_like(self._state.reals)

@@ -85,7 +85,7 @@ def record(
             tape.journal.set(tape.latest_slots + place, place)
         match = Match(tape)
         match.step_ticks = 0
-        for tick in range(ticks):
+        for tick in range(ticks if ti.static(plan.max_ticks > 1) else 1):  # a loop would cost a GPU its registers
             tape.tick = tick
             for number in range(MAX_STAGES):
                 tape.journal.set(mark(tick + 1, number), tape.journal.get(mark(tick, number)))

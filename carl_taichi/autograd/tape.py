@@ -27,7 +27,17 @@ from carl_taichi.fields.store import Scene
 TABLES = STATE_TABLES + WORK_TABLES
 MAX_TAPE_TICKS, MAX_STAGES = 8, 64
 INTEGERS_START = (MAX_TAPE_TICKS + 1) * MAX_STAGES
+ROW_BITS, TAPE_BITS = 26, 30  # enough for any place in a match's row, and in a whole array
 SUBJECT, FIRST_SLOT, FRAME_HEADER = range(3)  # a frame starts with its view's index and its first slot
+
+
+@traced
+def _bounded(place: Any, bits: int = ROW_BITS) -> Any:
+    """The same place. The mask shows LLVM that sums of it cannot overflow, so that it folds constants into addresses.
+
+    It would otherwise work out each address apart and ahead of its loop, and a GPU's registers would spill.
+    """
+    return bind(place & (1 << bits) - 1)
 
 
 @traced
@@ -60,6 +70,7 @@ class Plan(Static):
 
     width: int  # the most matches in a launch
     block_size: int
+    max_ticks: int = 1  # from one checkpoint to the next
     frames: dict[Stage[Any], Frame] = field(default_factory=dict)
     detected: list[Column[Any]] = field(default_factory=list)  # the reals that are stored outside any stage
 
@@ -89,7 +100,7 @@ class MatchRow(Static):
     """One match's row of an array that comes with its rows end to end, which spares a product at each access."""
 
     def __init__(self, array: Any, match: int, width: int) -> None:
-        self._array, self._first, self.width = array, bind(match * width), width
+        self._array, self._first, self.width = array, _bounded(match * width, TAPE_BITS), width
 
     @traced
     def get(self, place: Any) -> Any:
@@ -114,7 +125,7 @@ class InRows(Scene):
 
     def home(self, column: Column[Any], row: Any) -> Any:
         table = column.table
-        return bind(self._starts[table, column.real] + row * table.width(real=column.real) + column.offset)
+        return bind(_bounded(self._starts[table, column.real] + row * table.width(real=column.real)) + column.offset)
 
     def locate(self, column: Column[Any], row: Any) -> list[Any]:
         if column.table.lifetime is Lifetime.SCENE:
@@ -130,7 +141,7 @@ class Versioned(InRows):
 
     def __init__(self, scene_ints: Ints, scene_reals: Reals, journal: MatchRow, values: MatchRow) -> None:
         super().__init__(scene_ints, scene_reals, journal, values)
-        self.latest_slots = bind(_latest_slots_start(self.n_cars))
+        self.latest_slots = _bounded(_latest_slots_start(self.n_cars))
 
     def locate(self, column: Column[Any], row: Any) -> list[Any]:
         if column.table.lifetime is Lifetime.SCENE or column.table is RULES:  # no tick changes these
@@ -141,7 +152,7 @@ class Versioned(InRows):
         entry = bind(self.journal.get(self.latest_slots + home if column.real else home))
         if self._frame is not None:
             self.journal.set(self._frame.next_entry(), entry)
-        return [self.values.get(entry + part) for part in range(column.size)] if column.real else [entry]
+        return [self.values.get(_bounded(entry) + part) for part in range(column.size)] if column.real else [entry]
 
 
 class Recording(Versioned):
@@ -171,13 +182,13 @@ class Recording(Versioned):
         if column not in detected:
             detected.append(column)
         start = self.values.width - _detected_size(detected[: detected.index(column) + 1], self.n_cars)
-        return bind(start + (self.tick * column.table.rows(self.n_cars) + row) * column.size)
+        return _bounded(start + (self.tick * column.table.rows(self.n_cars) + row) * column.size)
 
     def run_stage(self, stage: Stage[Any], view: View) -> None:
         number = self._plan.number(stage)
         assert number < MAX_STAGES
         log_end = self.journal.get(mark(self.tick + 1, number))
-        frame = self._frame = self._plan.frames[stage] = Frame(bind(log_end), bind(self.slots_used))
+        frame = self._frame = self._plan.frames[stage] = Frame(_bounded(log_end), _bounded(self.slots_used))
         self.journal.set(frame.place + SUBJECT, view.index)
         self.journal.set(frame.place + FIRST_SLOT, frame.first_slot)
         assign(self._stored, 0)

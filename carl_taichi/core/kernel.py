@@ -1,8 +1,10 @@
 """`ti.kernel`, compiled under our flags and launched without Taichi's Python-side checks."""
 
 import functools
+import hashlib
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from carl_taichi.core import cache, machine_code
@@ -10,13 +12,21 @@ from carl_taichi.core.backend import impl, ti
 from carl_taichi.core.launch import Launcher, launch_through_taichi, unwrapped
 from carl_taichi.core.progress import progress
 from carl_taichi.core.quick_trace import quick_trace
-from carl_taichi.core.runtime import FORWARD_FLAGS, GRADIENT_FLAGS, cache_in_use, compiler_flags, running_device
+from carl_taichi.core.runtime import (
+    FORWARD_FLAGS,
+    GRADIENT_FLAGS,
+    cache_in_use,
+    compiler_flags,
+    compiler_settings,
+    running_device,
+)
 from carl_taichi.core.shortcuts import no_module_search
 from carl_taichi.core.tracing import ARRAY_TYPES, Differentiable, is_static
 
 Launch = Callable[[Sequence[Any]], None]
 
 SHORT_COMPILE_S = 0.1
+PHYSICS = ("core", "config", "fields", "meshes", "collide", "dynamics", "game")  # they import nothing else of ours
 
 
 class Kernel:
@@ -26,10 +36,12 @@ class Kernel:
     callers must keep to the same types, and to arrays on the kernel's device.
     """
 
-    def __init__(self, function: Callable[..., None], *, gradient: bool = False, in_arrays: bool = False) -> None:
+    def __init__(
+        self, function: Callable[..., None], *, gradient: bool = False, in_arrays: bool = False, source: str = ""
+    ) -> None:
         declared = {name: annotation for name, annotation in function.__annotations__.items() if name != "return"}
         function.__annotations__ = {name: _taichi_type(annotation) for name, annotation in declared.items()}
-        self.name, self._in_arrays = function.__name__, in_arrays
+        self.name, self._in_arrays, self._source = function.__name__, in_arrays, source
         self._takes_static = is_static(next(iter(declared.values())))
         self._types = list(function.__annotations__.values())[self._takes_static :]
         with no_module_search():
@@ -60,6 +72,12 @@ class Kernel:
             return self._kernel.compiled_kernels[self._kernel.ensure_compiled(*map(unwrapped, arguments))]
 
     def _compile(self, arguments: Sequence[Any]) -> Launch:
+        if running_device() != "cpu" or not machine_code.is_supported():
+            return functools.partial(launch_through_taichi, self._program, *self._compile_in_taichi(arguments))
+        code = self._code_by_source(arguments) if self._source else self._code_by_ir(arguments)
+        return Launcher(machine_code.load(code), self._types, arguments[self._takes_static :])
+
+    def _compile_in_taichi(self, arguments: Sequence[Any]) -> tuple[Any, Any]:
         program, folder, began = self._program, cache_in_use(), time.process_time()
         with progress.working_on(self.name):
             traced = self.trace(*arguments)
@@ -71,17 +89,36 @@ class Kernel:
             progress.announce()
             if folder:
                 cache.save(folder)
-        if running_device() != "cpu" or not machine_code.is_supported():
-            return functools.partial(launch_through_taichi, program, traced, compiled)
-        code = machine_code.MachineCode(machine_code.llvm_ir(traced), folder, self._in_arrays)
-        if not code.is_ready:
+        return traced, compiled
+
+    def _code_by_ir(self, arguments: Sequence[Any]) -> bytes:
+        ir = machine_code.llvm_ir(self._compile_in_taichi(arguments)[0])
+        stored = machine_code.Stored(cache_in_use(), f"{self._in_arrays} {machine_code.essence(ir)}")
+        if (code := stored.read()) is None:
             progress.announce()
             with progress.working_on(self.name, counts=False):
-                code.generate()
-        return Launcher(code.load(), self._types, arguments[self._takes_static :])
+                stored.write(code := machine_code.generate(ir, self._in_arrays))
+        return code
+
+    def _code_by_source(self, arguments: Sequence[Any]) -> bytes:
+        static, *rest = arguments
+        dimensions = [len(getattr(argument, "shape", ())) for argument in rest]
+        identity = self.name, self._source, static.identity, dimensions, self._flags, compiler_settings()
+        stored = machine_code.Stored(cache_in_use(), repr(identity))
+        if (code := stored.read()) is None:
+            stored.write(code := self._code_by_ir(arguments))
+        return code
 
 
 kernel = Kernel
+
+
+def physics_kernel(function: Callable[..., None]) -> Kernel:
+    """For a kernel that runs nothing from outside the `PHYSICS` packages, so that a warm start need not trace it.
+
+    Its first argument's `identity` must name all else that its code depends on.
+    """
+    return Kernel(function, source=_physics_checksum())
 
 
 def array_kernel(function: Callable[..., None]) -> Kernel:
@@ -92,6 +129,13 @@ def array_kernel(function: Callable[..., None]) -> Kernel:
 def gradient_kernel(function: Callable[..., None]) -> Kernel:
     """The reverse-mode derivative of the function. The function itself is never compiled."""
     return Kernel(function, gradient=True)  # not `in_arrays`: LLVM's second pass drops some branches' gradients
+
+
+@functools.cache
+def _physics_checksum() -> str:
+    """Taken as the physics is imported: its files may change while a process runs."""
+    files = sorted(path for name in PHYSICS for path in (Path(__file__).parents[1] / name).rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 
 def _taichi_type(annotation: Any) -> Any:

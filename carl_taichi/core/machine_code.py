@@ -81,44 +81,51 @@ def llvm_ir(traced: Any) -> str:
         return Path(folder, "kernel.ll").read_text(encoding="utf-8")
 
 
-class MachineCode:
-    """A kernel's object file: from `folder` if it is there, and otherwise once `generate` is called."""
+class Stored:
+    """The place of one object file in the cache, if there is a `folder`. `identity` is all that it is made from."""
 
-    def __init__(self, ir: str, folder: Path | None, optimised: bool = False) -> None:
-        self._ir, self._optimised = ir, optimised
-        key = hashlib.sha256(f"{_generator()} {optimised} {_essence(ir)}".encode()).hexdigest()
+    def __init__(self, folder: Path | None, identity: str) -> None:
+        key = hashlib.sha256(f"{_generator()} {identity}".encode()).hexdigest()
         self._path = folder and folder / f"{key}{_SUFFIX}"
-        self._object = _read(self._path) if self._path else None
 
-    @property
-    def is_ready(self) -> bool:
-        return self._object is not None
+    def read(self) -> bytes | None:
+        """None if it is missing or damaged."""
+        if self._path is None:
+            return None
+        try:
+            data = self._path.read_bytes()
+        except OSError:
+            return None
+        with contextlib.suppress(OSError):
+            os.utime(self._path)
+        checksum, code = data[:_CHECKSUM_BYTES], data[_CHECKSUM_BYTES:]
+        return code if hashlib.sha256(code).digest() == checksum else None
 
-    def generate(self) -> None:
-        llvm, machine = _llvm(), _target_machine()
-        module = llvm.parse_assembly(_completed(self._ir))
-        if self._optimised:
-            passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
-            passes.getModulePassManager().run(module, passes)
-        self._object = machine.emit_object(module)
+    def write(self, code: bytes) -> None:
         if self._path:
             with contextlib.suppress(OSError, ValueError):  # a full disk costs the next start some time, and no more
                 with replacing(self._path) as file:
-                    file.write(hashlib.sha256(self._object).digest() + self._object)
+                    file.write(hashlib.sha256(code).digest() + code)
                 _drop_least_recently_used(self._path.parent)
 
-    def load(self) -> Any:
-        """An LLVM engine that owns the code, whose entry is `launch(context)`."""
-        assert self._object is not None
-        return _load(self._object)
+
+def generate(ir: str, optimised: bool) -> bytes:
+    """A kernel's object file, whose entry is `launch(context)`."""
+    llvm, machine = _llvm(), _target_machine()
+    module = llvm.parse_assembly(_completed(ir))
+    if optimised:
+        passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
+        passes.getModulePassManager().run(module, passes)
+    return machine.emit_object(module)
 
 
 def load_ir(ir: str) -> Any:
     """An LLVM engine with a few lines of IR compiled."""
-    return _load(_target_machine().emit_object(_llvm().parse_assembly(ir)))
+    return load(_target_machine().emit_object(_llvm().parse_assembly(ir)))
 
 
-def _load(object_file: bytes) -> Any:
+def load(object_file: bytes) -> Any:
+    """An LLVM engine that owns the code."""
     llvm = _llvm()
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
@@ -142,7 +149,7 @@ def _generator() -> str:
     return f"{_llvm().llvm_version_info} {_host()} {source}"
 
 
-def _essence(ir: str) -> str:
+def essence(ir: str) -> str:
     """The same whether Taichi compiled the IR or loaded it, and whatever else the process has compiled.
 
     Those change only comments, the attributes that LLVM infers from the code, and the numbers after type names.
@@ -170,18 +177,6 @@ def _host() -> tuple[str, str]:
 def _target_machine() -> Any:
     target = _llvm().Target.from_default_triple()
     return target.create_target_machine(*_host(), opt=2, reloc="static", jit=True)
-
-
-def _read(path: Path) -> bytes | None:
-    """None if it is missing or damaged."""
-    try:
-        data = path.read_bytes()
-    except OSError:
-        return None
-    with contextlib.suppress(OSError):
-        os.utime(path)
-    checksum, code = data[:_CHECKSUM_BYTES], data[_CHECKSUM_BYTES:]
-    return code if hashlib.sha256(code).digest() == checksum else None
 
 
 def _drop_least_recently_used(folder: Path) -> None:

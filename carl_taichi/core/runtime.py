@@ -68,6 +68,13 @@ def cache_in_use() -> Path | None:
     return _caches.get(impl.get_runtime().prog)
 
 
+def compiler_settings() -> tuple[Any, ...]:
+    """What differs between the processes that share a cache. A `TI_` variable overrides any of Taichi's settings."""
+    config = impl.current_cfg()
+    overrides = sorted(item for item in os.environ.items() if item[0].startswith("TI_"))
+    return ti.__version__, str(config.default_fp), config.cpu_max_num_threads, overrides
+
+
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

@@ -14,7 +14,7 @@ from carl_taichi.episodes.options import FixedOptions
 from carl_taichi.episodes.result import StepResult
 from carl_taichi.episodes.runner import EpisodeRunner, Seeds
 from carl_taichi.state.tensors import boolean_mask
-from carl_taichi.viewer.options import DEFAULT_SIZE
+from carl_taichi.viewer.options import CAMERAS, checked_size
 
 if TYPE_CHECKING:
     from carl_taichi.gymnasium.rendering import Renderer
@@ -43,14 +43,16 @@ class BatchedVectorEnv(FixedOptions, VectorEnv[Any, Any, Any]):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.render_mode = rendering["render_mode"]
-        if self.render_mode is not None or repr(list(rendering.values())[1:]) != repr(
-            [None, "broadcast", DEFAULT_SIZE]
-        ):
+        one_of("render_camera", rendering["render_camera"], CAMERAS)
+        checked_size("render_size", rendering["render_size"])
+        if self.render_mode is not None:
             from carl_taichi.gymnasium.rendering import Renderer
 
-            shown: dict[str, Any] = {"render_mode": "rgb_array"} if self.render_mode is None else {}
-            renderer = Renderer(runner, **(rendering | shown))
-            self._renderer = renderer if self.render_mode else None  # with no mode, it has only checked the options
+            self._renderer = Renderer(runner, **rendering)
+        elif rendering["render_matches"] is not None:
+            from carl_taichi.replay.capture import chosen_matches
+
+            chosen_matches("render_matches", rendering["render_matches"], runner.count, runner.device)
         self._fix({"num_envs": self.num_envs, "autoreset_mode": mode, **rendering})
 
     @property

@@ -16,7 +16,8 @@ from carl_taichi.env.runner import Runner
 from carl_taichi.episodes.result import StepResult
 from carl_taichi.episodes.runner import Seeds
 from carl_taichi.gymnasium.base import Info
-from carl_taichi.gymnasium.vector import SoccarVectorEnv, term_means
+from carl_taichi.gymnasium.term_means import term_means
+from carl_taichi.gymnasium.vector import SoccarVectorEnv
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.tensors import as_tensor
 from carl_taichi.state.view import State
@@ -147,7 +148,7 @@ class CARLTorchVectorEnv(SoccarVectorEnv):
         return self._output(self._shown(self.runner.look()))
 
     def _info(self, result: StepResult) -> Info:
-        info, done = result.reward_info | self._term_info(result, term_means(result)), result.done
+        info, done = result.reward_info | term_means(result, by_row=False), result.done
         info |= {"reward": result.episode_return[done].tolist(), "length": result.episode_length[done].tolist()}
         if info["length"]:
             info.update(final_obs=self._shown(result.final_observation), _final_obs=done)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from carl_taichi.core.checks import one_of
 from carl_taichi.episodes.runner import EpisodeRunner
 from carl_taichi.replay.capture import capture_of
-from carl_taichi.viewer.options import CAMERAS, checked_size
+from carl_taichi.viewer.options import checked_size
 from carl_taichi.viewer.remote import RemoteViewer, Setup
 
 RENDER_MODES = ("human", "rgb_array")
@@ -27,8 +27,7 @@ class Renderer:
         render_size: tuple[int, int],
     ) -> None:
         self._mode = one_of("render_mode", render_mode, RENDER_MODES)
-        self._camera = one_of("render_camera", render_camera, CAMERAS)
-        self._size = checked_size("render_size", render_size)
+        self._camera, self._size = render_camera, checked_size("render_size", render_size)
         self._capture, self._count = capture_of(runner, "render_matches", render_matches), runner.count
         self._viewer: RemoteViewer | None = None
         self._watching, self._sent_at = True, -np.inf

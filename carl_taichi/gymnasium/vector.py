@@ -20,6 +20,7 @@ from carl_taichi.gymnasium.base import (
     autoreset_mode_named,
     registered_defaults,
 )
+from carl_taichi.gymnasium.term_means import term_means
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.tensors import as_tensor, check_shape
 from carl_taichi.viewer.options import DEFAULT_SIZE
@@ -89,14 +90,9 @@ class SoccarVectorEnv(RunnerView, BatchedVectorEnv):
         if not (result.reward_info or result.term_names):
             return super()._info(result)
         added = {key: self._by_row(f"reward info {key!r}", value) for key, value in result.reward_info.items()}
-        if result.term_names:
-            added |= self._term_info(result, term_means(result)[:, None].expand_as(result.terms).contiguous())
+        added |= term_means(result, by_row=True)
         masks = dict.fromkeys((f"_{key}" for key in added), torch.ones_like(result.done))
         return added | masks | super()._info(result)
-
-    @staticmethod
-    def _term_info(result: StepResult, means: torch.Tensor) -> Info:
-        return {f"reward/{name}": mean for name, mean in zip(result.term_names, means.unbind(), strict=True)}
 
     def _by_row(self, name: str, value: Any) -> torch.Tensor:
         tensor = as_tensor(name, value).detach().to(self.device)
@@ -104,10 +100,6 @@ class SoccarVectorEnv(RunnerView, BatchedVectorEnv):
             check_shape(name, tensor, (), (self.n_sim,), (self.n_sim, self.n_cars))
             tensor = tensor.reshape(-1, 1).expand(self.n_sim, self.n_cars)
         return (tensor.flatten(0, 1) if tensor.ndim > 1 else tensor).clone()
-
-
-def term_means(result: StepResult) -> torch.Tensor:
-    return result.terms.sum(dim=1) / result.played.sum().clamp(min=1)
 
 
 def make_registered(num_envs: int, n_blue: int = 1, n_orange: int = 1, **options: Any) -> SoccarVectorEnv:

@@ -136,3 +136,44 @@ def test_a_terminal_sees_each_kernels_name_and_then_a_clean_line(program, tmp_pa
     os.close(screen), os.close(terminal)
     assert "kernel 1: count" in shown
     assert shown.endswith("\r\x1b[K")
+
+
+PHYSICS_PROGRAM = """
+import os
+from carl_taichi.core import kernel, runtime
+from carl_taichi.core.backend import ti
+from carl_taichi.core.tracing import Static
+
+class Counter(Static):
+    def __init__(self, step):
+        self.identity = self.step = step
+        self.total = ti.field(ti.i32, shape=1)
+
+@kernel.physics_kernel
+def count(counter: Counter, times: int) -> None:
+    ti.static_print("traced")
+    for index in range(1):
+        counter.total[index] += times * counter.step
+
+runtime.start("cpu", int(os.environ.get("PRECISION", 32)))
+counter = Counter(int(os.environ.get("STEP", 1)))
+counter.total.fill(0)
+count(counter, 30)
+print(counter.total[0])
+"""
+
+
+def test_the_physics_is_traced_again_only_when_its_source_or_a_setting_changes(tmp_path):
+    shutil.copytree(ROOT / "carl_taichi", tmp_path / "carl_taichi")
+    (program := tmp_path / "program.py").write_text(PHYSICS_PROGRAM)
+
+    def output(**variables):
+        return start(program, tmp_path / "cache", **variables).stdout.split()
+
+    assert output() == ["traced", "30"]
+    assert output() == ["30"]
+    assert output(STEP="2") == ["traced", "60"]
+    assert output(PRECISION="64") == ["traced", "30"]
+    with (tmp_path / "carl_taichi/dynamics/solver.py").open("a") as source:
+        source.write("SWEEPS = 4\n")
+    assert output() == ["traced", "30"]

@@ -54,9 +54,7 @@ def overruns(costs, budgets):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("workload", BUDGETS)
-def test_the_kernels_assemble_within_budget(request, workload, costs_of):
-    if workload == "gradients":
-        request.applymarker(pytest.mark.xfail(reason="`record` takes 255 registers and spills", raises=AssertionError))
+def test_the_kernels_assemble_within_budget(workload, costs_of):
     costs = costs_of(workload)
     print(*(f"{kernel}: {dict(cost)}" for kernel, cost in costs.items()), sep="\n")
     assert BUDGETS[workload].keys() <= costs.keys()

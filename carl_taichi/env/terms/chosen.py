@@ -1,6 +1,7 @@
 """An environment's rewards and ends, sorted into those that its kernel runs and those that torch does."""
 
 import inspect
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -69,7 +70,7 @@ class ChosenTerms:
             row[:] = context.terms.logged[label].flatten() * result.played if label in context.terms.logged else 0
 
     def check_finite(self, result: StepResult) -> None:
-        if self._may_be_undefined and not result.reward.sum().isfinite():
+        if self._may_be_undefined and not math.isfinite(result.reward.sum()):
             for label, row in zip(self.labels, result.terms, strict=True):
                 check_finite(f"the result of reward function {label!r}", row)
 
