@@ -85,7 +85,8 @@ def test_accuracy_and_soak(capsys):
         (["arena", "export", "out.fbx"], ".obj"),
     ],
 )
-def test_a_mistake_is_one_line_and_status_2(arguments, says, capsys):
+def test_a_mistake_is_one_line_and_status_2(arguments, says, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     try:
         status = main(arguments)
     except SystemExit as stop:
@@ -93,6 +94,7 @@ def test_a_mistake_is_one_line_and_status_2(arguments, says, capsys):
     printed = capsys.readouterr()
     assert (status, printed.out, printed.err.count("\n")) == (2, "", 1)
     assert says in printed.err
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """A run's folder: its lock, and the checkpoints, recordings and log that go into it."""
 
 import contextlib
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -22,6 +23,7 @@ KEPT_APART = 1.25  # an earlier checkpoint stays if it has this many times the s
 def claimed(folder: Path) -> Iterator[None]:
     """The system frees the lock when the process ends, however it ends."""
     check_writable(checkpoint_path(folder, 0))
+    is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         try:
@@ -30,7 +32,11 @@ def claimed(folder: Path) -> Iterator[None]:
             raise ValueError(f"another run is training in {folder}: stop it, or choose another folder") from None
         for half_written in folder.glob(f".{'[0-9a-f]' * 12}.partial"):
             half_written.unlink()
-        yield
+        try:
+            yield
+        finally:
+            if is_new and [each.name for each in folder.glob("*")] == [".lock"]:  # its settings were refused
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextlib.contextmanager
