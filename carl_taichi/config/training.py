@@ -23,6 +23,7 @@ SOCCAR: dict[str, Any] = {
     "entropy": {40e6: 0.005, 80e6: 0.002},
     "past_opponents": 0.1,
     "team_spirit": 0.3,
+    "mixed_precision": True,
     # A new policy is led to the ball first. Until it gets there, goals and the ball's flight are only noise to it.
     "rewards": {
         "goal": {8e6: 5.0, 14e6: 10.0},
@@ -73,7 +74,7 @@ class Settings:
     random_starts: float = _flag(0.75, "the share of episodes that begin at random, and not at kickoff")
     past_opponents: float = _flag(0.0, "the share of matches in which one team is an earlier version")
     league_steps: int = _flag(5_000_000, "steps between the versions that join the league", 1, 2**62)
-    mixed_precision: bool = _flag(False, "run the hidden layers in bfloat16")
+    mixed_precision: bool = _flag(False, "run the hidden layers in bfloat16, on a GPU or a CPU with AVX512-BF16")
     compile: bool = _flag(False, "pass the loss through torch.compile")
     seed: int = _flag(0, "of the networks, the matches and the actions", 0, 2**63 - 1)
     save_seconds: float = _flag(60.0, "between checkpoints", 0, 1e9)

@@ -25,7 +25,7 @@ class Algorithm:
 
     def __init__(self, env: Any, policy: Policy, settings: Settings, group: Group, seed: int) -> None:
         self.env, self.policy, self.settings, self.group = env, policy, settings, group
-        policy.mixed_precision = settings.mixed_precision
+        policy.mixed_precision = settings.mixed_precision and has_bfloat16(env.device)
         self.optimizer = torch.optim.Adam(policy.parameters(), eps=ADAM_EPSILON, fused=True)
         self.generator = torch.Generator(env.device).manual_seed(seed)
         self.steps_per_iteration: int = settings.rollout * env.num_envs  # in this process
@@ -74,6 +74,12 @@ class Algorithm:
         if self.exact_timing and self.env.device.type == "cuda":
             torch.cuda.synchronize()
         self.seconds[part] += time.perf_counter() - began
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """A CPU without the instructions emulates them, which makes an update seven times as slow."""
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # an older torch cannot say
+    return device.type != "cpu" or capabilities.get("avx512_bf16", False)
 
 
 def algorithm_named(name: str) -> type[Algorithm]:

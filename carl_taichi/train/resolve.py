@@ -27,6 +27,8 @@ def settings_of(config: TrainConfig, device: str, earlier: Checkpoint | Policy |
 
     task = chosen.get("task", earlier.settings.task if earlier else Settings.task)
     defaults = task_named(task).defaults(device, chosen.get("algorithm", Settings.algorithm))
+    if earlier is not None or "network" in chosen:  # these were not made for bfloat16
+        defaults = defaults | {"mixed_precision": False}
     if earlier is not None:
         inherited = {name: getattr(earlier.settings, name) for name in INHERITED_WITH_WEIGHTS}
         defaults = overlaid(defaults, {"env": earlier.env_options}) | inherited

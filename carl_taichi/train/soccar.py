@@ -18,7 +18,7 @@ from carl_taichi.train.tasks import EvalOptions, Task
 
 BY_MATCH = ("mutators", "car_body", "team_sizes", "reward_funcs", "reset_state_provider")  # or they may be
 MAY_KEEP_STATE = {"reward_funcs", "termination_funcs", "truncation_funcs", "observation", "actions"}
-GPU_DEFAULTS = {"width": 512, "depth": 3, "learning_rate": 3e-4}
+GPU_DEFAULTS = {"width": 512, "depth": 3, "learning_rate": 3e-4, "mixed_precision": False}
 MATCHES_A_PROCESSOR = 256  # of a GPU, which holds about 380 of the step's threads on each
 
 

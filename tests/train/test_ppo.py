@@ -4,10 +4,12 @@ from gymnasium import spaces
 
 from carl_taichi.config.training import Settings
 from carl_taichi.gymnasium import RandomStart, SoccarVectorEnv, WeightedReward
+from carl_taichi.train import TrainConfig
 from carl_taichi.train.features import FEATURES, FeatureWriter, features_of
 from carl_taichi.train.group import Group
 from carl_taichi.train.networks import Gaussian, MultiCategorical, RunningMeanStd
 from carl_taichi.train.ppo import PPO
+from carl_taichi.train.resolve import settings_of
 from carl_taichi.train.run import new_policy
 
 
@@ -52,6 +54,24 @@ def test_it_learns(device, mixed_precision):
     ppo = learner(device, 64, settings, reward_funcs=[WeightedReward({"air": -1})], max_ticks=128)
     in_air = [ppo.iterate(0)["reward/air"] for _ in range(20)]
     assert in_air[-1] < 0.1 < 0.5 < in_air[0]
+
+
+@pytest.mark.parametrize(("has_instructions", "dtype"), [(False, torch.float32), (True, torch.bfloat16)])
+def test_a_cpu_never_emulates_bfloat16(has_instructions, dtype, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has_instructions}, raising=False)
+    ppo, seen = learner("cpu", 4, {"mixed_precision": True}), set()
+    ppo.policy.actor.register_forward_hook(lambda module, inputs, output: seen.add(output.dtype))
+    ppo.iterate(0)
+    assert seen == {dtype}
+
+
+def test_only_the_built_in_network_on_a_cpu_is_in_mixed_precision_by_default():
+    def mixed(device="cpu", **chosen):
+        return settings_of(TrainConfig(**chosen), device, None).mixed_precision
+
+    assert mixed()
+    assert mixed(network=torch.nn.Identity, mixed_precision=True)
+    assert not any([mixed("cuda"), mixed(network=torch.nn.Identity), mixed(task="aerial")])
 
 
 def test_the_first_update_starts_from_the_policy_that_played(device):
