@@ -13,7 +13,7 @@ from carl_taichi.simulation import Simulation
 from carl_taichi.state.edit import edit_state
 from carl_taichi.state.names import hidden
 
-_NOT_SETTABLE = ("team_sign", "car_right", "car_has_flip_or_jump")
+_NOT_SETTABLE = ("game_mode", "team_sign", "car_right", "car_has_flip_or_jump")
 
 
 class RocketSimulation(Simulation):

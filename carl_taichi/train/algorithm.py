@@ -78,7 +78,7 @@ class Algorithm:
 
 def has_bfloat16(device: torch.device) -> bool:
     """A CPU without the instructions emulates them, which makes an update seven times as slow."""
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # an older torch cannot say
+    capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()  # an older torch cannot say
     return device.type != "cpu" or capabilities.get("avx512_bf16", False)
 
 

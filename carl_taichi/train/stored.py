@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from carl_taichi.config.constants import ACTION_NVECS
-from carl_taichi.config.mutators import Mutators
+from carl_taichi.config.mutators import ModeDefault, Mutators
 from carl_taichi.config.training import Settings, term_name
 from carl_taichi.env.layout import observation_layout
 from carl_taichi.env.observe_rlgym import DefaultObs
@@ -36,7 +36,8 @@ def _plain(value: Any) -> Any:
         return {_plain(key): _plain(each) for key, each in value.items()}
     if type(value) in AS_DICTS.values():
         values = ((each, getattr(value, each.name)) for each in dataclasses.fields(value))
-        return _plain({each.name: given for each, given in values if given is not each.default})
+        chosen = {each.name: given for each, given in values if given is not each.default}
+        return _plain({name: given for name, given in chosen.items() if not isinstance(given, ModeDefault)})
     raise _Code
 
 
