@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from carl_taichi.core import cache, machine_code
+from carl_taichi.core import cache, machine_code, processor
 from carl_taichi.core.backend import impl, ti
 from carl_taichi.core.launch import Launcher, launch_through_taichi, unwrapped
 from carl_taichi.core.progress import progress
@@ -71,6 +71,11 @@ class Kernel:
         with compiler_flags(self._flags), quick_trace():
             return self._kernel.compiled_kernels[self._kernel.ensure_compiled(*map(unwrapped, arguments))]
 
+    def optimised_ir(self, arguments: Sequence[Any]) -> str:
+        """For this machine's CPU."""
+        with processor.recognised():
+            return machine_code.llvm_ir(self._compile_in_taichi(arguments)[0])
+
     def _compile(self, arguments: Sequence[Any]) -> Launch:
         if running_device() != "cpu" or not machine_code.is_supported():
             return functools.partial(launch_through_taichi, self._program, *self._compile_in_taichi(arguments))
@@ -92,7 +97,7 @@ class Kernel:
         return traced, compiled
 
     def _code_by_ir(self, arguments: Sequence[Any]) -> bytes:
-        ir = machine_code.llvm_ir(self._compile_in_taichi(arguments)[0])
+        ir = self.optimised_ir(arguments)
         stored = machine_code.Stored(cache_in_use(), f"{self._in_arrays} {machine_code.essence(ir)}")
         if (code := stored.read()) is None:
             progress.announce()

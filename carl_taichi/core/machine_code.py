@@ -146,7 +146,7 @@ def _completed(ir: str) -> str:
 def _generator() -> str:
     """All that machine code depends on but the IR: LLVM, the processor, and the source that changes the IR."""
     source = inspect.getsource(sys.modules[__name__]) + inspect.getsource(hoisting)
-    return f"{_llvm().llvm_version_info} {_host()} {source}"
+    return f"{_llvm().llvm_version_info} {host()} {source}"
 
 
 def essence(ir: str) -> str:
@@ -170,13 +170,14 @@ def _llvm() -> Any:
 
 
 @functools.cache
-def _host() -> tuple[str, str]:
+def host() -> tuple[str, str]:
+    """The processor's name, and its features."""
     return _llvm().get_host_cpu_name(), _llvm().get_host_cpu_features().flatten()
 
 
 def _target_machine() -> Any:
     target = _llvm().Target.from_default_triple()
-    return target.create_target_machine(*_host(), opt=2, reloc="static", jit=True)
+    return target.create_target_machine(*host(), opt=2, reloc="static", jit=True)
 
 
 def _drop_least_recently_used(folder: Path) -> None:
