@@ -26,7 +26,8 @@ from carl_taichi.core.tracing import ARRAY_TYPES, Differentiable, is_static
 Launch = Callable[[Sequence[Any]], None]
 
 SHORT_COMPILE_S = 0.1
-PHYSICS = ("core", "config", "fields", "meshes", "collide", "dynamics", "game")  # they import nothing else of ours
+# All that a step's two kernels can run, since imports point only downward
+STOCK_PACKAGES = ("core", "config", "fields", "meshes", "collide", "dynamics", "game", "state", "episodes", "env")
 
 
 class Kernel:
@@ -118,12 +119,12 @@ class Kernel:
 kernel = Kernel
 
 
-def physics_kernel(function: Callable[..., None]) -> Kernel:
-    """For a kernel that runs nothing from outside the `PHYSICS` packages, so that a warm start need not trace it.
+def stock_kernel(function: Callable[..., None], variant: str = "") -> Kernel:
+    """For a kernel that runs nothing from outside the `STOCK_PACKAGES`, so that a warm start need not trace it.
 
-    Its first argument's `identity` must name all else that its code depends on.
+    `variant` and its first argument's `identity` must name all else that its code depends on.
     """
-    return Kernel(function, source=_physics_checksum())
+    return Kernel(function, source=_stock_checksum() + variant)
 
 
 def array_kernel(function: Callable[..., None]) -> Kernel:
@@ -137,9 +138,9 @@ def gradient_kernel(function: Callable[..., None]) -> Kernel:
 
 
 @functools.cache
-def _physics_checksum() -> str:
+def _stock_checksum() -> str:
     """Taken as the physics is imported: its files may change while a process runs."""
-    files = sorted(path for name in PHYSICS for path in (Path(__file__).parents[1] / name).rglob("*.py"))
+    files = sorted(path for name in STOCK_PACKAGES for path in (Path(__file__).parents[1] / name).rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 

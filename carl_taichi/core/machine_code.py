@@ -18,7 +18,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from carl_taichi.core import hoisting
+from carl_taichi.core import hoisting, threads
 from carl_taichi.core.backend import impl
 from carl_taichi.core.files import replacing
 
@@ -33,35 +33,13 @@ _LOCAL_ARRAY = re.compile(r"(alloca [\[<]\d+ x \w+[\]>]), align \d+")  # or half
 _INCIDENTAL = tuple(map(re.compile, (r"; (?:preds =|ModuleID|Function Attrs).*", r"attributes #.*\n", r" #\d+")))
 _TYPE_NAME = re.compile(r"(%(?:struct|class|union)\.\w+)(?:\.\d+)*")
 
-# The calling thread flushes denormals for the length of a launch, as Taichi's own threads always do.
 _ENTRY = """
 define void @launch(ptr %context) nounwind {{
-  %before = alloca i32
-  %during = alloca i32
-  call void @llvm.x86.sse.stmxcsr(ptr %before)
-  %mode = load i32, ptr %before
-  %flushing = or i32 %mode, 32768
-  store i32 %flushing, ptr %during
-  call void @llvm.x86.sse.ldmxcsr(ptr %during)
+  %mode = call i32 @flush_denormals()
   {calls}
-  call void @llvm.x86.sse.ldmxcsr(ptr %before)
+  call void @set_float_mode(i32 %mode)
   ret void
 }}
-declare void @llvm.x86.sse.stmxcsr(ptr)
-declare void @llvm.x86.sse.ldmxcsr(ptr)
-"""
-# A loop of one block runs on the calling thread: waking the pool takes longer than a match's step.
-_RUN_BLOCKS = """
-define internal void @run_blocks(ptr %run_in_pool, ptr %pool, i32 %blocks, i32 %threads, ptr %loop, ptr %task) {
-  %single = icmp eq i32 %blocks, 1
-  br i1 %single, label %here, label %pooled
-here:
-  call void %task(ptr %loop, i32 0, i32 0)
-  ret void
-pooled:
-  call void %run_in_pool(ptr %pool, i32 %blocks, i32 %threads, ptr %loop, ptr %task)
-  ret void
-}
 """
 
 
@@ -127,6 +105,7 @@ def load_ir(ir: str) -> Any:
 def load(object_file: bytes) -> Any:
     """An LLVM engine that owns the code."""
     llvm = _llvm()
+    llvm.add_symbol(*threads.openmp_table())
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
     engine.finalize_object()
@@ -139,13 +118,13 @@ def _completed(ir: str) -> str:
     calls = "\n  ".join(f"call void @{name}(ptr %context)" for name, _ in tasks)
     ir = _POOL_CALL.sub(r"call void @run_blocks(ptr \1, ", hoisting.with_loads_hoisted(ir))
     ir = _LOCAL_ARRAY.sub(r"\1, align 32", ir)
-    return _FAST_ARITHMETIC.sub(r"= \1 contract reassoc ", ir) + _RUN_BLOCKS + _ENTRY.format(calls=calls)
+    return _FAST_ARITHMETIC.sub(r"= \1 contract reassoc ", ir) + threads.IR + _ENTRY.format(calls=calls)
 
 
 @functools.cache
 def _generator() -> str:
     """All that machine code depends on but the IR: LLVM, the processor, and the source that changes the IR."""
-    source = inspect.getsource(sys.modules[__name__]) + inspect.getsource(hoisting)
+    source = "".join(map(inspect.getsource, (sys.modules[__name__], hoisting, threads)))
     return f"{_llvm().llvm_version_info} {host()} {source}"
 
 

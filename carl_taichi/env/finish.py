@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 from carl_taichi.config.constants import MAX_CARS
 from carl_taichi.core.backend import ti
-from carl_taichi.core.kernel import Kernel, kernel
+from carl_taichi.core.kernel import Kernel, kernel, stock_kernel
 from carl_taichi.core.lanes import spread_lanes
 from carl_taichi.core.records import Record
 from carl_taichi.core.tracing import Bytes, Floats, Ints, Reals, Static, func
 from carl_taichi.env.observer import NUMBER_COUNT, Builder, observe_match
 from carl_taichi.env.terms.placing import apply_start
-from carl_taichi.env.terms.summing import CompiledTerms, Terms
+from carl_taichi.env.terms.rewards import STOCK_REWARDS
+from carl_taichi.env.terms.summing import CompiledTerms, Terms, terms_in
 from carl_taichi.episodes.outputs import NEXT_STEP, End, Outputs, keep_final_observation
 from carl_taichi.fields.in_flat import Remembered, remember
 from carl_taichi.fields.match import Match
@@ -54,6 +55,12 @@ class Program(Static):
     has_starts: bool
     keeps_final_state: bool
     by_match: bool  # one reward and end for each match, and not for each car
+
+    @property
+    def is_stock(self) -> bool:
+        """Whether it has none of the user's code. Its `repr` then tells it from every other."""
+        terms = terms_in([part for group in self.terms for part in group])
+        return isinstance(self.observation.kind, str | None) and all(each in STOCK_REWARDS.values() for each in terms)
 
 
 @func
@@ -113,7 +120,6 @@ def _restart(program: Program, match: Match, index: int, starts: Floats, is_faul
 
 @functools.cache
 def finishing(program: Program) -> Kernel:
-    @kernel
     def finish_step(
         store: Store,
         ints: Ints,
@@ -183,4 +189,4 @@ def finishing(program: Program) -> Kernel:
                         break
                 remember(earlier)
 
-    return finish_step
+    return stock_kernel(finish_step, repr(program)) if program.is_stock else kernel(finish_step)

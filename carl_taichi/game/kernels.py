@@ -1,7 +1,7 @@
 """The kernels that run matches. Each takes a store and the batch's two scene arrays first."""
 
 from carl_taichi.core.backend import ti
-from carl_taichi.core.kernel import physics_kernel
+from carl_taichi.core.kernel import stock_kernel
 from carl_taichi.core.lanes import spread_lanes
 from carl_taichi.core.tracing import Ints, Reals, func, traced
 from carl_taichi.fields.arena import Header
@@ -68,7 +68,7 @@ def step_block(block: Block, first: int, count: int, actions: Ints, action_forma
         block.write_back()
 
 
-@physics_kernel
+@stock_kernel
 def step(
     store: Store, ints: Ints, reals: Reals, lanes: int, actions: Ints, action_format: int, ticks: int, delay: int
 ) -> None:
@@ -88,19 +88,19 @@ def step(
             first += block.size
 
 
-@physics_kernel
+@stock_kernel
 def restart(store: Store, ints: Ints, reals: Reals, chosen: Ints) -> None:
     for row in range(chosen.shape[0]):
         kick_off(Match(InFields(store, ints, reals, chosen[row])))
 
 
-@physics_kernel
+@stock_kernel
 def read_state(store: Store, ints: Ints, reals: Reals, chosen: Ints, flat_ints: Ints, flat_reals: Reals) -> None:
     for row in range(chosen.shape[0]):
         copy_out(Match(InFields(store, ints, reals, chosen[row])), flat_ints, flat_reals, row)
 
 
-@physics_kernel
+@stock_kernel
 def write_state(store: Store, ints: Ints, reals: Reals, chosen: Ints, flat_ints: Ints, flat_reals: Reals) -> None:
     for row in range(chosen.shape[0]):
         copy_in(Match(InFields(store, ints, reals, chosen[row])), flat_ints, flat_reals, row)

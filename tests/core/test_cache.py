@@ -149,7 +149,7 @@ class Counter(Static):
         self.identity = self.step = step
         self.total = ti.field(ti.i32, shape=1)
 
-@kernel.physics_kernel
+@kernel.stock_kernel
 def count(counter: Counter, times: int) -> None:
     ti.static_print("traced")
     for index in range(1):

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from carl_taichi import Simulation
-from carl_taichi.core import machine_code
+from carl_taichi.core import machine_code, runtime
 from carl_taichi.core.arrays import device_array
 from carl_taichi.core.backend import ti
 from carl_taichi.core.hoisting import with_loads_hoisted
@@ -76,6 +76,28 @@ def test_denormals_are_flushed_on_the_calling_thread_as_in_the_pool(monkeypatch)
     for size in (1, 64):
         quarter(x := torch.full((size,), torch.finfo().tiny))
         assert not x.view(torch.int32).any()
+
+
+@pytest.mark.skipif("not machine_code.is_supported()")
+@pytest.mark.parametrize("more_threads", [0, 1], ids=["torch's threads", "Taichi's pool"])
+def test_each_block_runs_once_and_torchs_threads_keep_their_denormals(more_threads, monkeypatch):
+    monkeypatch.undo()
+
+    @kernel
+    def add_index(x: Ints) -> None:
+        ti.loop_config(block_dim=1)
+        for index in range(x.shape[0]):
+            x[index] = x[index] + index
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(runtime.start("cpu").threads + more_threads)
+    try:
+        add_index(x := torch.ones(100_001, dtype=torch.int32))
+        halved = torch.full((1 << 20,), torch.finfo().tiny) / 2
+    finally:
+        torch.set_num_threads(before)
+    assert torch.equal(x, torch.arange(1, 100_002, dtype=torch.int32))
+    assert halved.view(torch.int32).all()
 
 
 @pytest.mark.skipif("not machine_code.is_supported()")

@@ -1,0 +1,100 @@
+"""Chooses the threads that run the blocks of a CPU kernel's parallel loop. `machine_code` adds this IR to each kernel.
+
+- One block runs on the calling thread: waking another takes longer than a match's step.
+- torch's OpenMP threads spin for a while after each operation, and would hold up Taichi's on the same cores. So they
+  run the blocks themselves, if there are as many of them as of Taichi's. For another number OpenMP would remake them.
+- Otherwise Taichi's pool does.
+
+Each thread flushes denormals while it runs our code, as Taichi's own always do.
+"""
+
+import contextlib
+import ctypes
+import os
+
+OPENMP_LIBRARY = "libgomp.so.1"
+_openmp = (ctypes.c_void_p * 2)()  # null until something in the process has loaded the library
+
+IR = """
+@carl_taichi_openmp = external global [2 x ptr]
+%Blocks = type { ptr, ptr, i32, i32, i32 }  ; the task, its loop, the count of blocks, the next block, the next thread
+
+define internal void @run_blocks(ptr %run_in_pool, ptr %pool, i32 %blocks, i32 %threads, ptr %loop, ptr %task) {
+  %work = alloca %Blocks
+  %single = icmp eq i32 %blocks, 1
+  br i1 %single, label %here, label %several
+here:
+  call void %task(ptr %loop, i32 0, i32 0)
+  ret void
+several:
+  %team_size_of = load ptr, ptr @carl_taichi_openmp
+  %absent = icmp eq ptr %team_size_of, null
+  br i1 %absent, label %in_pool, label %loaded
+loaded:
+  %team_size = call i32 %team_size_of()
+  %fits = icmp eq i32 %team_size, %threads
+  br i1 %fits, label %in_team, label %in_pool
+in_team:
+  %with_task = insertvalue %Blocks zeroinitializer, ptr %task, 0
+  %with_loop = insertvalue %Blocks %with_task, ptr %loop, 1
+  %whole = insertvalue %Blocks %with_loop, i32 %blocks, 2
+  store %Blocks %whole, ptr %work
+  %parallel = load ptr, ptr getelementptr (ptr, ptr @carl_taichi_openmp, i32 1)
+  call void %parallel(ptr @take_blocks, ptr %work, i32 %threads, i32 0)
+  ret void
+in_pool:
+  call void %run_in_pool(ptr %pool, i32 %blocks, i32 %threads, ptr %loop, ptr %task)
+  ret void
+}
+
+define internal void @take_blocks(ptr %work) nounwind {
+  %mode = call i32 @flush_denormals()
+  %fixed = load { ptr, ptr, i32 }, ptr %work
+  %task = extractvalue { ptr, ptr, i32 } %fixed, 0
+  %loop = extractvalue { ptr, ptr, i32 } %fixed, 1
+  %blocks = extractvalue { ptr, ptr, i32 } %fixed, 2
+  %next = getelementptr %Blocks, ptr %work, i32 0, i32 3
+  %next_thread = getelementptr %Blocks, ptr %work, i32 0, i32 4
+  %thread = atomicrmw add ptr %next_thread, i32 1 monotonic
+  br label %take
+take:
+  %block = atomicrmw add ptr %next, i32 1 monotonic
+  %exists = icmp slt i32 %block, %blocks
+  br i1 %exists, label %run, label %done
+run:
+  call void %task(ptr %loop, i32 %thread, i32 %block)
+  br label %take
+done:
+  call void @set_float_mode(i32 %mode)
+  ret void
+}
+
+define internal i32 @flush_denormals() nounwind {
+  %place = alloca i32
+  call void @llvm.x86.sse.stmxcsr(ptr %place)
+  %before = load i32, ptr %place
+  %flushing = or i32 %before, 32768
+  call void @set_float_mode(i32 %flushing)
+  ret i32 %before
+}
+
+define internal void @set_float_mode(i32 %mode) nounwind {
+  %place = alloca i32
+  store i32 %mode, ptr %place
+  call void @llvm.x86.sse.ldmxcsr(ptr %place)
+  ret void
+}
+
+declare void @llvm.x86.sse.stmxcsr(ptr)
+declare void @llvm.x86.sse.ldmxcsr(ptr)
+"""
+
+
+def openmp_table() -> tuple[str, int]:
+    """The name and address of the table through which the IR calls OpenMP. It never loads the library itself."""
+    with contextlib.suppress(OSError):
+        library = ctypes.CDLL(OPENMP_LIBRARY, os.RTLD_NOLOAD)
+        _openmp[:] = [
+            ctypes.cast(each, ctypes.c_void_p) for each in (library.omp_get_max_threads, library.GOMP_parallel)
+        ]
+    return "carl_taichi_openmp", ctypes.addressof(_openmp)
