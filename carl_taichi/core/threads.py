@@ -40,7 +40,11 @@ in_team:
   %whole = insertvalue %Blocks %with_loop, i32 %blocks, 2
   store %Blocks %whole, ptr %work
   %parallel = load ptr, ptr getelementptr (ptr, ptr @carl_taichi_openmp, i32 1)
+  %flushing = call i32 @flush_denormals()
+  %keeping = and i32 %flushing, -32769
+  call void @set_float_mode(i32 %keeping)  ; a thread that is made now inherits the mode, and torch will use it too
   call void %parallel(ptr @take_blocks, ptr %work, i32 %threads, i32 0)
+  call void @set_float_mode(i32 %flushing)
   ret void
 in_pool:
   call void %run_in_pool(ptr %pool, i32 %blocks, i32 %threads, ptr %loop, ptr %task)
