@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 
 from carl_taichi.cli import main
@@ -12,6 +13,7 @@ from carl_taichi.config.actions import CONTROLS
 from carl_taichi.drivers import DRIVERS
 
 ROOT = Path(__file__).parent.parent
+REAL_GPU = (pytest.mark.cuda, pytest.mark.real_gpu)
 SAMPLES = ROOT / "tests" / "samples"
 
 

@@ -43,16 +43,27 @@ def visit(reference):
     return {name: np.array([step[name] for step in steps]) for name in steps[0]}
 
 
+def rounding_decides(reference, theirs, row, ours, tolerance):
+    """Whether MuJoCo too ends at `ours` if its start moves by a float32's rounding, as where a contact just begins."""
+    for nudge in np.random.default_rng(0).normal(0, 3e-7, (20, reference.model.nq)):
+        reference.set_state(theirs["qpos"][row] + nudge, theirs["qvel"][row])
+        reference.step(theirs["action"][row])
+        if np.abs(reference.state_vector() - ours).max() < tolerance:
+            return True
+    return False
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_a_step_is_mujocos(case, mujoco, make, saved, device):
     task, text = CASES[case]
     path = saved(text) if text else TASKS[task].model_path
-    theirs = visit(mujoco_env(task, xml_file=str(path)).unwrapped)
+    theirs = visit(reference := mujoco_env(task, xml_file=str(path)).unwrapped)
     env = make(STATES, path, device=device, array_backend="numpy", autoreset_mode="disabled")
     env.set_state(theirs["qpos"], theirs["qvel"])
     observation, reward, terminated, _, info = env.step(theirs["action"])
 
-    errors = np.abs(np.hstack(env.get_state()) - theirs["state"]).max(axis=1)
+    states = np.hstack(env.get_state())
+    errors = np.abs(states - theirs["state"]).max(axis=1)
     constrained = (theirs["contacts"] > 0) & ((theirs["limits"] > 0) | (case in ("drop", "flags")))
     median, high = np.percentile(errors[constrained], (50, 95))
     print(f"\n{case}: {constrained.sum()} states, median {median:.1e}, 95% {high:.1e}; worst of all {errors.max():.1e}")
@@ -65,8 +76,12 @@ def test_a_step_is_mujocos(case, mujoco, make, saved, device):
     np.testing.assert_array_equal(terminated, theirs["terminated"])
     assert terminated.any() == (task != "halfcheetah")
     reported = theirs.keys() - {"qpos", "qvel", "action", "observation", "terminated", "state", "contacts", "limits"}
+    decided = errors < 2e-3 * slack
+    for row in np.flatnonzero(~decided):
+        decided[row] = not rounding_decides(reference, theirs, row, states[row], 2e-3 * slack)
     for name in reported:
-        np.testing.assert_allclose({"reward": reward, **info}[name], theirs[name], atol=2e-3 * slack, err_msg=name)
+        ours = {"reward": reward, **info}[name]
+        np.testing.assert_allclose(ours[decided], theirs[name][decided], atol=2e-3 * slack, err_msg=name)
 
 
 @pytest.mark.parametrize(

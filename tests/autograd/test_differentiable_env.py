@@ -102,7 +102,7 @@ def test_a_restart_keeps_mutators_that_were_set_meanwhile(device):
     for _ in range(7):
         env.step(boosting)
     boost = env.state.car_boost[:, 0]
-    assert boost[0] == pytest.approx(100 / 3, abs=0.1)
+    assert boost[0].item() == pytest.approx(100 / 3, abs=0.1)
     assert (boost[1:] < 30).all()
 
 

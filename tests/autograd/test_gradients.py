@@ -9,7 +9,7 @@ from carl_taichi import Simulation
 from carl_taichi.autograd import backward, rollout
 from carl_taichi.config.actions import CONTROLS
 from carl_taichi.reference import Reference
-from tests.support import ROOT, controls, everything, json_from, play
+from tests.support import REAL_GPU, ROOT, controls, everything, json_from, play
 
 NAMES = (
     "ball_position",
@@ -21,6 +21,9 @@ NAMES = (
     "car_forward",
     "car_up",
 )
+
+# A stand-in for the GPU does not reach a new process.
+in_a_new_process = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=REAL_GPU)])
 
 
 @functools.cache
@@ -34,6 +37,7 @@ def misses(errors, bound):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("ticks", "bound", "share"), [("8", 1e-6, 0.99), ("120", 1e-4, 0.95)])
+@in_a_new_process
 def test_float64_gradients_equal_central_differences(ticks, bound, share, device):
     errors = np.concatenate(list(float64_errors(device)["mechanics"][ticks].values()))
     assert misses(errors, bound) <= (1 - share) * len(errors)
@@ -42,6 +46,7 @@ def test_float64_gradients_equal_central_differences(ticks, bound, share, device
 @pytest.mark.slow
 @pytest.mark.parametrize("grouping", ["mechanics", "contacts"])
 @pytest.mark.parametrize(("ticks", "bound"), [("8", 1e-6), ("120", 1e-4)])
+@in_a_new_process
 def test_they_do_in_each_family_on_its_own(ticks, bound, grouping, device):
     """A wrong stage fails nearly all the scenes that run it, but they may be few among the whole."""
     families = float64_errors(device)[grouping][ticks]
@@ -51,6 +56,7 @@ def test_they_do_in_each_family_on_its_own(ticks, bound, grouping, device):
 
 
 @pytest.mark.slow
+@in_a_new_process
 def test_they_do_through_a_policy_and_a_restart(device):
     assert misses(float64_errors(device)["policy"], 1e-5) <= 1
 

@@ -16,7 +16,7 @@ CASES = [(mode, contacts) for mode in ("soccar", "heatseeker") for contacts in (
 CASES += [(mode, "rocketsim") for mode in ("hoops", "snowday", "dropshot")]
 BODIES = ("octane", "dominus", "plank", "merc")
 STEPS, TICKS = 8, 8
-CANDIDATES, KEPT_OF_EACH_KIND = 1024, 5
+CANDIDATES, KEPT_OF_EACH_KIND, NUDGES = 1024, 5, 200
 NUMBERS = {  # with the error that counts as rounding
     "ball_position": 0.05,
     "ball_velocity": 0.3,
@@ -89,7 +89,7 @@ def record(game_mode, contacts):
     controls = torch.stack([*play(sim, STEPS // 2), *play(sim, STEPS // 2, "random")], 1).half().float()
     sim.restore(start)
     rollout, steady = roll_out(sim, controls), torch.ones(CANDIDATES, dtype=torch.bool)
-    for _ in range(24):
+    for _ in range(NUDGES):
         sim.restore(start)
         moved = {name: getattr(state, name) for name in ("car_position", "ball_position", "car_velocity")}
         moved = {name: value + 1e-3 * torch.randn(value.shape, generator=generator) for name, value in moved.items()}

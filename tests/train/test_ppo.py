@@ -11,6 +11,7 @@ from carl_taichi.train.networks import Gaussian, MultiCategorical, RunningMeanSt
 from carl_taichi.train.ppo import PPO
 from carl_taichi.train.resolve import settings_of
 from carl_taichi.train.run import new_policy
+from tests.support import REAL_GPU
 
 
 def learner(device, n_sim=1, settings=None, **options):
@@ -48,7 +49,15 @@ def test_a_truncation_is_worth_its_final_observation_and_a_goal_nothing(device):
     torch.testing.assert_close(rollout.next_values, worth, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("mixed_precision", [False, True])
+@pytest.mark.parametrize(
+    ("device", "mixed_precision"),
+    [
+        ("cpu", False),
+        ("cpu", True),
+        pytest.param("cuda", False, marks=pytest.mark.cuda),
+        pytest.param("cuda", True, marks=REAL_GPU),
+    ],
+)
 def test_it_learns(device, mixed_precision):
     settings = {"rollout": 16, "learning_rate": 1e-2, "mixed_precision": mixed_precision}
     ppo = learner(device, 64, settings, reward_funcs=[WeightedReward({"air": -1})], max_ticks=128)
