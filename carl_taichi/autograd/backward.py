@@ -11,7 +11,6 @@ import mmap
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +23,7 @@ from carl_taichi.core import machine_code
 from carl_taichi.core.kernel import Kernel
 from carl_taichi.core.lanes import GPU_BLOCK_SIZE, padded
 from carl_taichi.core.launch import Chain
+from carl_taichi.core.threads import run_together
 from carl_taichi.fields.bodies import Body
 from carl_taichi.fields.stage import Stage
 from carl_taichi.state.bridge import Bridge
@@ -100,12 +100,8 @@ class Backward:
             self._state.ints.copy_(state.ints)
             self._state.reals.copy_(state.reals)
             self._pull.copy_(pull)
-            own, *others = self.tapes
-            firsts = iter(range(0, self._n_sim, own.size))  # the threads share it
-            with ThreadPoolExecutor(max(1, len(others))) as pool:
-                helpers = pool.map(work, others)
-                work(own)
-                list(helpers)
+            firsts = iter(range(0, self._n_sim, self.tapes[0].size))  # the threads share it
+            run_together([functools.partial(work, tape) for tape in self.tapes])
             return self._result.clone()
 
     def _record(self, tape: "Tape", ticks: int) -> Launch:

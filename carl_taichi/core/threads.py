@@ -1,4 +1,4 @@
-"""Chooses the threads that run the blocks of a CPU kernel's parallel loop. `machine_code` adds this IR to each kernel.
+"""Chooses the threads that run the blocks of a CPU kernel's parallel loop. `machine_code` adds the IR to each kernel.
 
 - One block runs on the calling thread: waking another takes longer than a match's step.
 - torch's OpenMP threads spin for a while after each operation, and would hold up Taichi's on the same cores. So they
@@ -8,12 +8,13 @@
 Each thread flushes denormals while it runs our code, as Taichi's own always do.
 """
 
-import contextlib
 import ctypes
 import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 OPENMP_LIBRARY = "libgomp.so.1"
-_openmp = (ctypes.c_void_p * 2)()  # null until something in the process has loaded the library
+_table = (ctypes.c_void_p * 2)()  # null until something in the process has loaded the library
 
 IR = """
 @carl_taichi_openmp = external global [2 x ptr]
@@ -95,10 +96,37 @@ declare void @llvm.x86.sse.ldmxcsr(ptr)
 
 
 def openmp_table() -> tuple[str, int]:
-    """The name and address of the table through which the IR calls OpenMP. It never loads the library itself."""
-    with contextlib.suppress(OSError):
-        library = ctypes.CDLL(OPENMP_LIBRARY, os.RTLD_NOLOAD)
-        _openmp[:] = [
-            ctypes.cast(each, ctypes.c_void_p) for each in (library.omp_get_max_threads, library.GOMP_parallel)
-        ]
-    return "carl_taichi_openmp", ctypes.addressof(_openmp)
+    """The name and address of the table through which the IR calls OpenMP."""
+    if openmp := _loaded_openmp():
+        _table[:] = [ctypes.cast(each, ctypes.c_void_p) for each in (openmp.omp_get_max_threads, openmp.GOMP_parallel)]
+    return "carl_taichi_openmp", ctypes.addressof(_table)
+
+
+def run_together(jobs: Sequence[Callable[[], None]]) -> None:
+    """Python functions, each on a thread: this one, and torch's if their number fits."""
+    waiting, errors = iter(jobs), list[BaseException]()
+
+    def take_jobs(_unused: int | None = None) -> None:
+        try:
+            for job in waiting:
+                job()
+        except BaseException as error:  # it cannot pass through OpenMP, and Ctrl-C must not be lost
+            errors.append(error)
+
+    if len(jobs) > 1 and (openmp := _loaded_openmp()) and openmp.omp_get_max_threads() == len(jobs):
+        openmp.GOMP_parallel(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(take_jobs), None, len(jobs), 0)
+    else:
+        with ThreadPoolExecutor(len(jobs)) as pool:
+            for _ in jobs[1:]:
+                pool.submit(take_jobs)
+            take_jobs()
+    if errors:
+        raise errors[0]
+
+
+def _loaded_openmp() -> ctypes.CDLL | None:
+    """Only if something else in the process has loaded it."""
+    try:
+        return ctypes.CDLL(OPENMP_LIBRARY, os.RTLD_NOLOAD)
+    except OSError:
+        return None

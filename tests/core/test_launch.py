@@ -1,4 +1,5 @@
 import re
+import threading
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ from carl_taichi.core.backend import ti
 from carl_taichi.core.hoisting import with_loads_hoisted
 from carl_taichi.core.kernel import gradient_kernel, kernel
 from carl_taichi.core.launch import Chain, Fixed
+from carl_taichi.core.threads import run_together
 from carl_taichi.core.tracing import Bytes, Differentiable, Floats, Ints
 
 
@@ -136,3 +138,14 @@ def test_hoisting_keeps_what_a_store_may_change_and_moves_what_it_cannot():
         len(re.findall(r"= load \S+\*,", ir.split("@function_body(")[1].split("\n}")[0])) for ir in (before, after)
     ]
     assert pointer_loads[0] > pointer_loads[1] == 0
+
+
+@pytest.mark.skipif("not machine_code.is_supported()")
+@pytest.mark.parametrize("more_jobs", [0, 1], ids=["torch's threads", "new threads"])
+def test_jobs_run_at_once_and_an_error_reaches_the_caller(more_jobs):
+    count = torch.get_num_threads() + more_jobs
+    meeting, arrivals = threading.Barrier(count, timeout=30), []
+    run_together([lambda: arrivals.append(meeting.wait())] * count)
+    assert sorted(arrivals) == list(range(count))
+    with pytest.raises(ZeroDivisionError):
+        run_together([*[list] * (count - 1), lambda: 1 / 0])
