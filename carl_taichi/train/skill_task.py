@@ -20,11 +20,11 @@ from carl_taichi.train.policy import Policy
 from carl_taichi.train.skills import SKILLS
 from carl_taichi.train.tasks import EvalOptions, Task
 
-COMMON = {"width": 64, "rollout": 16, "entropy": 0.0}
+COMMON = {"width": 64, "rollout": 32, "entropy": 0.0}
 # Each learning rate falls to a tenth over the steps that its algorithm usually gets.
 DEFAULTS: dict[str, dict[str, Any]] = {
-    "shac": {"matches": 128, "epochs": 2, "minibatches": 4, "learning_rate": {0: 4e-3, 1e6: 4e-4}},
-    "ppo": {"matches": 1024, "epochs": 4, "minibatches": 8, "learning_rate": {0: 2e-3, 5e6: 2e-4}},
+    "shac": {"matches": 32, "epochs": 2, "minibatches": 4, "learning_rate": {0: 4e-3, 1e6: 4e-4}},
+    "ppo": {"matches": 256, "epochs": 4, "minibatches": 8, "learning_rate": {0: 2e-3, 5e6: 2e-4}},
 }
 ENV_OPTIONS = ("frameskip", "time_of_impact", "straight_through")
 SIMULATION_OPTIONS = ("device", "num_threads", "seed", "arena", "car_body", "mutators")
