@@ -17,7 +17,7 @@ import numpy as np
 from carl_taichi.core import machine_code
 from carl_taichi.core.backend import ti
 
-UNKNOWN, STAND_IN = b"generic", b"znver3"
+UNKNOWN, STAND_IN = b"generic", b"haswell"  # Zen 3's name gives no faster code, and a compile half as long again
 STAND_IN_NEEDS = {"+avx2", "+fma"}
 _NAMER = b"_ZN4llvm3sys14getHostCPUNameEv"  # llvm::sys::getHostCPUName, which Taichi's library does not export
 _EXPORTED = b"PyInit_taichi_python"

@@ -18,7 +18,7 @@ def test_an_unknown_processor_has_a_stand_in_for_a_while():
     own = processor.name_in_taichi()
     with processor.named(b"generic"):
         with processor.recognised():
-            assert processor.name_in_taichi() == b"znver3"
+            assert processor.name_in_taichi() == b"haswell"
         assert processor.name_in_taichi() == b"generic"
     assert processor.name_in_taichi() == own
 
