@@ -12,7 +12,7 @@ from carl_taichi.core.tracing import Bytes, Floats, Ints, Reals, Static, func
 from carl_taichi.env.observer import NUMBER_COUNT, Builder, observe_match
 from carl_taichi.env.terms.placing import apply_start
 from carl_taichi.env.terms.rewards import STOCK_REWARDS
-from carl_taichi.env.terms.summing import CompiledTerms, Terms, terms_in
+from carl_taichi.env.terms.summing import CompiledTerms, Terms
 from carl_taichi.episodes.outputs import NEXT_STEP, End, Outputs, keep_final_observation
 from carl_taichi.fields.in_flat import Remembered, remember
 from carl_taichi.fields.match import Match
@@ -59,7 +59,7 @@ class Program(Static):
     @property
     def is_stock(self) -> bool:
         """Whether it has none of the user's code. Its `repr` then tells it from every other."""
-        terms = terms_in([part for group in self.terms for part in group])
+        terms = self.terms.all_terms
         return isinstance(self.observation.kind, str | None) and all(each in STOCK_REWARDS.values() for each in terms)
 
 

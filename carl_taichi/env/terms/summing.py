@@ -26,9 +26,13 @@ class CompiledTerms(NamedTuple):
     truncations: tuple[KernelEnd, ...]
 
     @property
+    def all_terms(self) -> Iterator[Term]:
+        return terms_in([part for group in self for part in group])
+
+    @property
     def memory(self) -> int:
         """How many numbers are kept for each car: its return, and its terms' own."""
-        return 1 + sum(term.memory for term in terms_in([part for group in self for part in group]))
+        return 1 + sum(term.memory for term in self.all_terms)
 
 
 class Terms(Static):
