@@ -9,11 +9,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from carl_taichi.collide.grid import Cells, Faces, cell_at, index_within, overlaps
+from carl_taichi.collide.boxes import PackedBox
+from carl_taichi.collide.grid import Cells, Faces, cell_at, index_within
 from carl_taichi.collide.sphere import is_over_triangle
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import dot
-from carl_taichi.core.tracing import Vec, func
+from carl_taichi.core.tracing import Vec, bind, func, traced
 from carl_taichi.fields.arena import Face, Header
 from carl_taichi.meshes.clean import IN_PLAY
 from carl_taichi.meshes.flood import rim
@@ -49,34 +50,46 @@ def inside_centres(cells: Cells, triangles: Faces, planes: Sequence[tuple[Triple
     return inside if inside[x, y].any() else in_front
 
 
+def inside_map(inside: NDArray[np.bool_]) -> NDArray[np.int32]:
+    """A bit for each cell, so that the map stays in the cache."""
+    return np.packbits(np.pad(inside.ravel("F"), (0, -inside.size % 32)), bitorder="little").view("<i4")
+
+
 @func
 def _is_blocked(header: Header, start: Vec, end: Vec) -> bool:
     cell, blocked = cell_at(header, start), False
-    for entry in range(header.grid(cell), header.grid(cell + 1)):
+    box = PackedBox(header, 0.5 * (start + end), 0.5 * abs(end - start))
+    for entry in range(header.grid(cell), header.grid(cell, 1)):
         index = header.grid(entry)
-        last = Face(header, index).last_member()
-        while index <= last and not blocked:
+        last = box.last_member(index)
+        while index <= last:
             face = Face(header, index)
-            index = face.last_member() + 1
-            before, after = dot(face.normal, start - face.a), dot(face.normal, end - face.a)
-            if face.members > 0.0:
-                if overlaps(face, 0.5 * (start + end), 0.5 * abs(end - start)):
-                    index = face.index + 1
-            elif before * after < 0.0 and face.ball_only == 0.0:
-                crossing = start + (end - start) * (before / (before - after))
-                blocked = is_over_triangle(face.a - crossing, face.b - crossing, face.c - crossing, face.normal)
+            index = box.last_member(face.index) + 1
+            if box.may_meet(face.index):
+                index = face.index + 1
+                before, after = dot(face.normal, start - face.a), dot(face.normal, end - face.a)
+                if before * after < 0.0 and face.members == 0.0 and face.ball_only == 0.0:
+                    crossing = start + (end - start) * (before / (before - after))
+                    blocked |= is_over_triangle(face.a - crossing, face.b - crossing, face.c - crossing, face.normal)
     return blocked
+
+
+@traced
+def _centre_is_inside(header: Header, cell: int) -> bool:
+    return header.grid(header.inside_map + (cell >> 5)) >> (cell & 31) & 1
 
 
 @func
 def is_inside(header: Header, point: Vec) -> bool:
-    counts = ti.Vector([header.cells_x, header.cells_y, header.cells_z])
-    lowest = index_within((point - header.grid_origin) * header.cells_per_uu - 0.5, counts - 1)
-    inside = False
-    for corner in range(8):
-        place = lowest + ti.Vector([corner & 1, corner >> 1 & 1, 1 - (corner >> 2)])  # the upper four are likelier
-        if header.grid(header.inside_map + (place.z * counts.y + place.y) * counts.x + place.x):
-            inside = not _is_blocked(header, point, header.grid_origin + (place + 0.5) / header.cells_per_uu)
-        if inside:
-            break
+    own = cell_at(header, point)
+    inside = _centre_is_inside(header, own) & (header.grid(own) == header.grid(own, 1))  # in open space
+    if not inside:
+        counts = ti.Vector([header.cells_x, header.cells_y, header.cells_z])
+        lowest = index_within((point - header.grid_origin) * header.cells_per_uu - 0.5, counts - 1)
+        for corner in range(8):
+            place = lowest + ti.Vector([corner & 1, corner >> 1 & 1, 1 - (corner >> 2)])  # the upper four are likelier
+            if _centre_is_inside(header, bind((place.z * counts.y + place.y) * counts.x + place.x)):
+                inside = not _is_blocked(header, point, header.grid_origin + (place + 0.5) / header.cells_per_uu)
+            if inside:
+                break
     return inside

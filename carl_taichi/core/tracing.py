@@ -24,6 +24,7 @@ Ints: TypeAlias = Annotated[Any, "ints"]  # the same of int32
 Bytes: TypeAlias = Annotated[Any, "bytes"]  # the same of uint8
 Differentiable: TypeAlias = Annotated[Any, "differentiable"]  # reals, with their gradient beside them
 ARRAY_TYPES = {Reals: None, Floats: ti.f32, Ints: ti.i32, Bytes: ti.u8, Differentiable: None}
+LARGEST_INDEX = 2**31 - 1
 
 
 class Static:
@@ -48,6 +49,15 @@ def bind(value: Any) -> Any:
 def item(array: Any, *indices: Any) -> Any:
     """`array[indices]` of a field, a kernel's array or a local vector, for `traced` code."""
     return impl.subscript(None, array, *indices)
+
+
+@traced
+def run_of(array: Any, first: int, length: int) -> list[Any]:
+    """Entries of a two-dimensional array, counted through its rows. LLVM addresses them all from one register."""
+    if impl.current_cfg().check_out_of_bound:
+        return [item(array, (first + nth) // array.shape[1], (first + nth) % array.shape[1]) for nth in range(length)]
+    first = bind(ti.min(first & LARGEST_INDEX, LARGEST_INDEX - length + 1))  # the same, but no sum can overflow
+    return [item(array, 0, first + nth) for nth in range(length)]
 
 
 @traced

@@ -13,7 +13,7 @@ from carl_taichi.env.observer import NUMBER_COUNT, Builder, observe_match
 from carl_taichi.env.terms.placing import apply_start
 from carl_taichi.env.terms.rewards import STOCK_REWARDS
 from carl_taichi.env.terms.summing import CompiledTerms, Terms
-from carl_taichi.episodes.outputs import NEXT_STEP, End, Outputs, keep_final_observation
+from carl_taichi.episodes.outputs import NEXT_STEP, End, Outputs, keep_final_observations
 from carl_taichi.fields.in_flat import Remembered, remember
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.store import InFields, Scene, Store
@@ -181,8 +181,7 @@ def finishing(program: Program) -> Kernel:
                     if ti.static(bool(program.observation.kind)):
                         observe_match(program.observation, match, index, numbers, observations)
                     if is_final:
-                        for car in range(match.n_cars):
-                            keep_final_observation(outputs, index * match.n_cars + car)
+                        keep_final_observations(outputs, index * match.n_cars, match.n_cars)
                         if ti.static(program.keeps_final_state):
                             copy_out(match, final_ints, final_reals, index)
                     if not restarts:

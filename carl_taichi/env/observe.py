@@ -1,6 +1,5 @@
 """Writes one car's observation as CARL builds it."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from carl_taichi.config import constants
@@ -9,7 +8,7 @@ from carl_taichi.config.handling import SECOND_JUMP_SECONDS, SECOND_JUMP_TICKS
 from carl_taichi.config.modes import GAME_MODES
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import axes_of, norm, vec
-from carl_taichi.core.tracing import Floats, Static, Vec, assign, bind, components, func, item, traced
+from carl_taichi.core.tracing import Floats, Static, Vec, assign, bind, components, func, run_of, traced
 from carl_taichi.env.layout import ARENA_DIAGONAL, ARENA_EXTENT, CAR_SIZE, RELATIVE_SIZE
 from carl_taichi.fields.bodies import Ball, Body, Car
 from carl_taichi.fields.match import Match, Pad
@@ -19,31 +18,18 @@ class Writer(Static):
     """Fills a row of observations from left to right."""
 
     def __init__(self, observations: Floats, row: int, normalize: bool, mirrored: bool) -> None:
-        self._observations, self._row, self._next = observations, bind(row), bind(0)
+        self._observations, self._next = observations, bind(row * observations.shape[1])
         self._normalize, self.mirrored = bind(normalize), bind(mirrored)
         flip = ti.select(self.mirrored, -1.0, 1.0)
         self._mirror = bind(vec(flip, flip, 1))
 
     @traced
-    def skip(self, count: int) -> None:
-        assign(self._next, self._next + count)
-
-    @traced
-    def _store(self, stride: int, values: Sequence[Any]) -> None:
-        """All are worked out first, since after a store LLVM loads everything again."""
-        for place, value in enumerate([bind(ti.cast(value, ti.f32)) for value in values]):
-            assign(item(self._observations, self._row, self._next + place * stride), value)
-
-    @traced
     def plain(self, *values: Any) -> None:
-        self._store(1, values)
-        self.skip(len(values))
-
-    @traced
-    def across(self, block_size: int, *values: Any) -> None:
-        """The next entry of each of some blocks that follow one another."""
-        self._store(block_size, values)
-        self.skip(1)
+        """All are worked out first, since after a store LLVM loads everything again."""
+        values = tuple(bind(ti.cast(value, ti.f32)) for value in values)
+        for place, value in zip(run_of(self._observations, self._next, len(values)), values, strict=True):
+            assign(place, value)
+        assign(self._next, self._next + len(values))
 
     @traced
     def scale(self, divisor: Any) -> Any:
@@ -95,9 +81,18 @@ def has_flip(car: Car) -> bool:
     return not (car.has_flipped or car.has_double_jumped) and car.air_ticks_since_jump < SECOND_JUMP_TICKS
 
 
-@traced
-def _nth_pad(ego: Car, place: int, mirrored: bool) -> Pad:
-    return Pad(ego, ti.select(mirrored, Pad(ego, place).opposite, place))
+@func
+def _observe_pads(ego: Car, out: Writer) -> None:
+    """The cooldowns lie far apart, so they are gathered into bits first. The rest then runs in SIMD."""
+    ready_bits, scale = ti.i64(0), out.scale(ARENA_DIAGONAL)
+    for index in range(NUM_BOOST_PADS):
+        ready_bits |= ti.i64(Pad(ego, index).cooldown_ticks == 0) << index
+    ready, distances = ti.Vector([0] * NUM_BOOST_PADS), ti.Vector([0.0] * NUM_BOOST_PADS)
+    for place in range(NUM_BOOST_PADS):
+        pad = Pad(ego, place)
+        ready[place] = ti.i32(ready_bits >> ti.select(out.mirrored, pad.opposite, place)) & 1
+        distances[place] = scale * norm(ti.select(out.mirrored, pad.opposite_position, pad.position) - ego.position)
+    out.plain(*components(ready), *components(distances))
 
 
 @traced
@@ -120,11 +115,7 @@ def observe(ego: Car, out: Writer, previous_controls: bool) -> None:
             out.plain(car.has_flipped, car.has_double_jumped, car.is_boosting)
         else:
             write_zeros(out, CAR_SIZE)
-    position, scale = ego.position, out.scale(ARENA_DIAGONAL)
-    for place in range(NUM_BOOST_PADS):
-        pad = _nth_pad(ego, place, out.mirrored)
-        out.across(NUM_BOOST_PADS, pad.cooldown_ticks == 0, scale * norm(pad.position - position))
-    out.skip(NUM_BOOST_PADS)
+    _observe_pads(ego, out)
     out.relative(ball, ego, constants.BALL_MAX_SPEED)
     for place in range(1, ego.storage.n_cars):
         other = Car(ego, nth_car(ego, place))

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from carl_taichi.core.backend import ti
-from carl_taichi.core.tracing import Bytes, Floats, Ints, Static, assign, bind, cast, func, item, traced
+from carl_taichi.core.lanes import LINE
+from carl_taichi.core.tracing import Bytes, Floats, Ints, Static, assign, bind, cast, func, item, run_of, traced
 
 AUTORESET_MODES = ("same_step", "next_step", "disabled")
 SAME_STEP, NEXT_STEP, _ = range(len(AUTORESET_MODES))
@@ -69,7 +70,17 @@ class End(Static):
         self.restarted = bind(self.restarts_now | (self.played == 0))
 
 
+@traced
+def _keep_run(outputs: Outputs, first: int, length: int) -> None:
+    values = [bind(value) for value in run_of(outputs.observations, first, length)]
+    for place, value in zip(run_of(outputs.final_observations, first, length), values, strict=True):
+        assign(place, value)
+
+
 @func
-def keep_final_observation(outputs: Outputs, row: int) -> None:
-    for place in range(outputs.observations.shape[1]):
-        outputs.final_observations[row, place] = outputs.observations[row, place]
+def keep_final_observations(outputs: Outputs, first_row: int, rows: int) -> None:
+    first, length = first_row * outputs.observations.shape[1], rows * outputs.observations.shape[1]
+    for line in range(length // LINE):
+        _keep_run(outputs, first + line * LINE, LINE)
+    for place in range(length & -LINE, length):
+        _keep_run(outputs, first + place, 1)

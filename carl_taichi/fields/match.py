@@ -127,6 +127,7 @@ class Pad(View):
     position = Vector(PAD_PLACE)
     is_big = Flag(PAD_PLACE)
     opposite = Integer(PAD_PLACE)  # the pad that an orange car sees in this one's place
+    opposite_position = Vector(PAD_PLACE)
     nth_by_y = Integer(PAD_PLACE)  # the pad in this one's place when all are sorted by y and then x, as in RLGym
 
 

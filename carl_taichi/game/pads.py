@@ -42,6 +42,7 @@ def pad_tables(layout: Layout) -> tuple[dict[str, Any], ...]:
             "position": positions,
             "is_big": np.arange(len(positions)) < len(layout.big_pads),
             "opposite": opposite,
+            "opposite_position": positions[opposite],
             "nth_by_y": sorted(range(len(positions)), key=lambda pad: constants.by_row(positions[pad].tolist())),
         },
         {"first_pad": first, "end_pad": end},

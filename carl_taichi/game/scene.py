@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from carl_taichi.collide.boxes import packed_boxes, steps_per_uu
-from carl_taichi.collide.containment import inside_centres
+from carl_taichi.collide.containment import inside_centres, inside_map
 from carl_taichi.collide.grid import Grid, build_grid
 from carl_taichi.collide.packets import packets
 from carl_taichi.config import handling
@@ -62,7 +62,7 @@ class PreparedArena:
 def build_scene(setup: Setup, ball_radius: float, batch: Mapping[str, int]) -> tuple[NDArray[Any], NDArray[Any]]:
     """The scene's integers and reals, for balls up to that radius. `batch` gives the header's first columns."""
     layout, prepared = setup.arena.layout, prepare_arena(setup.arena, ball_radius, setup.mode.court)
-    grid, cells = prepared.grid, prepared.grid.cells
+    grid, cells, inside = prepared.grid, prepared.grid.cells, inside_map(prepared.inside)
     spots = np.array(setup.kickoff_spots + layout.respawn_spots)
     pad_header, pad_places, pad_map = pad_tables(layout)
     header = {
@@ -77,7 +77,7 @@ def build_scene(setup: Setup, ball_radius: float, batch: Mapping[str, int]) -> t
         "ball_plane_count": len(layout.planes) - has_floor_for_cars_only(layout, setup.mode.court),
         **dict(zip(("cells_x", "cells_y", "cells_z"), cells.shape, strict=True)),
         "inside_map": len(grid.starts) + len(grid.faces),
-        "packed_boxes": len(grid.starts) + len(grid.faces) + prepared.inside.size,
+        "packed_boxes": len(grid.starts) + len(grid.faces) + len(inside),
         "packets": len(prepared.faces["a"]) * FACE.width(real=True),
         "box_steps_per_uu": steps_per_uu(cells),
         "grid_origin": cells.origin,
@@ -100,7 +100,7 @@ def build_scene(setup: Setup, ball_radius: float, batch: Mapping[str, int]) -> t
                 [
                     grid.starts + len(grid.starts),
                     grid.faces,
-                    prepared.inside.ravel("F"),
+                    inside,
                     packed_boxes(prepared.faces, cells),
                 ]
             )
