@@ -76,7 +76,7 @@ def _is_blocked(header: Header, start: Vec, end: Vec) -> bool:
 
 @traced
 def _centre_is_inside(header: Header, cell: int) -> bool:
-    return header.grid(header.inside_map + (cell >> 5)) >> (cell & 31) & 1
+    return header.grid(header.inside_map + (cell >> 5)) >> (cell & 31) & 1 != 0
 
 
 @func

@@ -175,30 +175,36 @@ def push_apart(contact: Contact) -> None:
 
 
 @func
-def ball_meets_one_plane_alone(match: Match) -> bool:
-    """The ball's contacts come last in the list: here, one with a plane and then their mean."""
-    count, alone = match.contact_count, False
-    if count >= 2 and match.ball_point_count == 1:
-        earlier, ball = Contact(match, ti.max(count - 3, 0)), Ball(match).index
-        has_others = count > 2 and (earlier.body == ball or earlier.other == ball)
-        alone = Contact(match, count - 2).kind == Kind.BALL_PLANE and not has_others
-    return alone
+def set_lone_plane_aside(match: Match) -> None:
+    """The ball's contacts come last in the list. If they are one with a plane and then their mean, they leave it."""
+    count, ball = match.contact_count, Ball(match).index
+    match.lone_plane_normal, match.lone_plane_offset = zero(), 0.0
+    if match.ball_point_count == 1:
+        earlier, contact = Contact(match, ti.max(count - 3, 0)), Contact(match, ti.max(count - 2, 0))
+        has_others = (count > 2) & ((earlier.body == ball) | (earlier.other == ball))
+        if (contact.kind == Kind.BALL_PLANE) & (count >= 2) & (has_others == 0):
+            plane = Face(match, contact.face)
+            match.lone_plane_normal, match.lone_plane_offset = plane.normal, dot(plane.normal, plane.a)
+            match.contact_count = count - 2
 
 
 @func
-def solve_ball_on_plane(ball: Ball, plane: Face) -> None:
-    """What `solve` comes to for those two contacts. On a sphere, bounce and friction need no sweeps."""
-    rules, normal = Rules(ball), plane.normal
+def solve_ball_on_lone_plane(ball: Ball) -> None:
+    """What `solve` comes to for those two contacts. On a sphere, bounce and friction need no sweeps.
+
+    With no such plane the normal is zero, and so is every impulse.
+    """
+    rules, normal = Rules(ball), Match(ball).lone_plane_normal
     arm, approach = -rules.ball_radius * normal, -dot(normal, ball.velocity)
-    rebound = rules.ball_world_restitution * approach if approach >= BOUNCE_FROM_SPEED else 0.0
+    rebound = ti.select(approach >= BOUNCE_FROM_SPEED, rules.ball_world_restitution * approach, 0.0)
     bounce = ti.max(0.0, rebound - dot(normal, ball.solved_velocity)) * rules.ball_mass
     velocity = ball.solved_velocity + cross(ball.solved_spin, arm)
     direction = _friction_direction(normal, velocity)
     most = rules.ball_world_friction * bounce
     friction = clamp(-dot(direction, velocity) / ball.inverse_effective_mass(arm, direction), -most, most)
     _apply_impulse(ball, 1.0, bounce * normal + friction * direction, friction * cross(arm, direction))
-    gap = dot(normal, ball.position - plane.a) - rules.ball_radius
-    ball.push_velocity = ti.max(0.0, -PUSH_RATE / PHYS_DT * gap) * normal
+    gap = dot(normal, ball.position) - Match(ball).lone_plane_offset - rules.ball_radius
+    ball.push_velocity += ti.max(0.0, -PUSH_RATE / PHYS_DT * gap) * normal
 
 
 @func

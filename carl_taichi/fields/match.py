@@ -92,6 +92,8 @@ class Match(View, Teams):
     ball_point_count = Integer(MATCH_WORK)  # on the arena
     seeker_meets_wall = Flag(MATCH_WORK)
     ball_normals = Vector(MATCH_WORK)  # the sum over those points
+    lone_plane_normal = Vector(MATCH_WORK)  # of a plane that the ball meets with no other contact, or else zero
+    lone_plane_offset = Real(MATCH_WORK)
 
     @property
     def n_cars(self) -> int:

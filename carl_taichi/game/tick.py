@@ -9,9 +9,8 @@ from carl_taichi.core.tracing import func
 from carl_taichi.dynamics.aerial import auto_flip, auto_roll, fly, jump, second_jump
 from carl_taichi.dynamics.drive import burn_boost, drive, judge_supersonic, work_pedals
 from carl_taichi.dynamics.motion import begin_ball, begin_car, drag, move_ball, move_car
-from carl_taichi.dynamics.solver import ball_meets_one_plane_alone, predict, solve, solve_ball_on_plane
+from carl_taichi.dynamics.solver import predict, set_lone_plane_aside, solve, solve_ball_on_lone_plane
 from carl_taichi.dynamics.wheels import apply_wheels, hang, spring, stand_on_body, tyre
-from carl_taichi.fields.arena import Face
 from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Ball, Car, Surface, Wheel
 from carl_taichi.fields.contacts import Contact, Kind, Row
 from carl_taichi.fields.group import Group, Part
@@ -55,6 +54,8 @@ def advance(group: Group) -> None:
     group.enter(Part.CONTACTS_AND_SOLVER)
     group.every_body(predict)
     group.one_by_one(_collide)
+    if ti.static(group.storage.stores_in_place):
+        group.every_ball(solve_ball_on_lone_plane)
 
     group.enter(Part.MOTION)
     group.every_car(_move_car)
@@ -129,9 +130,7 @@ def _collide(match: Match) -> None:
     if match.seeker_meets_wall:
         rebound(Ball(match))
     if ti.static(match.storage.stores_in_place):  # a tape takes the long way, through the stages
-        if ball_meets_one_plane_alone(match):
-            match.contact_count -= 2
-            solve_ball_on_plane(Ball(match), Face(match, Contact(match, match.contact_count).face))
+        set_lone_plane_aside(match)
     for index in range(match.contact_count):
         contact = Contact(match, index)
         mode.place_contact(contact)
