@@ -10,11 +10,12 @@ import numpy as np
 from carl_taichi.collide.grid import Cells, Faces
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import clamp
-from carl_taichi.core.tracing import Static, Vec, bind, components, traced
+from carl_taichi.core.tracing import Static, Vec, bind, components, func, traced
 from carl_taichi.fields.arena import Header
 from carl_taichi.meshes.mesh import Indices
 
 WORDS = 4
+BATCH_ENTRIES = 31  # a bit for each, in an int32
 LAST_STEP = (1 << 14) - 1
 GUARDS = 1 << 30 | 1 << 14
 
@@ -37,7 +38,7 @@ class PackedBox(Static):
     """The world-aligned box `centre +- extent`, to hold against the faces'."""
 
     def __init__(self, header: Header, centre: Vec, extent: Vec) -> None:
-        self._header, self._first = header, bind(header.packed_boxes)
+        self.header, self._first = header, bind(header.packed_boxes)
         lower, upper = (
             ti.cast(clamp((corner - header.grid_origin) * header.box_steps_per_uu, 0.0, float(LAST_STEP)), ti.i32)
             for corner in (centre - extent, centre + extent)
@@ -46,7 +47,7 @@ class PackedBox(Static):
 
     @traced
     def _word(self, face: int, number: int) -> int:
-        return self._header.grid(self._first + WORDS * face, number)
+        return self.header.grid(self._first + WORDS * face, number)
 
     @traced
     def may_meet(self, face: int) -> bool:
@@ -56,3 +57,33 @@ class PackedBox(Static):
     @traced
     def last_member(self, face: int) -> int:
         return self._word(face, WORDS - 1)
+
+
+class Shortlist(Static):
+    """The faces in a cell's list that a box may meet, in order.
+
+    They are picked out a batch at a time and with no branch, since a CPU would guess wrong at many of the faces.
+    """
+
+    def __init__(self, box: PackedBox, first_entry: int, end_entry: int) -> None:
+        self.box, self.batch, self.end = box, bind(first_entry - BATCH_ENTRIES), bind(end_entry)
+        self.picked = bind(0)  # a bit for each entry from `batch` on
+
+
+@func
+def has_more(shortlist: Shortlist) -> bool:
+    box = shortlist.box
+    while (shortlist.picked == 0) & (shortlist.batch + BATCH_ENTRIES < shortlist.end):
+        shortlist.batch += BATCH_ENTRIES
+        entry = ti.min(shortlist.batch + BATCH_ENTRIES, shortlist.end)
+        while entry > shortlist.batch:
+            entry -= 1
+            shortlist.picked = 2 * shortlist.picked + int(box.may_meet(box.header.grid(entry)))
+    return shortlist.picked != 0
+
+
+@func
+def take_next(shortlist: Shortlist) -> int:
+    entry = shortlist.batch + ti.math.popcnt(shortlist.picked - 1 & ~shortlist.picked)
+    shortlist.picked &= shortlist.picked - 1
+    return shortlist.box.header.grid(entry)

@@ -1,7 +1,7 @@
 """Detection against the arena's triangles: a walk through one cell's list, skipping groups that are clear."""
 
 from carl_taichi.collide.box_triangle import find_box_triangle
-from carl_taichi.collide.boxes import PackedBox
+from carl_taichi.collide.boxes import PackedBox, Shortlist, has_more, take_next
 from carl_taichi.collide.grid import bounds_within, overlaps
 from carl_taichi.collide.manifold import keep_mesh_point
 from carl_taichi.collide.packets import PackedTriangle, packet_size
@@ -113,8 +113,9 @@ def find_car_on_mesh(car: Car) -> None:
         header, bounds, manifold, on_plane = Header(car), CarBounds(car), Manifold(), car.world_contact != NONE
         size, untested = ti.static(packet_size(car)), 0
         nearest, hit_faces = ti.Vector([NO_RANK] * WHEELS_PER_CAR), ti.Vector([0] * WHEELS_PER_CAR)
-        for entry in range(car.first_entry, car.end_entry):
-            index = header.grid(entry)
+        shortlist = Shortlist(bounds.hull, car.first_entry, car.end_entry)
+        while has_more(shortlist):
+            index = take_next(shortlist)
             last = bounds.hull.last_member(index)
             index = ti.max(index, untested)
             while index <= last:
@@ -147,8 +148,9 @@ def find_car_on_mesh(car: Car) -> None:
 def find_ball_on_mesh(ball: Ball, radius: float, reach: float) -> None:
     match, header, centre, manifold = Match(ball), Header(ball), ball.position, Manifold()
     box = PackedBox(header, centre, reach)
-    for entry in range(ball.first_entry, ball.end_entry):
-        index = header.grid(entry)
+    shortlist = Shortlist(box, ball.first_entry, ball.end_entry)
+    while has_more(shortlist):
+        index = take_next(shortlist)
         last = box.last_member(index)
         while index <= last:
             face = Face(ball, index)
