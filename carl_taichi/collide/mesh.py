@@ -110,7 +110,7 @@ def _meet_triangle(car: Car, bounds: CarBounds, manifold: Manifold, face: Face) 
 @func
 def find_car_on_mesh(car: Car) -> None:
     if car.first_entry < car.end_entry:
-        header, bounds, manifold, on_plane = Header(car), CarBounds(car), Manifold(), car.world_contact != NONE
+        bounds, manifold, on_plane = CarBounds(car), Manifold(), car.world_contact != NONE
         size, untested = ti.static(packet_size(car)), 0
         nearest, hit_faces = ti.Vector([NO_RANK] * WHEELS_PER_CAR), ti.Vector([0] * WHEELS_PER_CAR)
         shortlist = Shortlist(bounds.hull, car.first_entry, car.end_entry)
@@ -146,8 +146,8 @@ def find_car_on_mesh(car: Car) -> None:
 
 @func
 def find_ball_on_mesh(ball: Ball, radius: float, reach: float) -> None:
-    match, header, centre, manifold = Match(ball), Header(ball), ball.position, Manifold()
-    box = PackedBox(header, centre, reach)
+    match, centre, manifold = Match(ball), ball.position, Manifold()
+    box = PackedBox(Header(ball), centre, reach)
     shortlist = Shortlist(box, ball.first_entry, ball.end_entry)
     while has_more(shortlist):
         index = take_next(shortlist)

@@ -71,17 +71,10 @@ class Actions:
     def by_match(self, actions: Any, simulation: Simulation) -> torch.Tensor:
         """The checked actions, as (n_sim, n_cars, ...) on the device."""
         tensor, shape = as_tensor("actions", actions), self.space.shape or ()
-        if self.kind == "rlgym" and tensor.shape in (
-            (simulation.n_sim * simulation.n_cars, 1),
-            (simulation.n_sim, simulation.n_cars, 1),
-        ):
+        by_row, by_match = (simulation.n_sim * simulation.n_cars, *shape), (simulation.n_sim, simulation.n_cars, *shape)
+        if self.kind == "rlgym" and tensor.shape in ((*by_row, 1), (*by_match, 1)):
             tensor = tensor[..., 0]  # as RLGym's own parser takes them
-        check_shape(
-            "actions",
-            tensor,
-            (simulation.n_sim * simulation.n_cars, *shape),
-            (simulation.n_sim, simulation.n_cars, *shape),
-        )
+        check_shape("actions", tensor, by_row, by_match)
         if tensor.is_floating_point() == self._discrete and self.kind != "own":
             expected = "integers" if self._discrete else "floats"
             raise TypeError(f"actions must be {expected} (discrete_actions={self._discrete}), got {tensor.dtype}")
@@ -89,9 +82,8 @@ class Actions:
             if isinstance(actions, torch.Tensor):
                 raise ValueError(f"actions must be on {simulation.device}, got {tensor.device}")
             tensor = tensor.to(simulation.device)
-        return (tensor.detach() if tensor.requires_grad else tensor).reshape(
-            simulation.n_sim, simulation.n_cars, *shape
-        )
+        tensor = tensor.detach() if tensor.requires_grad else tensor
+        return tensor if tensor.shape == by_match else tensor.reshape(by_match)
 
     def as_controls(self, actions: torch.Tensor, simulation: Simulation) -> torch.Tensor:
         if self._function is not None:

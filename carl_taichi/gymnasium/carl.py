@@ -148,7 +148,7 @@ class CARLTorchVectorEnv(SoccarVectorEnv):
         return self._output(self._shown(self.runner.look()))
 
     def _info(self, result: StepResult) -> Info:
-        info, done = result.reward_info | term_means(result, by_row=False), result.done
+        info, done = result.reward_info | (term_means(result) if result.term_names else {}), result.done
         info |= {"reward": result.episode_return[done].tolist(), "length": result.episode_length[done].tolist()}
         if info["length"]:
             info.update(final_obs=self._shown(result.final_observation), _final_obs=done)

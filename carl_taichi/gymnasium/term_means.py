@@ -1,38 +1,31 @@
 """`info["reward/<name>"]`: each term's mean over the rows that played a step."""
 
+import numpy as np
 import torch
 
-from carl_taichi.core.backend import ti
-from carl_taichi.core.kernel import kernel
-from carl_taichi.core.tracing import Bytes, Floats
-from carl_taichi.episodes.outputs import Flag
+from carl_taichi.episodes.outputs import Flag, Score
 from carl_taichi.episodes.result import StepResult
+from carl_taichi.gymnasium.base import Info
 
 
-def term_means(result: StepResult, *, by_row: bool) -> dict[str, torch.Tensor]:
-    """`by_row` repeats each mean for every row."""
-    if not result.term_names:
-        return {}
-    terms = result.terms
-    if by_row and terms.is_cpu:
-        _fill_with_means(means := torch.empty_like(terms), terms, result.arrays[-1])
+def _means(result: StepResult) -> torch.Tensor:
+    return result.terms.sum(dim=1) / result.played.sum().clamp(min=1)
+
+
+def term_means(result: StepResult) -> Info:
+    return {f"reward/{name}": mean for name, mean in zip(result.term_names, _means(result), strict=True)}
+
+
+def term_means_by_row(result: StepResult) -> Info:
+    """Each mean is repeated for every row, and has a mask."""
+    if result.done.is_cpu:  # with the caches that the physics leaves, torch would add 5% to a step
+        terms, played = result.scores.table[Score.FIRST_TERM :], int(np.count_nonzero(result.flags.rows[Flag.PLAYED]))
+        means = np.empty_like(terms)
+        means[:] = np.add.reduce(terms, 1, keepdims=True) / max(played, 1)
+        *rows, mask = map(torch.from_numpy, (*means, np.ones(means.shape[1], bool)))
     else:
-        means = terms.sum(dim=1) / result.played.sum().clamp(min=1)
-        means = means[:, None].expand_as(terms).contiguous() if by_row else means
-    return {f"reward/{name}": mean for name, mean in zip(result.term_names, means.unbind(), strict=True)}
-
-
-@kernel
-def _fill_with_means(means: Floats, terms: Floats, flags: Bytes) -> None:
-    """The physics has just emptied the CPU's caches, so the same in torch would add 5% to a step of 1,024 matches."""
-    for _one_thread in range(1):
-        played = 0
-        for row in range(terms.shape[1]):
-            played += flags[Flag.PLAYED, row]
-        for term in range(terms.shape[0]):
-            total = 0.0
-            for row in range(terms.shape[1]):
-                total += terms[term, row]
-            mean = ti.cast(total / ti.max(played, 1), ti.f32)
-            for row in range(terms.shape[1]):
-                means[term, row] = mean
+        rows, mask = list(_means(result)[:, None].repeat(1, len(result.done))), torch.ones_like(result.done)
+    info = {}
+    for name, row in zip(result.term_names, rows, strict=True):
+        info[f"reward/{name}"], info[f"_reward/{name}"] = row, mask
+    return info

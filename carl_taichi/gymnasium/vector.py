@@ -20,7 +20,7 @@ from carl_taichi.gymnasium.base import (
     autoreset_mode_named,
     registered_defaults,
 )
-from carl_taichi.gymnasium.term_means import term_means
+from carl_taichi.gymnasium.term_means import term_means_by_row
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.tensors import as_tensor, check_shape
 from carl_taichi.viewer.options import DEFAULT_SIZE
@@ -87,12 +87,12 @@ class SoccarVectorEnv(RunnerView, BatchedVectorEnv):
 
     def _info(self, result: StepResult) -> Info:
         """Gymnasium wants one entry a row, so values by match, or single ones, are repeated."""
-        if not (result.reward_info or result.term_names):
-            return super()._info(result)
-        added = {key: self._by_row(f"reward info {key!r}", value) for key, value in result.reward_info.items()}
-        added |= term_means(result, by_row=True)
-        masks = dict.fromkeys((f"_{key}" for key in added), torch.ones_like(result.done))
-        return added | masks | super()._info(result)
+        info: Info = {}
+        for key, value in result.reward_info.items():
+            info[key], info[f"_{key}"] = self._by_row(f"reward info {key!r}", value), torch.ones_like(result.done)
+        if result.term_names:
+            info |= term_means_by_row(result)
+        return info | super()._info(result)
 
     def _by_row(self, name: str, value: Any) -> torch.Tensor:
         tensor = as_tensor(name, value).detach().to(self.device)
