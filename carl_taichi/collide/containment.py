@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from carl_taichi.collide.boxes import PackedBox
-from carl_taichi.collide.grid import Cells, Faces, cell_at, index_within
+from carl_taichi.collide.boxes import PackedBox, Shortlist, has_more, take_next
+from carl_taichi.collide.grid import Cells, Faces, Grid, cell_at, index_within
 from carl_taichi.collide.sphere import is_over_triangle
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import dot
@@ -20,6 +20,8 @@ from carl_taichi.meshes.clean import IN_PLAY
 from carl_taichi.meshes.flood import rim
 from carl_taichi.meshes.layout import Triple
 from carl_taichi.meshes.mesh import connected_labels
+
+CENTRE_INSIDE, WHOLLY_INSIDE = 1, 2  # a cell's bits
 
 
 def inside_centres(cells: Cells, triangles: Faces, planes: Sequence[tuple[Triple, Triple]]) -> NDArray[np.bool_]:
@@ -50,17 +52,20 @@ def inside_centres(cells: Cells, triangles: Faces, planes: Sequence[tuple[Triple
     return inside if inside[x, y].any() else in_front
 
 
-def inside_map(inside: NDArray[np.bool_]) -> NDArray[np.int32]:
-    """A bit for each cell, so that the map stays in the cache."""
-    return np.packbits(np.pad(inside.ravel("F"), (0, -inside.size % 32)), bitorder="little").view("<i4")
+def inside_map(inside: NDArray[np.bool_], grid: Grid) -> NDArray[np.int32]:
+    """Two bits for each cell, so that the map stays in the cache."""
+    centres = inside.ravel("F")
+    bits = np.column_stack([centres, centres & (np.diff(grid.starts) == 0)]).ravel()
+    return np.packbits(np.pad(bits, (0, -len(bits) % 32)), bitorder="little").view("<i4")
 
 
 @func
 def _is_blocked(header: Header, start: Vec, end: Vec) -> bool:
     cell, blocked = cell_at(header, start), False
     box = PackedBox(header, 0.5 * (start + end), 0.5 * abs(end - start))
-    for entry in range(header.grid(cell), header.grid(cell, 1)):
-        index = header.grid(entry)
+    shortlist = Shortlist(box, header.grid(cell), header.grid(cell, 1))
+    while has_more(shortlist):
+        index = take_next(shortlist)
         last = box.last_member(index)
         while index <= last:
             face = Face(header, index)
@@ -75,20 +80,20 @@ def _is_blocked(header: Header, start: Vec, end: Vec) -> bool:
 
 
 @traced
-def _centre_is_inside(header: Header, cell: int) -> bool:
-    return header.grid(header.inside_map + (cell >> 5)) >> (cell & 31) & 1 != 0
+def _has_bit(header: Header, cell: int, bit: int) -> bool:
+    return header.grid(header.inside_map + (cell >> 4)) >> 2 * (cell & 15) & bit != 0
 
 
 @func
 def is_inside(header: Header, point: Vec) -> bool:
     own = cell_at(header, point)
-    inside = _centre_is_inside(header, own) & (header.grid(own) == header.grid(own, 1))  # in open space
+    inside = _has_bit(header, own, WHOLLY_INSIDE)
     if not inside:
         counts = ti.Vector([header.cells_x, header.cells_y, header.cells_z])
         lowest = index_within((point - header.grid_origin) * header.cells_per_uu - 0.5, counts - 1)
         for corner in range(8):
             place = lowest + ti.Vector([corner & 1, corner >> 1 & 1, 1 - (corner >> 2)])  # the upper four are likelier
-            if _centre_is_inside(header, bind((place.z * counts.y + place.y) * counts.x + place.x)):
+            if _has_bit(header, bind((place.z * counts.y + place.y) * counts.x + place.x), CENTRE_INSIDE):
                 inside = not _is_blocked(header, point, header.grid_origin + (place + 0.5) / header.cells_per_uu)
             if inside:
                 break

@@ -4,6 +4,7 @@ from dataclasses import astuple
 
 import torch
 
+from carl_taichi.core.lanes import padded
 from carl_taichi.core.launch import Fixed
 from carl_taichi.env.config import LOWEST_LIMITS, NO_LIMIT, EnvConfig
 from carl_taichi.env.finish import DIAGNOSTICS, Limits, Program, finishing
@@ -69,9 +70,10 @@ class CompiledStep:
         """Episodes keep their returns, and the terms' memory starts from zero."""
         n_cars, numbers, episode = self._bridge.batch.n_cars, self._observer.numbers, self._bridge.episode
         memory = terms.compiled.memory * n_cars
-        self._kept = numbers.new_zeros(len(self.requests), memory + Remembered.size(n_cars))
-        self.returns = self._kept[:, :n_cars].add_(episode.get("return", 0.0))
-        self._bridge.episode = {"return": self.returns, "memory": self._kept[:, n_cars:memory]}
+        self._kept = numbers.new_zeros(memory + Remembered.size(n_cars), padded(len(self.requests)))
+        by_match = self._kept.T[: len(self.requests)]
+        self.returns = by_match[:, :n_cars].add_(episode.get("return", 0.0))
+        self._bridge.episode = {"return": self.returns, "memory": by_match[:, n_cars:memory]}
         self._bridge.episode |= {f"memory_{place}": each for place, each in enumerate(terms.memories.values())}
         self._terms, self._weights = terms, terms.weights(1.0)
         self._numbers = torch.cat([numbers, numbers.new_tensor(self._weights)])

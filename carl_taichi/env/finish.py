@@ -97,7 +97,7 @@ def _reward(program: Program, terms: Terms, end: End, kept: Floats) -> None:
     rows = 1 if ti.static(program.by_match) else match.n_cars
     for car in range(rows):
         row = terms.index * rows + car
-        kept[terms.index, car] = terms.outputs.report_reward(row, rewards[car], kept[terms.index, car])
+        kept[car, terms.index] = terms.outputs.report_reward(row, rewards[car], kept[car, terms.index])
         terms.outputs.report_end(
             row,
             end,
@@ -160,7 +160,7 @@ def finishing(program: Program) -> Kernel:
                 elif job == Job.RESET:
                     restarts = request & Request.RESET != 0
                 for place in range(program.terms.memory * match.n_cars if match.episode_steps == 0 else 0):
-                    kept[index, place] = 0.0
+                    kept[place, index] = 0.0
                 is_fault = False
                 if played:
                     is_fault = is_broken(match)

@@ -32,7 +32,7 @@ class Header(View):
     cells_x = Integer(HEADER)
     cells_y = Integer(HEADER)
     cells_z = Integer(HEADER)
-    inside_map = Integer(HEADER)  # where, in the grid's table, each cell has a bit: its centre is inside the arena
+    inside_map = Integer(HEADER)  # where, in the grid's table, bits say how much of each cell is inside the arena
     packed_boxes = Integer(HEADER)  # and where the faces' boxes are
     packets = Integer(HEADER)  # among the reals, from the first face
     box_steps_per_uu = Real(HEADER)

@@ -39,11 +39,14 @@ class InFlat(Storage):
     def _items(self, column: Column[Any], row: Any, skipped: Any) -> list[Any]:
         table, real = column.table, column.real
         first = bind(skipped + flat_start(table, self.n_cars, real=real) + row * table.width(real=real) + column.offset)
-        return [item(self._arrays[real], self._match, first + part) for part in range(column.size)]
+        return [self._item(real, first + part) for part in range(column.size)]
+
+    def _item(self, real: bool, place: Any) -> Any:
+        return item(self._arrays[real], self._match, place)
 
 
 class Remembered(InFlat):
-    """An earlier state of a match, in one array's row from `first` on. Only the columns that are read get stored."""
+    """An earlier state of a match, in one array's column from `first` on. Only what is read gets stored."""
 
     def __init__(self, present: Storage, kept: Floats, match: int, first: int) -> None:
         super().__init__(present, kept, kept, match)
@@ -61,6 +64,9 @@ class Remembered(InFlat):
             read.append(column)
         items = self._items(column, row, self._firsts[column.real])
         return [cast(each, float) if column.real else ti.bit_cast(each, ti.i32) for each in items]
+
+    def _item(self, real: bool, place: Any) -> Any:
+        return item(self._arrays[real], place, self._match)
 
     @traced
     def rows_of(self, table: Table) -> int:

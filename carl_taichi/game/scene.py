@@ -62,7 +62,7 @@ class PreparedArena:
 def build_scene(setup: Setup, ball_radius: float, batch: Mapping[str, int]) -> tuple[NDArray[Any], NDArray[Any]]:
     """The scene's integers and reals, for balls up to that radius. `batch` gives the header's first columns."""
     layout, prepared = setup.arena.layout, prepare_arena(setup.arena, ball_radius, setup.mode.court)
-    grid, cells, inside = prepared.grid, prepared.grid.cells, inside_map(prepared.inside)
+    grid, cells, inside = prepared.grid, prepared.grid.cells, inside_map(prepared.inside, prepared.grid)
     spots = np.array(setup.kickoff_spots + layout.respawn_spots)
     pad_header, pad_places, pad_map = pad_tables(layout)
     header = {

@@ -76,8 +76,8 @@ class ChosenTerms:
 
     def memory_of(self, term: KernelReward) -> torch.Tensor:
         if term not in self.memories:
-            shape, device = (self._simulation.n_sim, self._simulation.n_cars * term.memory), self._simulation.device
-            self.memories[term] = torch.zeros(shape, dtype=torch.float32, device=device)
+            shape, device = (self._simulation.n_cars * term.memory, self._simulation.n_sim), self._simulation.device
+            self.memories[term] = torch.zeros(shape, dtype=torch.float32, device=device).T  # as kernels lay it out
         return self.memories[term]
 
 

@@ -232,7 +232,7 @@ class _Cell(Proxy):
 
 
 class Memory(Static):
-    """A term's `size` numbers for each car, in a match's row of `kept` from `first` on."""
+    """A term's `size` numbers for each car, in a match's column of `kept` from `first` on."""
 
     def __init__(self, kept: Floats, match: int, first: int, size: int) -> None:
         self._kept, self._match, self._first, self._size = kept, match, first, size
@@ -241,7 +241,7 @@ class Memory(Static):
         if self._size == 0 or (isinstance(index, int) and not 0 <= index < self._size):
             raise IndexError(f"step.memory has {self._size} numbers. Ask for more with the decorator's memory=")
         index = clamp(cast(index, int), 0, self._size - 1)
-        return _Cell(item(self._kept, self._match, bind(self._first + car * self._size + index)))
+        return _Cell(item(self._kept, bind(self._first + car * self._size + index), self._match))
 
 
 class Step(Moment):

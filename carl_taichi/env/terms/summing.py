@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from carl_taichi.config.constants import MAX_CARS
 from carl_taichi.core.backend import ti
@@ -72,25 +72,52 @@ class Terms(Static):
 
     @traced
     def weighted_sum(self, parts: Sum, played: bool) -> Vec:
-        total = vec(*[0] * MAX_CARS)
+        addends = _Addends(self)
         for part in parts:
-            values = bind(_by_car(self, part, played) if isinstance(part, Term) else self.weighted_sum(part, played))
-            _report(self, next(self._next_label), values)
-            total = bind(total + self.weight() * values)
-        return bind(_shared(self.match, total, self.weight(), self.weight()))
+            source = (part, self.memory_of(part)) if isinstance(part, Term) else self.weighted_sum(part, played)
+            addends.append(source, next(self._next_label), self.weight())
+        return bind(_shared(self.match, _sum_by_car(addends, played), self.weight(), self.weight()))
 
     @traced
     def ends(self, conditions: Sequence[KernelEnd]) -> bool:
         return sum((cast(_for_any_car(self, each), int) for each in conditions), cast(0, int)) != 0
 
 
+class _Addends(Static):
+    """The parts of one sum: each a term with its memory, or an inner sum's values by car."""
+
+    def __init__(self, terms: Terms) -> None:
+        self.terms, self.parts = terms, list[tuple[Any, int, float]]()
+
+    def append(self, source: Any, label: int, weight: float) -> None:
+        self.parts.append((source, label, weight))
+
+    @traced
+    def add_up(self, car: int, *, is_playing: bool) -> float:
+        """All are worked out before any is reported, so that they share their loads."""
+        terms, total = self.terms, cast(0.0, float)
+        values = [self._value(source, car) if is_playing else 0.0 for source, _, _ in self.parts]
+        for value, (_, label, weight) in zip(values, self.parts, strict=True):
+            terms.outputs.report_term(terms.index * terms.match.n_cars + car, label, value)
+            total = bind(total + weight * value)
+        return total
+
+    def _value(self, source: Any, car: int) -> float:
+        if not isinstance(source, tuple):
+            return bind(item(source, car))
+        term, memory = source
+        return term.value(self.terms.match, car, self.terms.before, memory)
+
+
 @func
-def _by_car(terms: Terms, term: Term, played: bool) -> Vec:
-    values, memory = ti.Vector([0.0] * MAX_CARS), terms.memory_of(term)
-    for nth in range(terms.match.n_present if played else 0):
-        car = terms.match.present_car(nth).index
-        values[car] = term.value(terms.match, car, terms.before, memory)
-    return values
+def _sum_by_car(addends: _Addends, played: bool) -> Vec:
+    match, totals = addends.terms.match, ti.Vector([0.0] * MAX_CARS)
+    for car in range(match.n_cars):
+        if played and match.is_present(car):
+            totals[car] = addends.add_up(car, is_playing=True)
+        else:
+            addends.add_up(car, is_playing=False)
+    return totals
 
 
 @func
@@ -100,12 +127,6 @@ def _for_any_car(terms: Terms, term: Term) -> bool:
         if term.value(terms.match, terms.match.present_car(nth).index, terms.before, memory) != 0.0:
             holds = True
     return holds
-
-
-@func
-def _report(terms: Terms, label: int, values: Vec) -> None:
-    for car in range(terms.match.n_cars):
-        terms.outputs.report_term(terms.index * terms.match.n_cars + car, label, values[car])
 
 
 @func

@@ -105,14 +105,14 @@ class Term(Static):
         ]
         values = torch.zeros((len(arrays[0]), flat.n_cars, size), dtype=torch.float32, device=device)
         if memory is None:
-            memory = values.new_zeros(len(values), flat.n_cars * self.memory + 1)
+            memory = values.new_zeros(flat.n_cars * self.memory + 1, len(values)).T
         with _plain_errors(), on_default_stream(device):
             _evaluate_flat(
                 _in_mode(self, GAME_MODES[state.game_mode].variant),
                 state.n_blue,
                 state.boost_pad_positions,
                 *arrays,
-                memory,
+                memory.T,
                 values,
             )
         return values.view(*flat.ints.shape[:-1], flat.n_cars, size)
@@ -250,8 +250,8 @@ def _evaluate_flat(
             Match(InFlat(scene, previous_ints, previous_reals, index)),
         )
         if match.episode_steps <= 1:
-            for place in range(kept.shape[1]):
-                kept[index, place] = 0.0
+            for place in range(kept.shape[0]):
+                kept[place, index] = 0.0
         for nth in range(match.n_present):
             car = match.present_car(nth).index
             _store(values, index, car, term.evaluate(match, car, before, Memory(kept, index, 0, term.memory)))
