@@ -28,6 +28,7 @@ def ball_reach(match: Match) -> float:
 def _locate_ball(match: Match) -> None:
     match.contact_count, match.seeker_meets_wall, match.has_wheels_on_bodies = 0, False, False
     match.ball_planes, match.ball_point_count, Ball(match).cell = 0, 0, cell_at(Header(match), Ball(match).position)
+    match.ball_on_lone_plane, match.ball_plane_normal, match.ball_plane_offset = False, zero(), 0.0
 
 
 @func
@@ -70,7 +71,11 @@ def _take_plane_if_nearest(car: Car, plane: Face) -> None:
 
 @func
 def _note_plane_for_ball(match: Match, plane: Face) -> None:
-    match.ball_planes |= int(dot(plane.normal, Ball(match).position - plane.a) < ball_reach(match)) << plane.index
+    touches = dot(plane.normal, Ball(match).position - plane.a) < ball_reach(match)
+    match.ball_planes |= int(touches) << plane.index
+    if ti.static(not match.storage.lists_every_contact):
+        match.ball_plane_normal += float(touches) * plane.normal
+        match.ball_plane_offset += float(touches) * dot(plane.normal, plane.a)
 
 
 @func
@@ -97,9 +102,9 @@ def survey(group: Group) -> None:
         other = small(group.teams.present_row(CAR, nth))
         group.every_car(_note_car, other)
     for index in range(Header(group.storage).plane_count):
-        plane = Face(group.storage, index)
-        group.every_car(_note_plane, plane)
-        group.every_match(_note_plane_for_ball, plane)
+        group.every_car(_note_plane, Face(group.storage, index))
+    for index in range(Header(group.storage).ball_plane_count):
+        group.every_match(_note_plane_for_ball, Face(group.storage, index))
     for index in range(Header(group.storage).plane_count):
         group.every_car(_take_plane_if_nearest, Face(group.storage, index))
     group.every_car(_cast_at_nearest_plane)

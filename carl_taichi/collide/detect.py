@@ -124,12 +124,18 @@ def find_ball_on_cars(ball: Ball) -> None:
 def find_ball_on_arena(ball: Ball) -> None:
     match = Match(ball)
     before, radius, reach = match.contact_count, Rules(ball).ball_radius, ball_reach(match)
-    for index in range(Header(ball).ball_plane_count if match.ball_planes else 0):
-        if match.ball_planes >> index & 1:
-            add_contact(ball, Kind.BALL_PLANE, NONE, index, 0)
-    if ball.first_entry < ball.end_entry:
-        find_ball_on_mesh(ball, radius, reach)
-    match.ball_point_count = match.contact_count - before
+    planes, is_near_mesh, is_lone = match.ball_planes, ball.first_entry < ball.end_entry, False
+    if ti.static(not ball.storage.lists_every_contact):
+        is_lone = (ti.math.popcnt(planes) == 1) & (before == match.first_ball_contact)
+    if is_near_mesh | ((planes != 0) & (is_lone == 0)):
+        for index in range(Header(ball).ball_plane_count):
+            if planes >> index & 1:
+                add_contact(ball, Kind.BALL_PLANE, NONE, index, 0)
+        if is_near_mesh:
+            find_ball_on_mesh(ball, radius, reach)
+        is_lone &= match.contact_count <= before + 1
+        match.contact_count = ti.select(is_lone, before, match.contact_count)
+    match.ball_on_lone_plane, match.ball_point_count = is_lone, match.contact_count - before
     if match.contact_count > before:
         add_contact(ball, Kind.BALL_ARENA, NONE, NONE, 0)
 
@@ -155,6 +161,7 @@ def _find_contacts(match: Match, shape: BallShape) -> None:
                 find_car_on_planes(car)
             find_car_on_mesh(car)
     ball = Ball(match)
+    match.first_ball_contact = match.contact_count
     shape.find_ball_on_cars(ball)
     if ball.moves:
         shape.find_ball_on_arena(ball)

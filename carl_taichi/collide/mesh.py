@@ -157,7 +157,7 @@ def find_ball_on_mesh(ball: Ball, radius: float, reach: float) -> None:
             index = box.last_member(face.index) + 1
             if box.may_meet(face.index):
                 near_plane = abs(dot(face.normal, centre - face.a)) < reach + face.thickness
-                if near_plane and bounds_within(face, centre, reach):
+                if near_plane & bounds_within(face, centre, reach):
                     index = face.index + 1
                     if face.members == 0.0:
                         closest = closest_on_triangle(face.a - centre, face.b - centre, face.c - centre, face.normal)

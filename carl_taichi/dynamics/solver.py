@@ -7,7 +7,6 @@ from carl_taichi.config.constants import CAR_ON_BALL, CAR_ON_CAR, PHYS_DT
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import FAR, clamp, cross, dot, squared, unit, vec, zero
 from carl_taichi.core.tracing import Vec, func, in_double_precision, traced
-from carl_taichi.fields.arena import Face
 from carl_taichi.fields.bodies import NONE, Ball, Body
 from carl_taichi.fields.contacts import Contact, KeptPoint, Kind, Row
 from carl_taichi.fields.match import Match
@@ -175,26 +174,13 @@ def push_apart(contact: Contact) -> None:
 
 
 @func
-def set_lone_plane_aside(match: Match) -> None:
-    """The ball's contacts come last in the list. If they are one with a plane and then their mean, they leave it."""
-    count, ball = match.contact_count, Ball(match).index
-    match.lone_plane_normal, match.lone_plane_offset = zero(), 0.0
-    if match.ball_point_count == 1:
-        earlier, contact = Contact(match, ti.max(count - 3, 0)), Contact(match, ti.max(count - 2, 0))
-        has_others = (count > 2) & ((earlier.body == ball) | (earlier.other == ball))
-        if (contact.kind == Kind.BALL_PLANE) & (count >= 2) & (has_others == 0):
-            plane = Face(match, contact.face)
-            match.lone_plane_normal, match.lone_plane_offset = plane.normal, dot(plane.normal, plane.a)
-            match.contact_count = count - 2
-
-
-@func
 def solve_ball_on_lone_plane(ball: Ball) -> None:
-    """What `solve` comes to for those two contacts. On a sphere, bounce and friction need no sweeps.
+    """What `solve` would come to. On a sphere, bounce and friction need no sweeps.
 
     With no such plane the normal is zero, and so is every impulse.
     """
-    rules, normal = Rules(ball), Match(ball).lone_plane_normal
+    rules, match = Rules(ball), Match(ball)
+    normal = match.ball_plane_normal * float(match.ball_on_lone_plane)
     arm, approach = -rules.ball_radius * normal, -dot(normal, ball.velocity)
     rebound = ti.select(approach >= BOUNCE_FROM_SPEED, rules.ball_world_restitution * approach, 0.0)
     bounce = ti.max(0.0, rebound - dot(normal, ball.solved_velocity)) * rules.ball_mass
@@ -203,7 +189,7 @@ def solve_ball_on_lone_plane(ball: Ball) -> None:
     most = rules.ball_world_friction * bounce
     friction = clamp(-dot(direction, velocity) / ball.inverse_effective_mass(arm, direction), -most, most)
     _apply_impulse(ball, 1.0, bounce * normal + friction * direction, friction * cross(arm, direction))
-    gap = dot(normal, ball.position) - Match(ball).lone_plane_offset - rules.ball_radius
+    gap = dot(normal, ball.position) - match.ball_plane_offset - rules.ball_radius
     ball.push_velocity += ti.max(0.0, -PUSH_RATE / PHYS_DT * gap) * normal
 
 

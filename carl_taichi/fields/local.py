@@ -104,6 +104,8 @@ class InBlock(InFields):
 class InLocals(InBlock):
     """The same, with what `Locals` holds in the place of the fields."""
 
+    lists_every_contact = False
+
     def __init__(self, variables: Locals, store: Store, ints: Ints, reals: Reals, first: int, lane: int) -> None:
         self._variables, self.in_simd = variables, variables.block_size > 1
         super().__init__(store, ints, reals, first, lane, variables.block_size)

@@ -92,8 +92,10 @@ class Match(View, Teams):
     ball_point_count = Integer(MATCH_WORK)  # on the arena
     seeker_meets_wall = Flag(MATCH_WORK)
     ball_normals = Vector(MATCH_WORK)  # the sum over those points
-    lone_plane_normal = Vector(MATCH_WORK)  # of a plane that the ball meets with no other contact, or else zero
-    lone_plane_offset = Real(MATCH_WORK)
+    first_ball_contact = Integer(MATCH_WORK)  # the ball's come last in the list
+    ball_on_lone_plane = Flag(MATCH_WORK)  # it meets one plane and nothing else, and that contact is not listed
+    ball_plane_normal = Vector(MATCH_WORK)  # summed over `ball_planes`
+    ball_plane_offset = Real(MATCH_WORK)
 
     @property
     def n_cars(self) -> int:

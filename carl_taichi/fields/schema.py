@@ -50,6 +50,7 @@ class Storage(Static):
     persistent = False  # known while tracing, so the default model compiles none of the other
     variant = "soccar"  # likewise, so that each game mode compiles none of the others
     in_simd = False
+    lists_every_contact = True  # as a tape and the viewer need; a step solves a ball on a lone plane apart
     stores_in_place = False  # unlike a tape, which must see each stage's loads and stores
 
     def row(self, table: Table, index: int) -> Any:

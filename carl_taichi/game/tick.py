@@ -9,7 +9,7 @@ from carl_taichi.core.tracing import func
 from carl_taichi.dynamics.aerial import auto_flip, auto_roll, fly, jump, second_jump
 from carl_taichi.dynamics.drive import burn_boost, drive, judge_supersonic, work_pedals
 from carl_taichi.dynamics.motion import begin_ball, begin_car, drag, move_ball, move_car
-from carl_taichi.dynamics.solver import predict, set_lone_plane_aside, solve, solve_ball_on_lone_plane
+from carl_taichi.dynamics.solver import predict, solve, solve_ball_on_lone_plane
 from carl_taichi.dynamics.wheels import apply_wheels, hang, spring, stand_on_body, tyre
 from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Ball, Car, Surface, Wheel
 from carl_taichi.fields.contacts import Contact, Kind, Row
@@ -54,7 +54,7 @@ def advance(group: Group) -> None:
     group.enter(Part.CONTACTS_AND_SOLVER)
     group.every_body(predict)
     group.one_by_one(_collide)
-    if ti.static(group.storage.stores_in_place):
+    if ti.static(not group.storage.lists_every_contact):
         group.every_ball(solve_ball_on_lone_plane)
 
     group.enter(Part.MOTION)
@@ -129,8 +129,6 @@ def _collide(match: Match) -> None:
     mode = mode_of(match)
     if match.seeker_meets_wall:
         rebound(Ball(match))
-    if ti.static(match.storage.stores_in_place):  # a tape takes the long way, through the stages
-        set_lone_plane_aside(match)
     for index in range(match.contact_count):
         contact = Contact(match, index)
         mode.place_contact(contact)
