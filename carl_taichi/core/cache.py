@@ -5,19 +5,17 @@ never replaces a damaged file, and gives up for good on a lock that a killed pro
 """
 
 import contextlib
-import gc
 import hashlib
 import os
-import signal
 import struct
 import sys
 import time
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 from carl_taichi.core.backend import impl, ti
 from carl_taichi.core.files import replacing
+from carl_taichi.core.forks import Fork
 
 # Some compiler flags are missing from Taichi's cache key: rename the folder whenever they change.
 CACHE_NAME = "kernels-1"
@@ -73,20 +71,10 @@ def save(folder: Path) -> None:
     if sys.platform != "linux":
         return
     mend(folder, checksums=True)  # the compile may have been for a file that Taichi found damaged
-    with contextlib.suppress(OSError), warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # of other threads' locks, none of which the child needs
-        if (child := os.fork()) == 0:
-            try:
-                _shut_down_copy()
-            finally:
-                os._exit(0)
-        os.waitpid(child, 0)
+    Fork(_shut_down_copy, SAVE_TIMEOUT_S).wait()
 
 
 def _shut_down_copy() -> None:
-    gc.disable()
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    signal.alarm(SAVE_TIMEOUT_S)
     impl.current_cfg().arch = ti._lib.core.host_arch()  # or it would call a GPU's driver, which is the parent's
     impl.get_runtime().prog.finalize()
 

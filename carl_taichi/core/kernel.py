@@ -9,12 +9,14 @@ from typing import Any
 
 from carl_taichi.core import cache, machine_code, processor
 from carl_taichi.core.backend import impl, ti
+from carl_taichi.core.forks import Fork
 from carl_taichi.core.launch import Launcher, launch_through_taichi, unwrapped
 from carl_taichi.core.progress import progress
 from carl_taichi.core.quick_trace import quick_trace
 from carl_taichi.core.runtime import (
     FORWARD_FLAGS,
     GRADIENT_FLAGS,
+    available_cores,
     cache_in_use,
     compiler_flags,
     compiler_settings,
@@ -26,6 +28,7 @@ from carl_taichi.core.tracing import ARRAY_TYPES, Differentiable, is_static
 Launch = Callable[[Sequence[Any]], None]
 
 SHORT_COMPILE_S = 0.1
+COMPILE_TIMEOUT_S = 180
 # All that a step's two kernels can run, since imports point only downward
 STOCK_PACKAGES = ("core", "config", "fields", "meshes", "collide", "dynamics", "game", "state", "episodes", "env")
 
@@ -51,6 +54,7 @@ class Kernel:
         self._flags = GRADIENT_FLAGS if gradient else FORWARD_FLAGS
         self._program: Any = None
         self._launchers: dict[Any, Launch] = {}
+        self._forks: dict[Any, Fork] = {}
 
     def __call__(self, *arguments: Any) -> None:
         launcher, run_time_arguments = self.prepare(*arguments)
@@ -65,6 +69,15 @@ class Kernel:
         if instance not in self._launchers:
             self._launchers[instance] = self._compile(arguments)
         return self._launchers[instance], arguments[self._takes_static :]
+
+    def compile_ahead(self, static: Any, *arguments: Any) -> None:
+        """Has another core compile a stock kernel into a cold cache, while this one goes on with the other kernels."""
+        config = impl.current_cfg()
+        can_fork = running_device() == "cpu" and machine_code.is_supported() and config.num_compile_threads == 0
+        if can_fork and cache_in_use() and available_cores() > 1 and static not in self._forks:
+            if static not in self._launchers and self._stored((static, *arguments)).read() is None:
+                progress.announce()
+                self._forks[static] = Fork(lambda: self._code_by_source((static, *arguments)), COMPILE_TIMEOUT_S)
 
     def trace(self, *arguments: Any) -> Any:
         """Walks the source for arguments like these, if that is still to do, and launches nothing."""
@@ -84,7 +97,7 @@ class Kernel:
         return Launcher(machine_code.load(code), self._types, arguments[self._takes_static :])
 
     def _compile_in_taichi(self, arguments: Sequence[Any]) -> tuple[Any, Any]:
-        program, folder, began = self._program, cache_in_use(), time.process_time()
+        program, folder, began = impl.get_runtime().prog, cache_in_use(), time.process_time()
         with progress.working_on(self.name):
             traced = self.trace(*arguments)
             traced_at = time.process_time()
@@ -107,13 +120,19 @@ class Kernel:
         return code
 
     def _code_by_source(self, arguments: Sequence[Any]) -> bytes:
-        static, *rest = arguments
-        dimensions = [len(getattr(argument, "shape", ())) for argument in rest]
-        identity = self.name, self._source, static.identity, dimensions, self._flags, compiler_settings()
-        stored = machine_code.Stored(cache_in_use(), repr(identity))
+        if fork := self._forks.pop(arguments[0], None):
+            with progress.working_on(self.name):
+                fork.wait()
+        stored = self._stored(arguments)
         if (code := stored.read()) is None:
             stored.write(code := self._code_by_ir(arguments))
         return code
+
+    def _stored(self, arguments: Sequence[Any]) -> machine_code.Stored:
+        static, *rest = arguments
+        dimensions = [len(getattr(argument, "shape", ())) for argument in rest]
+        identity = self.name, self._source, static.identity, dimensions, self._flags, compiler_settings()
+        return machine_code.Stored(cache_in_use(), repr(identity))
 
 
 kernel = Kernel

@@ -4,16 +4,25 @@ import math
 import weakref
 from typing import Any
 
+import numpy as np
+
 from carl_taichi.config.constants import BALL_RADIUS
 from carl_taichi.core.arrays import device_array
 from carl_taichi.core.kernel import Kernel
 from carl_taichi.core.lanes import cpu_lane_span
 from carl_taichi.core.runtime import Runtime
 from carl_taichi.fields.layout import WORK_TABLES, state_tables
-from carl_taichi.fields.store import BLOCK_MATCHES, take_share
+from carl_taichi.fields.store import BLOCK_MATCHES, Store, take_share
+from carl_taichi.game import kernels
 from carl_taichi.game.scene import Setup, build_scene
 
 BALL_SIZE_STEP = 16.0  # uu; so that randomised radii seldom rebuild the grid
+
+
+def _compile_step_ahead(store: Store) -> None:
+    """It is most of a cold start. The arguments only show their types."""
+    ints, reals = np.zeros(1, np.int32), np.zeros(1, f"float{store.runtime.precision}")
+    kernels.step.compile_ahead(store, ints, reals, 0, ints[None, None], 0, 0, 0)
 
 
 class Batch:
@@ -21,6 +30,7 @@ class Batch:
         self.runtime, self.n_sim, self.setup, self.n_cars = runtime, n_sim, setup, len(setup.bodies)
         self.share = take_share(runtime, n_sim, self.n_cars, setup.persistent, setup.mode.variant)
         self._release = weakref.finalize(self, self.share.store.ranges.give_back, self.share.first_unit)
+        _compile_step_ahead(self.share.store)
         blocks = -(-cpu_lane_span(n_sim, threads, runtime.threads) // BLOCK_MATCHES)
         self._span = 1 if self.share.store.lane_per_match else blocks * BLOCK_MATCHES
         self.lanes = -(-n_sim // self._span)
