@@ -3,8 +3,10 @@
 import atexit
 import contextlib
 import gc
+import io
 import os
 import signal
+import sys
 import warnings
 from collections.abc import Callable
 
@@ -49,3 +51,4 @@ def _detach(timeout_s: int) -> None:
     nowhere = os.open(os.devnull, os.O_RDWR)
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         os.dup2(nowhere, descriptor)
+    sys.stdout = sys.stderr = io.StringIO()  # a notebook's have threads behind them

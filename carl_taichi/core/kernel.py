@@ -70,14 +70,16 @@ class Kernel:
             self._launchers[instance] = self._compile(arguments)
         return self._launchers[instance], arguments[self._takes_static :]
 
-    def compile_ahead(self, static: Any, *arguments: Any) -> None:
-        """Has another core compile a stock kernel into a cold cache, while this one goes on with the other kernels."""
-        config = impl.current_cfg()
-        can_fork = running_device() == "cpu" and machine_code.is_supported() and config.num_compile_threads == 0
-        if can_fork and cache_in_use() and available_cores() > 1 and static not in self._forks:
-            if static not in self._launchers and self._stored((static, *arguments)).read() is None:
-                progress.announce()
-                self._forks[static] = Fork(lambda: self._code_by_source((static, *arguments)), COMPILE_TIMEOUT_S)
+    def is_cold(self, *arguments: Any) -> bool:
+        """Whether the cache could hold a stock kernel's machine code, and does not."""
+        may_be_stored = running_device() == "cpu" and machine_code.is_supported() and cache_in_use() is not None
+        return may_be_stored and arguments[0] not in self._launchers and self._stored(arguments).read() is None
+
+    def compile_ahead(self, *arguments: Any) -> None:
+        """Has another core compile a stock kernel into the cache, while this one goes on with the other kernels."""
+        can_fork = impl.current_cfg().num_compile_threads == 0 and available_cores() > 1
+        if can_fork and arguments[0] not in self._forks and self.is_cold(*arguments):
+            self._forks[arguments[0]] = Fork(lambda: self._code_by_source(arguments), COMPILE_TIMEOUT_S)
 
     def trace(self, *arguments: Any) -> Any:
         """Walks the source for arguments like these, if that is still to do, and launches nothing."""

@@ -144,7 +144,7 @@ def _init_taichi(device: str, precision: int) -> None:
                 default_fp=ti.f64 if precision == 64 else ti.f32,
                 cpu_max_num_threads=available_cores(),
                 cache_loop_invariant_global_vars=False,  # for users' own kernels on our fields too
-                num_compile_threads=0,  # a forked copy, which compiles ahead, would have none of those threads
+                **({"num_compile_threads": 0} if device == "cpu" else {}),  # a fork that compiles would have none
                 log_level="warn",
                 offline_cache=folder is not None,
                 offline_cache_max_size_of_files=CACHE_LIMIT_BYTES,

@@ -20,9 +20,10 @@ BALL_SIZE_STEP = 16.0  # uu; so that randomised radii seldom rebuild the grid
 
 
 def _compile_step_ahead(store: Store) -> None:
-    """It is most of a cold start. The arguments only show their types."""
+    """It is most of a cold start. Only then, since a program may never step. The arguments just show their types."""
     ints, reals = np.zeros(1, np.int32), np.zeros(1, f"float{store.runtime.precision}")
-    kernels.step.compile_ahead(store, ints, reals, 0, ints[None, None], 0, 0, 0)
+    if kernels.restart.is_cold(store, ints, reals, ints):
+        kernels.step.compile_ahead(store, ints, reals, 0, ints[None, None], 0, 0, 0)
 
 
 class Batch:

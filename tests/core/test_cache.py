@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from carl_taichi.core import cache
+from carl_taichi.core import cache, runtime
 from tests.support import ROOT
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere Taichi saves its cache only at exit")
@@ -177,3 +177,28 @@ def test_the_physics_is_traced_again_only_when_its_source_or_a_setting_changes(t
     with (tmp_path / "carl_taichi/dynamics/solver.py").open("a") as source:
         source.write("SWEEPS = 4\n")
     assert output() == ["traced", "30"]
+
+
+AHEAD = "count.compile_ahead(counter, 0)\ncounter.total.fill(0)"
+two_cores = pytest.mark.skipif(runtime.available_cores() < 2, reason="with one core nothing is compiled ahead")
+
+
+@two_cores
+def test_a_kernel_that_is_compiled_ahead_is_never_traced_here(tmp_path):
+    (program := tmp_path / "program.py").write_text(PHYSICS_PROGRAM.replace("counter.total.fill(0)", AHEAD))
+    assert start(program, tmp_path / "cache").stdout.split() == ["30"]
+
+
+@two_cores
+def test_a_kernel_is_compiled_here_if_the_copy_fails(tmp_path):
+    failing = "os.register_at_fork(after_in_child=lambda: os._exit(1))\n" + AHEAD
+    (program := tmp_path / "program.py").write_text(PHYSICS_PROGRAM.replace("counter.total.fill(0)", failing))
+    assert start(program, tmp_path / "cache").stdout.split() == ["traced", "30"]
+
+
+def test_a_copy_that_nobody_waits_for_ends_with_the_program(tmp_path):
+    (program := tmp_path / "program.py").write_text(
+        "import time\nfrom carl_taichi.core.forks import Fork\nprint(Fork(lambda: time.sleep(60), 60)._process_id)"
+    )
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(start(program, tmp_path).stdout), 0)

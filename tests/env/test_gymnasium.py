@@ -7,7 +7,14 @@ import torch
 from gymnasium.vector import AutoresetMode
 
 import carl_taichi
-from carl_taichi.gymnasium import CARLMatchReset, CARLResetState, CARLTorchVectorEnv, RewardResult, SoccarVectorEnv
+from carl_taichi.gymnasium import (
+    CARLMatchReset,
+    CARLResetState,
+    CARLTorchVectorEnv,
+    RewardResult,
+    SoccarVectorEnv,
+    WeightedReward,
+)
 from tests.support import ROOT, everything, idle, shoot
 
 
@@ -117,13 +124,30 @@ def test_outputs_are_the_callers_unless_asked(copy):
     assert [torch.equal(*pair) for pair in zip(saved, [*kept[:3], kept[4]["final_obs"]], strict=True)] == [copy] * 4
 
 
-def test_a_large_output_is_not_recycled_while_any_view_of_it_lives():
+def test_the_memory_of_outputs_is_used_again():
     env = SoccarVectorEnv(1024, array_backend="numpy")
     actions = np.ones(env.action_space.shape, np.float32)
-    view = env.step(actions)[0][5:7]
-    seen = view.copy()
-    addresses = {env.step(actions)[0].ctypes.data for _ in range(8)}
-    assert (np.array_equal(view, seen), len(addresses) <= 3) == (True, True)
+    assert len({env.step(actions)[0].ctypes.data for _ in range(8)}) <= 3
+
+
+@pytest.mark.parametrize(
+    "view", [lambda each: each, lambda each: each[1:], lambda each: each.numpy(force=True)[1:], torch.from_dlpack]
+)
+def test_no_output_is_overwritten_while_any_view_of_it_lives(view):
+    env = SoccarVectorEnv(2, max_episode_steps=3, reward_funcs=[WeightedReward({"speed_toward_ball": 1})])
+    actions = torch.ones(env.action_space.shape, device=env.device)
+
+    def outputs():
+        *results, info = env.step(actions)
+        ending = info["final_info"]
+        return [*results, info["final_obs"], info["_final_obs"], ending["episode_length"], ending["episode_return"]]
+
+    for place in range(len(outputs())):
+        held = view(outputs()[place])
+        seen = held.tolist()
+        for _ in range(6):
+            outputs()
+            assert held.tolist() == seen
 
 
 def test_make_vec_under_gymnasiums_wrappers():
