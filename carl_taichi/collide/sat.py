@@ -4,11 +4,12 @@ The first box is centred on the origin, with the coordinate axes for its own. Ea
 points toward that box, and a separation, which is negative in overlap. The greatest separation decides.
 """
 
+from carl_taichi.collide.ranks import NO_RANK, ranked
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import FAR, Axes, basis, cross, dot, sign, squared, unit, vec
 from carl_taichi.core.tracing import Vec, func, traced
 
-TRIANGLE_AXES = 13  # its normal, the box's three faces, and nine pairs of edges
+TRIANGLE_AXES = 16  # its normal, the box's three faces, nine pairs of edges, and three zeros that fill out the SIMD
 BOX_AXES = 15  # the first box's faces, the second's, and nine pairs of edges
 FIRST_EDGE_AXIS = 6
 PARALLEL_SQUARED = 1e-8  # two edges whose squared sine is less than this give no axis
@@ -22,18 +23,16 @@ def one_of_three(which: int, first: Vec, second: Vec, third: Vec) -> Vec:
 
 @func
 def triangle_separation(axis: int, half_size: Vec, a: Vec, b: Vec, c: Vec, face_normal: Vec) -> tuple[Vec, float]:
-    direction = face_normal
-    if axis >= 4:
-        direction = cross(basis((axis - 4) // 3), unit(one_of_three((axis - 4) % 3, b - a, c - b, a - c)))
-    elif axis >= 1:
-        direction = basis(axis - 1)
-    normal, separation = unit(direction), -FAR
-    if squared(direction) > PARALLEL_SQUARED:
-        heights = vec(dot(normal, a), dot(normal, b), dot(normal, c))
-        below, above = -ti.max(heights.x, heights.y, heights.z), ti.min(heights.x, heights.y, heights.z)
-        separation = ti.max(below, above) - dot(half_size, abs(normal))
-        normal *= sign(below - above)
-    return normal, separation
+    """With no branch, so that it runs in SIMD over the axes."""
+    pair = ti.max(axis - 4, 0)
+    box_edge = ti.raw_div(pair, 3)
+    across_edges = cross(basis(box_edge), unit(one_of_three(pair - 3 * box_edge, b - a, c - b, a - c)))
+    direction = ti.select(axis >= 4, across_edges, ti.select(axis == 0, face_normal, basis(axis - 1)))
+    normal = unit(direction)
+    heights = vec(dot(normal, a), dot(normal, b), dot(normal, c))
+    below, above = -ti.max(heights.x, heights.y, heights.z), ti.min(heights.x, heights.y, heights.z)
+    separation = ti.max(below, above) - dot(half_size, abs(normal))
+    return normal * sign(below - above), ti.select(squared(direction) > PARALLEL_SQUARED, separation, -FAR)
 
 
 @func
@@ -41,14 +40,13 @@ def best_triangle_axis(
     half_size: Vec, a: Vec, b: Vec, c: Vec, face_normal: Vec, enough: float
 ) -> tuple[int, Vec, float]:
     """The axis of greatest separation, or the first whose separation is `enough`."""
-    best_axis, best_normal, best = 0, face_normal, -FAR
+    best = NO_RANK
     for axis in range(TRIANGLE_AXES):
-        normal, separation = triangle_separation(axis, half_size, a, b, c, face_normal)
-        if separation > best:
-            best_axis, best_normal, best = axis, normal, separation
-        if best >= enough:
-            break
-    return best_axis, best_normal, best
+        shortfall = enough - triangle_separation(axis, half_size, a, b, c, face_normal)[1]
+        best = ti.min(best, ranked(ti.select(shortfall > 0.0, shortfall, 0.0), axis, TRIANGLE_AXES - 1))
+    best_axis = best & TRIANGLE_AXES - 1
+    normal, separation = triangle_separation(best_axis, half_size, a, b, c, face_normal)
+    return best_axis, normal, separation
 
 
 @func
