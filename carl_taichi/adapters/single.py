@@ -44,10 +44,8 @@ class _FirstRow(ForwardsOptions, gymnasium.Env[NDArray[Any], Any]):
     metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 15}  # noqa: RUF012
 
     def __init__(self, batch: BatchedVectorEnv, action_space: gymnasium.Space[Any]) -> None:
-        self.render_mode, self.metadata = (
-            batch.render_mode,
-            {**self.metadata, "render_fps": batch.metadata["render_fps"]},
-        )
+        self.render_mode = batch.render_mode
+        self.metadata = {**self.metadata, "render_fps": batch.metadata["render_fps"]}
         self.observation_space, self.action_space = batch.single_observation_space, action_space
         self.batch = batch
 

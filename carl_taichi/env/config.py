@@ -23,6 +23,7 @@ from carl_taichi.state.view import State
 NO_LIMIT = 2**30  # ticks: over a hundred days of play
 LOWEST_LIMITS = {"max_ticks": 1, "max_episode_steps": 1, "overtime_timeout_ticks": 0, "no_touch_timeout_ticks": 1}
 TIMEOUTS = ("overtime_timeout", "no_touch_timeout")  # each may be given in ticks or in seconds
+KINDS_OF_TERM = {"termination_funcs": KernelEnd, "truncation_funcs": KernelEnd, "reward_funcs": KernelReward}
 EndCondition = Callable[[State], torch.Tensor]
 
 
@@ -61,11 +62,7 @@ class EnvConfig:
         for name, lowest in LOWEST_LIMITS.items():
             if (limit := getattr(self, name)) is not None:
                 checked[name] = whole_number(name, limit, lowest, NO_LIMIT - 1)
-        for name, kind in {
-            "termination_funcs": KernelEnd,
-            "truncation_funcs": KernelEnd,
-            "reward_funcs": KernelReward,
-        }.items():
+        for name, kind in KINDS_OF_TERM.items():
             checked[name] = list_of_functions(name, getattr(self, name))
             if wrong := [each for each in checked[name] if isinstance(each, Term) and not isinstance(each, kind)]:
                 raise TypeError(f"{name} cannot hold {wrong[0]!r}: make it with {kind.KIND}")

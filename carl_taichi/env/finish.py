@@ -98,12 +98,8 @@ def _reward(program: Program, terms: Terms, end: End, kept: Floats) -> None:
     for car in range(rows):
         row = terms.index * rows + car
         kept[car, terms.index] = terms.outputs.report_reward(row, rewards[car], kept[car, terms.index])
-        terms.outputs.report_end(
-            row,
-            end,
-            program.by_match or match.is_present(car),
-            [match.dropped_contacts, match.faults],
-        )
+        is_present = program.by_match or match.is_present(car)
+        terms.outputs.report_end(row, end, is_present, [match.dropped_contacts, match.faults])
 
 
 @func
@@ -142,10 +138,8 @@ def finishing(program: Program) -> Kernel:
         """A match goes round twice if it restarts as it ends: each large function is inlined only once."""
         spread_lanes(store.lane_per_match)
         for lane in range(lane_bound(store, lanes)):
-            limits, outputs = (
-                Limits.at(limit_values, 0),
-                Outputs(observations, final_observations, scores, counts, flags),
-            )
+            limits = Limits.at(limit_values, 0)
+            outputs = Outputs(observations, final_observations, scores, counts, flags)
             first, last = matches_of_lane(Scene(ints, reals), lane)
             for index in range(first, last):
                 match = Match(InFields(store, ints, reals, index, lane))

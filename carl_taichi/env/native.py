@@ -74,11 +74,8 @@ class Env(RunnerView):
 
     def _step(self, name: str, actions: Any, action_format: ActionFormat) -> Any:
         is_discrete = action_format == ActionFormat.DISCRETE
-        shape = (
-            self.n_sim,
-            self.n_cars,
-            CONTROL_COUNT if action_format == ActionFormat.CONTROLS else len(ACTION_NVECS),
-        )
+        width = CONTROL_COUNT if action_format == ActionFormat.CONTROLS else len(ACTION_NVECS)
+        shape = (self.n_sim, self.n_cars, width)
         tensor = kernel_input(name, actions, torch.int32 if is_discrete else torch.float32, self.device, shape)
         if self.simulation.check_inputs:
             check_actions(name, tensor, DISCRETE_SPACE if is_discrete else None)
@@ -110,11 +107,8 @@ class Env(RunnerView):
         internal_state: Any = None,
         simulation_indices: Any = None,
     ) -> None:
-        self._set(
-            car_values(
-                position, rotation, velocity, angular_velocity, demoed, boost, internal_state, simulation_indices
-            )
-        )
+        motion = position, rotation, velocity, angular_velocity
+        self._set(car_values(*motion, demoed, boost, internal_state, simulation_indices))
 
     def set_match_state(
         self, blue_score: Any, orange_score: Any, episode_ticks: Any, simulation_indices: Any = None

@@ -54,10 +54,8 @@ class Runner:
         self.fresh_results, self._keeps_final_state, self._state_type = False, by_match, state_type
         self._generator = torch.Generator(self.device).manual_seed(int(seed))  # for starts that are drawn in torch
         self._starts = Starts(config.reset_state_provider, simulation, self._generator)
-        self._terms, self._compiled = (
-            ChosenTerms(config, simulation),
-            CompiledStep(self._bridge, self._observer, by_match),
-        )
+        self._terms = ChosenTerms(config, simulation)
+        self._compiled = CompiledStep(self._bridge, self._observer, by_match)
         self._observed: torch.Tensor | None = None  # a copy of the last observation, for torch rewards
         self._prepare()
         self.latest = self.reset(torch.zeros(self.count, dtype=torch.bool, device=self.device))

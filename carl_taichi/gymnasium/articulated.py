@@ -69,14 +69,8 @@ class ArticulatedVectorEnv(BatchedVectorEnv):
         rendering = {"render_matches": render_matches, "render_camera": render_camera, "render_size": render_size}
         super().__init__(batch, mode, array_backend, copy_outputs, render_mode=render_mode, **rendering)
         batch.reset(torch.ones(count, dtype=torch.bool, device=self.device), seed)
-        given = {
-            "model_path": model_path,
-            "task": task,
-            "device": self.device,
-            "num_threads": num_threads,
-            "seed": seed,
-        }
-        self._fix(vars(rules.options) | given | {"check_inputs": check_inputs})
+        given = {"model_path": model_path, "task": task, "num_threads": num_threads, "check_inputs": check_inputs}
+        self._fix(vars(rules.options) | given | {"device": self.device, "seed": seed})
 
     def get_state(self) -> tuple[Any, Any]:
         """Copies of `qpos` and `qvel`, with a row for each world, as MuJoCo has them: the whole physical state."""
@@ -105,10 +99,8 @@ class ArticulatedVectorEnv(BatchedVectorEnv):
     def _info(self, result: StepResult) -> Info:
         """A step that only restarts has the position that a reset would report, as in Gymnasium."""
         # Converted first, since NumPy indexes far more quickly than torch.
-        task, (terms, played, restarted) = (
-            self.runner.task,
-            self._output((result.terms, result.played, result.restarted)),
-        )
+        terms, played, restarted = self._output((result.terms, result.played, result.restarted))
+        task = self.runner.task
         info = super()._info(result) | self._rows_of(terms, played, task.step_info)
         return info | self._rows_of(terms, played | restarted, task.position_info)
 

@@ -31,10 +31,8 @@ class CarlState(State):
     @classmethod
     def from_raw(cls, raw: Any, n_cars: int, boost_pad_positions: Any, team_sign: Any) -> Self:
         """It has only the names that `raw` holds."""
-        raw, size = (
-            as_tensor("raw", raw),
-            BALL_SIZE + CAR_SIZE * whole_number("n_cars", n_cars, 1, MAX_CARS) + NUM_BOOST_PADS,
-        )
+        raw = as_tensor("raw", raw)
+        size = BALL_SIZE + CAR_SIZE * whole_number("n_cars", n_cars, 1, MAX_CARS) + NUM_BOOST_PADS
         if raw.ndim < 2 or raw.shape[-1] != size:
             raise ValueError(f"raw must have shape (n_sim, {size}) for {n_cars} cars, got {tuple(raw.shape)}")
         state = cls.__new__(cls)
@@ -148,7 +146,7 @@ class CARLTorchVectorEnv(SoccarVectorEnv):
         return self._output(self._shown(self.runner.look()))
 
     def _info(self, result: StepResult) -> Info:
-        info, done = result.reward_info | (term_means(result) if result.term_names else {}), result.done
+        info, done = result.reward_info | term_means(result), result.done
         info |= {"reward": result.episode_return[done].tolist(), "length": result.episode_length[done].tolist()}
         if info["length"]:
             info.update(final_obs=self._shown(result.final_observation), _final_obs=done)

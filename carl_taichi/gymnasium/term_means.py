@@ -13,7 +13,8 @@ def _means(result: StepResult) -> torch.Tensor:
 
 
 def term_means(result: StepResult) -> Info:
-    return {f"reward/{name}": mean for name, mean in zip(result.term_names, _means(result), strict=True)}
+    means = _means(result) if result.term_names else ()
+    return {f"reward/{name}": mean for name, mean in zip(result.term_names, means, strict=True)}
 
 
 def term_means_by_row(result: StepResult) -> Info:

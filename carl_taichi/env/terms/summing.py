@@ -75,7 +75,7 @@ class Terms(Static):
         addends = _Addends(self)
         for part in parts:
             source = (part, self.memory_of(part)) if isinstance(part, Term) else self.weighted_sum(part, played)
-            addends.append(source, next(self._next_label), self.weight())
+            addends.parts.append((source, next(self._next_label), self.weight()))
         return bind(_shared(self.match, _sum_by_car(addends, played), self.weight(), self.weight()))
 
     @traced
@@ -87,10 +87,7 @@ class _Addends(Static):
     """The parts of one sum: each a term with its memory, or an inner sum's values by car."""
 
     def __init__(self, terms: Terms) -> None:
-        self.terms, self.parts = terms, list[tuple[Any, int, float]]()
-
-    def append(self, source: Any, label: int, weight: float) -> None:
-        self.parts.append((source, label, weight))
+        self.terms, self.parts = terms, list[tuple[Any, int, float]]()  # each with its label and its weight
 
     @traced
     def add_up(self, car: int, *, is_playing: bool) -> float:

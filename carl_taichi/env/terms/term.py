@@ -245,10 +245,8 @@ def _evaluate_flat(
 ) -> None:
     for index in range(values.shape[0]):
         term, scene = program.term, Teams(values.shape[1], n_blue, pads, program.variant)
-        match, before = (
-            Match(InFlat(scene, ints, reals, index)),
-            Match(InFlat(scene, previous_ints, previous_reals, index)),
-        )
+        match = Match(InFlat(scene, ints, reals, index))
+        before = Match(InFlat(scene, previous_ints, previous_reals, index))
         if match.episode_steps <= 1:
             for place in range(kept.shape[0]):
                 kept[place, index] = 0.0
