@@ -61,6 +61,25 @@ def run_of(array: Any, first: int, length: int) -> list[Any]:
 
 
 @traced
+def unset_locals(count: int, length: int, dtype: Any) -> list[Any]:
+    """Variables that hold whatever lay on the stack: numbers if `length` is 1, and otherwise vectors.
+
+    Taichi learns a variable's type from a store to it, and would compile that store entry by entry. So the stores go
+    into a kernel that is thrown away.
+    """
+    zero, variables = bind(cast(0, dtype)), [bind(None) for _ in range(count)]
+    bind(length)  # for Taichi's cache, whose key leaves out a variable's type
+    value = zero if length == 1 else matrix([zero] * length, dtype)
+
+    def store_to_each(kernel: Any) -> None:
+        for variable in variables:
+            kernel.ast_builder().expr_assign(variable.ptr, value.ptr, ti._lib.core.DebugInfo(""))
+
+    impl.get_runtime().prog.create_kernel(store_to_each, "unused", ti._lib.core.AutodiffMode.NONE)
+    return variables
+
+
+@traced
 def assign(place: Any, value: Any) -> None:
     """`place = value` for a variable or an `item`, in `traced` code."""
     place._assign(value)

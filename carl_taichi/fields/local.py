@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from carl_taichi.config.constants import MAX_CARS
 from carl_taichi.core.backend import ti
-from carl_taichi.core.tracing import Ints, Reals, Static, assign, bind, func, item, matrix, traced
+from carl_taichi.core.tracing import Ints, Reals, Static, assign, bind, func, item, traced, unset_locals
 from carl_taichi.fields import arena, bodies, match, rules
 from carl_taichi.fields.group import Group, small
 from carl_taichi.fields.match import Match, Teams
@@ -32,25 +32,18 @@ class Locals(Storage):
         self.block_size = 1 if store.lane_per_match else BLOCK_MATCHES
         self.tables = HELD if store.holds_locals else ()
         self._variables = {
-            column: [bind(None) for _ in range(column.size)] for table in self.tables for column in table.columns
+            column: unset_locals(column.size, self.length(table), float if column.real else ti.i32)
+            for table in self.tables
+            for column in table.columns
         }
-        _declare(self)
+        if self.block_size > 1:
+            _clear_wheels(self)
 
     @traced
     def length(self, table: Table) -> int:
         rows = int(table.rows(MAX_CARS))
         # An odd number of rows spreads the first ones, which are all that a 1v1 uses, over the cache's sets.
         return rows if table in SHARED or self.block_size == 1 else (rows | 1) * self.block_size
-
-    @traced
-    def zero(self, table: Table) -> None:
-        length, zeros = self.length(table), {}
-        for column in table.columns:
-            if column.real not in zeros:
-                value, dtype = (0.0, float) if column.real else (0, ti.i32)
-                zeros[column.real] = bind(value) if length == 1 else matrix([bind(value)] * length, dtype)
-            for variable in self._variables[column]:
-                assign(variable, zeros[column.real])
 
     @traced
     def clear(self, table: Table, row: int) -> None:
@@ -71,15 +64,10 @@ class Locals(Storage):
 
 
 @func
-def _declare(variables: Locals) -> None:
-    """Taichi learns a variable's type from a store to it. This one never runs, since all are written before use."""
-    for table in ti.static(list(variables.tables)):
-        if False:
-            variables.zero(table)
-    if ti.static(variables.block_size > 1):
-        # SIMD computes on hanging wheels too, and what lay on the stack would often be a slow, denormal number.
-        for row in range(variables.length(bodies.WHEEL_WORK)):
-            variables.clear(bodies.WHEEL_WORK, row)
+def _clear_wheels(variables: Locals) -> None:
+    """SIMD computes on hanging wheels too, and what lay on the stack would often be a slow, denormal number."""
+    for row in range(variables.length(bodies.WHEEL_WORK)):
+        variables.clear(bodies.WHEEL_WORK, row)
 
 
 class InBlock(InFields):
