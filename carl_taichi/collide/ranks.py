@@ -1,6 +1,6 @@
-"""Finds the least of a few distances with `min` alone, which SIMD does well.
+"""Finds the least of up to eight distances with `min` alone, which SIMD does well.
 
-A rank is an integer that sorts as its distance does, with the candidate's index in place of the last bits.
+A rank is an integer that sorts as its distance does, with the candidate's index in place of the last three bits.
 """
 
 from carl_taichi.core.backend import ti
@@ -11,9 +11,9 @@ NO_RANK = 0x7F000000  # further than any distance
 
 
 @traced
-def ranked(distance: float, index: int, index_bits: int = INDEX_BITS) -> int:
+def ranked(distance: float, index: int) -> int:
     """For a distance that is not negative."""
-    return ti.bit_cast(ti.cast(distance, ti.f32), ti.i32) & ~index_bits | index
+    return ti.bit_cast(ti.cast(distance, ti.f32), ti.i32) & ~INDEX_BITS | index
 
 
 @traced

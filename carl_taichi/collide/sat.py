@@ -4,12 +4,12 @@ The first box is centred on the origin, with the coordinate axes for its own. Ea
 points toward that box, and a separation, which is negative in overlap. The greatest separation decides.
 """
 
-from carl_taichi.collide.ranks import NO_RANK, ranked
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import FAR, Axes, basis, cross, dot, sign, squared, unit, vec
-from carl_taichi.core.tracing import Vec, func, traced
+from carl_taichi.core.tracing import Vec, bind, func, on_cpu, traced
 
 TRIANGLE_AXES = 16  # its normal, the box's three faces, nine pairs of edges, and three zeros that fill out the SIMD
+AXIS_BITS, LOWEST_KEY = TRIANGLE_AXES - 1, -(1 << 31)  # a key's last bits hold the axis, so that one `max` finds both
 BOX_AXES = 15  # the first box's faces, the second's, and nine pairs of edges
 FIRST_EDGE_AXIS = 6
 PARALLEL_SQUARED = 1e-8  # two edges whose squared sine is less than this give no axis
@@ -35,16 +35,27 @@ def triangle_separation(axis: int, half_size: Vec, a: Vec, b: Vec, c: Vec, face_
     return normal * sign(below - above), ti.select(squared(direction) > PARALLEL_SQUARED, separation, -FAR)
 
 
+@traced
+def _sort_key(value: float) -> int:
+    """An integer that sorts as the value does."""
+    bits = bind(ti.bit_cast(ti.cast(value, ti.f32), ti.i32))
+    return bits ^ bits >> 31 & ~LOWEST_KEY
+
+
 @func
 def best_triangle_axis(
     half_size: Vec, a: Vec, b: Vec, c: Vec, face_normal: Vec, enough: float
 ) -> tuple[int, Vec, float]:
     """The axis of greatest separation, or the first whose separation is `enough`."""
-    best = NO_RANK
+    best = LOWEST_KEY
     for axis in range(TRIANGLE_AXES):
-        shortfall = enough - triangle_separation(axis, half_size, a, b, c, face_normal)[1]
-        best = ti.min(best, ranked(ti.select(shortfall > 0.0, shortfall, 0.0), axis, TRIANGLE_AXES - 1))
-    best_axis = best & TRIANGLE_AXES - 1
+        separation = triangle_separation(axis, half_size, a, b, c, face_normal)[1]
+        key = _sort_key(ti.select(separation < enough, separation, enough))
+        best = ti.max(best, key & ~AXIS_BITS | AXIS_BITS - axis)
+        if ti.static(not on_cpu()):  # which tests them all at once
+            if separation >= enough:
+                break
+    best_axis = ~best & AXIS_BITS
     normal, separation = triangle_separation(best_axis, half_size, a, b, c, face_normal)
     return best_axis, normal, separation
 

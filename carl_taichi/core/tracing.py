@@ -103,6 +103,11 @@ def cast(value: Any, dtype: Any) -> Any:
     return ti.cast(Expr(value), dtype)
 
 
+@traced
+def on_cpu() -> bool:
+    return bool(impl.current_cfg().arch == ti.cpu)
+
+
 def in_double_precision() -> bool:
     return bool(impl.current_cfg().default_fp == ti.f64)
 
