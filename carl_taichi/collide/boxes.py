@@ -8,6 +8,7 @@ The fourth is the face's last member.
 import numpy as np
 
 from carl_taichi.collide.grid import Cells, Faces
+from carl_taichi.collide.ranks import lowest_bit
 from carl_taichi.core.backend import ti
 from carl_taichi.core.linalg import clamp
 from carl_taichi.core.tracing import Static, Vec, bind, components, func, traced
@@ -84,6 +85,6 @@ def has_more(shortlist: Shortlist) -> bool:
 
 @func
 def take_next(shortlist: Shortlist) -> int:
-    entry = shortlist.batch + ti.math.popcnt(shortlist.picked - 1 & ~shortlist.picked)
+    entry = shortlist.batch + lowest_bit(shortlist.picked)
     shortlist.picked &= shortlist.picked - 1
     return shortlist.box.header.grid(entry)

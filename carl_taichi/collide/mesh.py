@@ -5,7 +5,7 @@ from carl_taichi.collide.boxes import PackedBox, Shortlist, has_more, take_next
 from carl_taichi.collide.grid import bounds_within, overlaps
 from carl_taichi.collide.manifold import keep_mesh_point
 from carl_taichi.collide.packets import PackedTriangle, packet_size
-from carl_taichi.collide.ranks import INDEX_BITS, NO_RANK, ranked, ranked_distance, ranked_index
+from carl_taichi.collide.ranks import INDEX_BITS, NO_RANK, lowest_bit, ranked, ranked_distance, ranked_index
 from carl_taichi.collide.raycast import drop_meets_triangle, drop_to_plane
 from carl_taichi.collide.sphere import closest_on_triangle
 from carl_taichi.config.modes import SEEKER_WALL_FROM_Y, SEEKER_WALL_NORMAL_Y
@@ -133,7 +133,7 @@ def find_car_on_mesh(car: Car) -> None:
                         hit_faces = ti.select(nearer, first + ranked_index(ranks), hit_faces)
                         nearest = ti.select(nearer, ranks & ~INDEX_BITS, nearest)
                         while near_planes:
-                            triangle = Face(car, first + ti.math.popcnt(near_planes - 1 & ~near_planes))
+                            triangle = Face(car, first + lowest_bit(near_planes))
                             near_planes &= near_planes - 1
                             if bounds.chassis_overlaps(triangle):
                                 kept = _meet_triangle(car, bounds, manifold, triangle)

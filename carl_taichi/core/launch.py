@@ -72,23 +72,17 @@ class Launcher:
         self._entry = ctypes.PYFUNCTYPE(None, ctypes.POINTER(_Context))(self.address)
         self._runtime = _runtime_address(impl.get_runtime().prog)
         self._pack = struct.Struct("".join(map(_format, types, example))).pack
-        self._with_gradient = [place for place, kind in enumerate(types) if getattr(kind, "needs_grad", False)]
+        self._gradients = [getattr(kind, "needs_grad", None) for kind in types]  # None for a number
 
     def context(self, arguments: Sequence[Any]) -> _Context:
-        if self._with_gradient:
-            arguments = list(arguments)
-            for place in reversed(self._with_gradient):
-                arguments.insert(place + 1, unwrapped(arguments[place]).grad.data_ptr())
-        values: list[Any] = []
-        for argument in arguments:
-            if type(argument) is Fixed:
-                values += argument.words
-            elif hasattr(argument, "is_contiguous"):  # a tensor
-                assert argument.is_contiguous()
-                values += argument.shape
-                values.append(argument.data_ptr())
-            else:
+        values = []
+        for argument, with_gradient in zip(arguments, self._gradients, strict=True):
+            if with_gradient is None:
                 values.append(argument)
+                continue
+            values += argument.words if type(argument) is Fixed else _words(argument)
+            if with_gradient:
+                values.append(unwrapped(argument).grad.data_ptr())
         return _Context(self._pack(*values), self._runtime)
 
     def __call__(self, arguments: Sequence[Any]) -> None:

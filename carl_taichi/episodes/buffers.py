@@ -43,7 +43,7 @@ class Pool:
 
     def __init__(self, shape: tuple[int, int], dtype: torch.dtype, device: torch.device, width: int | None) -> None:
         self._zeros, self._width = torch.zeros(shape, dtype=dtype, device=device), width
-        self._kept = deque[tuple[Buffer, int]](maxlen=MOST_KEPT if self._zeros.is_cpu else 0)
+        self._kept = deque[tuple[Buffer, int]](maxlen=MOST_KEPT)
         self.reused = Buffer(self._zeros, width)
 
     def take(self) -> Buffer:
@@ -51,5 +51,6 @@ class Pool:
             if buffer.references() == references_when_free:
                 return buffer
         buffer = Buffer(torch.empty_like(self._zeros), self._width)
-        self._kept.append((buffer, buffer.references()))
+        if self._zeros.is_cpu:
+            self._kept.append((buffer, buffer.references()))
         return buffer

@@ -1,7 +1,6 @@
 """What a batch's matches share: the arena's faces and grid, the spawn spots, and the batch's own layout."""
 
 from carl_taichi.config.constants import MAX_SPOTS
-from carl_taichi.core.backend import ti
 from carl_taichi.core.tracing import traced
 from carl_taichi.fields.schema import Integer, Lifetime, Quaternion, Real, Table, Vector, Vector2, View
 
@@ -74,11 +73,6 @@ class Face(View):
     bend_sines = Vector(FACE)
     part = Real(FACE)  # the mesh that it belongs to
     ball_only = Real(FACE)  # 1 on a net
-
-    @traced
-    def last_member(self) -> int:
-        """A group's last row, or a triangle's own."""
-        return self.index + ti.cast(self.members, ti.i32)
 
 
 class GridEntry(View):

@@ -87,9 +87,9 @@ class SoccarVectorEnv(RunnerView, BatchedVectorEnv):
 
     def _info(self, result: StepResult) -> Info:
         """Gymnasium wants one entry a row, so values by match, or single ones, are repeated."""
-        info: Info = {}
-        for key, value in result.reward_info.items():
-            info[key], info[f"_{key}"] = self._by_row(f"reward info {key!r}", value), torch.ones_like(result.done)
+        info = {key: self._by_row(f"reward info {key!r}", value) for key, value in result.reward_info.items()}
+        if info:
+            info |= dict.fromkeys((f"_{key}" for key in info), torch.ones_like(result.done))
         if result.term_names:
             info |= term_means_by_row(result)
         return info | super()._info(result)

@@ -124,10 +124,13 @@ def test_outputs_are_the_callers_unless_asked(copy):
     assert [torch.equal(*pair) for pair in zip(saved, [*kept[:3], kept[4]["final_obs"]], strict=True)] == [copy] * 4
 
 
-def test_the_memory_of_outputs_is_used_again():
+def test_a_large_output_is_not_recycled_while_any_view_of_it_lives():
     env = SoccarVectorEnv(1024, array_backend="numpy")
     actions = np.ones(env.action_space.shape, np.float32)
-    assert len({env.step(actions)[0].ctypes.data for _ in range(8)}) <= 3
+    view = env.step(actions)[0][5:7]
+    seen = view.copy()
+    addresses = {env.step(actions)[0].ctypes.data for _ in range(8)}
+    assert (np.array_equal(view, seen), len(addresses) <= 3) == (True, True)
 
 
 @pytest.mark.parametrize(
