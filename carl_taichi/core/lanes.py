@@ -14,9 +14,9 @@ GPU_BLOCK_SIZES = (32, 64, 128, 256)
 MAX_THREADS = 4096
 
 
-def padded(rows: int) -> int:
+def padded(rows: int, line: int = LINE) -> int:
     """The next odd multiple of a cache line. At a power of two, a match's values would all evict each other."""
-    return LINE * (-(-rows // LINE) | 1)
+    return line * (-(-rows // line) | 1)
 
 
 def thread_count(num_threads: Any) -> int:

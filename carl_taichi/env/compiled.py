@@ -17,7 +17,6 @@ from carl_taichi.episodes.result import Results, StepResult
 from carl_taichi.fields.in_flat import Remembered
 from carl_taichi.state.bridge import Bridge
 
-DLPACK_ALIGNMENT = 64  # bytes; JAX copies what is aligned less well
 LIMITS_WHEN_OFF = dict.fromkeys(LOWEST_LIMITS, NO_LIMIT) | {"overtime_timeout_ticks": 0}
 
 
@@ -83,6 +82,4 @@ class CompiledStep:
     def _results_with(self, term_names: list[str]) -> Results:
         n_sim, device = len(self.requests), self._bridge.device
         shape = (n_sim * self._bridge.batch.n_cars, self._observer.size)
-        if self._by_match:
-            return Results(shape, n_sim, term_names, DIAGNOSTICS, device, DLPACK_ALIGNMENT)
-        return Results(shape, shape[0], term_names, DIAGNOSTICS, device)
+        return Results(shape, n_sim if self._by_match else shape[0], term_names, DIAGNOSTICS, device)

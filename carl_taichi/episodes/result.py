@@ -5,8 +5,11 @@ from typing import Any
 
 import torch
 
+from carl_taichi.core.lanes import padded
 from carl_taichi.episodes.buffers import Buffer, Pool
 from carl_taichi.episodes.outputs import Count, Flag, Score
+
+ROW_ALIGNMENT = 64  # entries, which is a cache line of flags; JAX copies what is aligned less well
 
 
 class StepResult:
@@ -43,16 +46,14 @@ class Results:
         term_names: Sequence[str],
         diagnostics: Sequence[str],
         device: torch.device,
-        alignment: int = 1,
     ) -> None:
-        """Each row of the scores, counts and flags begins at a multiple of `alignment` entries."""
         self.term_names, self._diagnostics = list(term_names), diagnostics
-        padded = -(-rows // alignment) * alignment
+        width = padded(rows, ROW_ALIGNMENT)
         self._pools = [
             *(Pool(observation_shape, torch.float32, device, None) for _ in range(2)),
-            Pool((Score.FIRST_TERM + len(term_names), padded), torch.float32, device, rows),
-            Pool((Count.FIRST_DIAGNOSTIC + len(diagnostics), padded), torch.int32, device, rows),
-            Pool((Flag.FIRST_DIAGNOSTIC + len(diagnostics), padded), torch.bool, device, rows),
+            Pool((Score.FIRST_TERM + len(term_names), width), torch.float32, device, rows),
+            Pool((Count.FIRST_DIAGNOSTIC + len(diagnostics), width), torch.int32, device, rows),
+            Pool((Flag.FIRST_DIAGNOSTIC + len(diagnostics), width), torch.bool, device, rows),
         ]
         self._reused = StepResult([pool.reused for pool in self._pools], self.term_names, diagnostics)
 
