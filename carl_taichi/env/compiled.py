@@ -28,7 +28,7 @@ class CompiledStep:
         self.requests, self.final = torch.zeros_like(bridge.all_matches), bridge.empty(1)
         self._terms: ChosenTerms | None = None
         self._weights: list[float] = []
-        self._numbers, self._results = observer.numbers, self._results_with([])
+        self._numbers, self._results = observer.numbers, self._results_with([], has_term_means=False)
 
     @torch.inference_mode(False)
     def prepare(self, config: EnvConfig, terms: ChosenTerms, starts: Starts, keeps_final_state: bool) -> None:
@@ -36,7 +36,8 @@ class CompiledStep:
             self._make_room_for(terms)
         if keeps_final_state and len(self.final.ints) < len(self.requests):
             self.final = self._bridge.empty(len(self.requests))
-        program = Program(terms.compiled, self._observer.builder, starts.is_compiled, keeps_final_state, self._by_match)
+        switches = starts.is_compiled, self._results.has_term_means, keeps_final_state, self._by_match
+        program = Program(terms.compiled, self._observer.builder, *switches)
         limits = {name: getattr(config, name) or off for name, off in LIMITS_WHEN_OFF.items()}
         limit_values = self.requests.new_tensor(astuple(Limits(AUTORESET_MODES.index(config.autoreset), **limits)))
         final = self.final.ints.view(-1), self.final.reals.view(-1)
@@ -76,10 +77,11 @@ class CompiledStep:
         self._bridge.episode |= {f"memory_{place}": each for place, each in enumerate(terms.memories.values())}
         self._terms, self._weights = terms, terms.weights(1.0)
         self._numbers = torch.cat([numbers, numbers.new_tensor(self._weights)])
-        if terms.labels != self._results.term_names:
-            self._results = self._results_with(terms.labels)
+        has_term_means = bool(terms.compiled.rewards) and self.requests.is_cpu
+        if (terms.labels, has_term_means) != (self._results.term_names, self._results.has_term_means):
+            self._results = self._results_with(terms.labels, has_term_means)
 
-    def _results_with(self, term_names: list[str]) -> Results:
+    def _results_with(self, term_names: list[str], has_term_means: bool) -> Results:
         n_sim, device = len(self.requests), self._bridge.device
         shape = (n_sim * self._bridge.batch.n_cars, self._observer.size)
-        return Results(shape, n_sim if self._by_match else shape[0], term_names, DIAGNOSTICS, device)
+        return Results(shape, n_sim if self._by_match else shape[0], term_names, DIAGNOSTICS, device, has_term_means)

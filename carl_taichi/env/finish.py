@@ -10,6 +10,7 @@ from carl_taichi.core.lanes import spread_lanes
 from carl_taichi.core.records import Record
 from carl_taichi.core.tracing import Bytes, Floats, Ints, Reals, Static, func
 from carl_taichi.env.observer import NUMBER_COUNT, Builder, observe_match
+from carl_taichi.env.terms.means import report_term_means
 from carl_taichi.env.terms.placing import apply_start
 from carl_taichi.env.terms.rewards import STOCK_REWARDS
 from carl_taichi.env.terms.summing import CompiledTerms, Terms
@@ -53,6 +54,7 @@ class Program(Static):
     terms: CompiledTerms
     observation: Builder
     has_starts: bool
+    has_term_means: bool
     keeps_final_state: bool
     by_match: bool  # one reward and end for each match, and not for each car
 
@@ -181,5 +183,8 @@ def finishing(program: Program) -> Kernel:
                     if not restarts:
                         break
                 remember(earlier)
+        if ti.static(program.has_term_means):
+            if job == Job.STEP:
+                report_term_means(scores, flags, observations.shape[0])
 
     return stock_kernel(finish_step, repr(program)) if program.is_stock else kernel(finish_step)

@@ -28,11 +28,12 @@ class StepResult:
         self.done, self.episode_length = tensor(flags[Flag.DONE]), tensor(counts[Count.EPISODE_LENGTH])
         totals, raised = map(tensor, counts[Count.FIRST_DIAGNOSTIC :]), map(tensor, flags[Flag.FIRST_DIAGNOSTIC :])
         self.diagnostics, self.term_names = list(zip(diagnostics, totals, raised, strict=True)), term_names
+        self.term_means = scores[Score.FIRST_TERM + len(term_names) :]  # none, unless the kernel works them out
         self.reward_info: dict[str, Any] = {}  # what torch functions added
 
     restarted = property(lambda self: self.flags.as_tensor(self.flags.rows[Flag.RESTARTED]))
     played = property(lambda self: self.flags.as_tensor(self.flags.rows[Flag.PLAYED]))
-    terms = property(lambda self: self.scores.as_tensor(self.scores.table[Score.FIRST_TERM :]))
+    terms = property(lambda self: self.scores.as_tensor(self.scores.table[Score.FIRST_TERM :][: len(self.term_names)]))
 
 
 class Results:
@@ -46,12 +47,13 @@ class Results:
         term_names: Sequence[str],
         diagnostics: Sequence[str],
         device: torch.device,
+        has_term_means: bool = False,
     ) -> None:
-        self.term_names, self._diagnostics = list(term_names), diagnostics
+        self.term_names, self.has_term_means, self._diagnostics = list(term_names), has_term_means, diagnostics
         width = padded(rows, ROW_ALIGNMENT)
         self._pools = [
             *(Pool(observation_shape, torch.float32, device, None) for _ in range(2)),
-            Pool((Score.FIRST_TERM + len(term_names), width), torch.float32, device, rows),
+            Pool((Score.FIRST_TERM + len(term_names) * (1 + has_term_means), width), torch.float32, device, rows),
             Pool((Count.FIRST_DIAGNOSTIC + len(diagnostics), width), torch.int32, device, rows),
             Pool((Flag.FIRST_DIAGNOSTIC + len(diagnostics), width), torch.bool, device, rows),
         ]

@@ -13,10 +13,10 @@ from carl_taichi.env.config import EnvConfig
 from carl_taichi.env.layout import CAR_FLAGS
 from carl_taichi.env.observation import allowed_actions
 from carl_taichi.env.runner import Runner
+from carl_taichi.env.terms.means import term_means
 from carl_taichi.episodes.result import StepResult
 from carl_taichi.episodes.runner import Seeds
 from carl_taichi.gymnasium.base import Info
-from carl_taichi.gymnasium.term_means import term_means
 from carl_taichi.gymnasium.vector import SoccarVectorEnv
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.tensors import as_tensor
@@ -146,7 +146,8 @@ class CARLTorchVectorEnv(SoccarVectorEnv):
         return self._output(self._shown(self.runner.look()))
 
     def _info(self, result: StepResult) -> Info:
-        info, done = result.reward_info | term_means(result), result.done
+        means = term_means(result, copy=True) if result.term_names else {}
+        info, done = result.reward_info | {key: row[0] for key, row in means.items() if key[0] != "_"}, result.done
         info |= {"reward": result.episode_return[done].tolist(), "length": result.episode_length[done].tolist()}
         if info["length"]:
             info.update(final_obs=self._shown(result.final_observation), _final_obs=done)
