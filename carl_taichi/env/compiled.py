@@ -77,7 +77,8 @@ class CompiledStep:
         self._bridge.episode |= {f"memory_{place}": each for place, each in enumerate(terms.memories.values())}
         self._terms, self._weights = terms, terms.weights(1.0)
         self._numbers = torch.cat([numbers, numbers.new_tensor(self._weights)])
-        has_term_means = bool(terms.compiled.rewards) and self.requests.is_cpu
+        is_cpu = self.requests.is_cpu and not self._bridge.batch.share.store.lane_per_match
+        has_term_means = is_cpu and bool(terms.compiled.rewards)
         if (terms.labels, has_term_means) != (self._results.term_names, self._results.has_term_means):
             self._results = self._results_with(terms.labels, has_term_means)
 
