@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from carl_taichi.core.backend import get_field_info, ti
 
 _NO_TINT = (1.0, 1.0, 1.0)
+_IDENTITY = np.eye(4, dtype=np.float32)[None]
 
 
 def has_vulkan() -> bool:
@@ -20,8 +21,10 @@ def has_vulkan() -> bool:
 
 
 def draw_mesh(scene: Any, vertices: NDArray[np.float32]) -> None:
-    describe, count = get_field_info, len(vertices)
-    scene.scene.mesh(describe(vertices), True, describe(None), _NO_TINT, True, count, 0, count, 0, False)
+    """With no transform, GGUI's shader multiplies unset memory by zero, and a NaN there would hide the mesh."""
+    points, indices, transform = map(get_field_info, (vertices, None, _IDENTITY))
+    count = len(vertices)
+    scene.scene.mesh_instance(points, True, indices, _NO_TINT, True, transform, 1, 0, count, 0, count, 0, False)
 
 
 def draw_triangles(canvas: Any, vertices: NDArray[np.float32]) -> None:

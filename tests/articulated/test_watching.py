@@ -1,3 +1,5 @@
+import platform
+
 import numpy as np
 import pytest
 import torch
@@ -12,7 +14,7 @@ from carl_taichi.viewer.pose_solids import solid
 from carl_taichi.viewer.scene import View
 from carl_taichi.viewer.screen import Input
 from carl_taichi.viewer.subjects import scene_of, track_of
-from tests.support import SAMPLES
+from tests.support import SAMPLES, run_python
 from tests.viewer.conftest import desktop, vulkan  # noqa: F401
 
 SAMPLE = SAMPLES / "poses-v1.npz"
@@ -100,6 +102,20 @@ def test_view_exports_the_cheetah_facing_right(tmp_path, capsys):
     assert columns[rows.argmin()] > 380  # its head is its highest point
     assert main(["view", str(SAMPLE), "--camera", "ball"]) == 2
     assert "are for matches" in capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("vulkan")
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc's M_PERTURB")
+def test_bodies_are_drawn_when_new_memory_is_full_of_nan(tmp_path):
+    code = """
+import ctypes, sys
+from carl_taichi.cli import main
+M_PERTURB = -6
+ctypes.CDLL(None).mallopt(M_PERTURB, 256)  # malloc fills each block with the complement of the lowest byte
+sys.exit(main(["view", sys.argv[1], "--export", sys.argv[2], "--size", "640x360"]))
+"""
+    assert run_python(code, SAMPLE, tmp_path / "a.png").returncode == 0
+    assert is_cheetah(np.asarray(Image.open(tmp_path / "a.png"))[90:, :, :3]).sum() > 1000
 
 
 @pytest.mark.usefixtures("vulkan")
