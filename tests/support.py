@@ -29,6 +29,11 @@ def idle(env):
     return torch.zeros(env.action_space.shape, device=env.device)
 
 
+def nothing(context):
+    """A torch reward of zero."""
+    return torch.zeros(context.actions.shape[:2])
+
+
 def shoot(env, match):
     """Blue scores in the next step."""
     env.simulation.set_state([match], ball_position=[[0, 5200, 300]], ball_velocity=[[0, 3000, 0]])

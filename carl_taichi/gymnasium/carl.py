@@ -146,8 +146,7 @@ class CARLTorchVectorEnv(SoccarVectorEnv):
         return self._output(self._shown(self.runner.look()))
 
     def _info(self, result: StepResult) -> Info:
-        means = term_means(result, copy=True) if result.term_names else {}
-        info, done = result.reward_info | {key: row[0] for key, row in means.items() if key[0] != "_"}, result.done
+        info, done = result.reward_info | term_means(result), result.done
         info |= {"reward": result.episode_return[done].tolist(), "length": result.episode_length[done].tolist()}
         if info["length"]:
             info.update(final_obs=self._shown(result.final_observation), _final_obs=done)

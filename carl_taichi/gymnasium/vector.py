@@ -12,7 +12,7 @@ from carl_taichi.env.config import EnvConfig, split_options
 from carl_taichi.env.observation import allowed_actions
 from carl_taichi.env.runner import Runner
 from carl_taichi.env.terms.context import RewardFunction
-from carl_taichi.env.terms.means import term_means
+from carl_taichi.env.terms.means import term_means_by_row
 from carl_taichi.episodes.result import StepResult
 from carl_taichi.gymnasium.base import (
     AUTORESET_NAMES,
@@ -91,7 +91,7 @@ class SoccarVectorEnv(RunnerView, BatchedVectorEnv):
         if info:
             info |= dict.fromkeys((f"_{key}" for key in info), torch.ones_like(result.done))
         if result.term_names:
-            info |= term_means(result, copy=not self.runner.fresh_results)
+            info |= term_means_by_row(result, copy=not self.runner.fresh_results)
         return info | super()._info(result)
 
     def _by_row(self, name: str, value: Any) -> torch.Tensor:

@@ -1,16 +1,11 @@
 """`info["reward/<name>"]`, from the step's kernel and from torch."""
 
 import pytest
-import torch
 
 from carl_taichi.gymnasium import CARLTorchVectorEnv, RandomStart, SoccarVectorEnv, WeightedReward
-from tests.support import idle, shoot
+from tests.support import idle, nothing, shoot
 
 WEIGHTS = {"speed_toward_ball": 1, "facing_ball": 2}
-
-
-def nothing(context):
-    return torch.zeros_like(context.current.car_boost)
 
 
 @pytest.mark.parametrize("copy_outputs", [True, False])

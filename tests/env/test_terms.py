@@ -10,7 +10,7 @@ from carl_taichi import kernel_end, kernel_observation, kernel_reward
 from carl_taichi.drivers import DRIVERS
 from carl_taichi.env.terms.rewards import STOCK_REWARDS
 from carl_taichi.gymnasium import RandomStart, RewardContext, SoccarVectorEnv, WeightedReward, ZeroSum
-from tests.support import idle, shoot
+from tests.support import idle, nothing, shoot
 
 
 def in_torch(before, now, events):
@@ -122,10 +122,6 @@ def surroundings(step):
 
 
 SIZES = [[2, 2], [1, 1], [2, 1]]
-
-
-def nothing(context):
-    return torch.zeros(context.actions.shape[:2])
 
 
 @pytest.fixture(params=["in the kernel", "beside a torch term"])

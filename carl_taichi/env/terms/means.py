@@ -1,7 +1,7 @@
 """Each term's mean over the rows that played a step, for `info["reward/<name>"]`.
 
 On the CPU the step's kernel ends by working them out: with the caches that the physics leaves, even NumPy would add
-3% to a step. On a GPU, and for torch rewards, torch does.
+3% to a step. On a GPU, for torch rewards, and where one number a term is wanted, torch does.
 """
 
 import numpy as np
@@ -37,15 +37,24 @@ def report_term_means(scores: Floats, flags: Bytes, rows: int) -> None:
             _fill_line(scores, (terms + term) * width + line * LINE, mean)
 
 
-def term_means(result: StepResult, *, copy: bool) -> dict[str, torch.Tensor]:
+def _means(result: StepResult) -> torch.Tensor:
+    return result.terms.sum(dim=1) / result.played.sum().clamp(min=1)
+
+
+def term_means(result: StepResult) -> dict[str, torch.Tensor]:
+    means = _means(result) if result.term_names else ()
+    return {f"reward/{name}": mean for name, mean in zip(result.term_names, means, strict=True)}
+
+
+def term_means_by_row(result: StepResult, *, copy: bool) -> dict[str, torch.Tensor]:
     """Each is repeated for every row, and has a mask. `copy` is for a result that the next step overwrites."""
     if means := result.term_means:
-        everywhere = np.empty(len(means[0]), bool)
+        everywhere = np.empty(len(means[0]), bool)  # `np.ones` is written in Python, and slower
         everywhere.fill(True)
         mask, *rows = map(torch.from_numpy, (everywhere, *(map(np.ndarray.copy, means) if copy else means)))
     else:
         mask = torch.ones_like(result.done)
-        rows = list((result.terms.sum(1, keepdim=True) / result.played.sum().clamp(min=1)).repeat(1, len(mask)))
+        rows = list(_means(result)[:, None].repeat(1, len(mask)))
     info = {}
     for name, row in zip(result.term_names, rows, strict=True):
         info[f"reward/{name}"], info[f"_reward/{name}"] = row, mask
