@@ -8,20 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium as _gymnasium
 
-from carl_taichi.config.carl import (
-    ACTION_BOOST_LOGIT,
-    ACTION_JUMP_LOGIT,
-    ACTION_LOGITS,
-    ACTION_POWERSLIDE_LOGIT,
-    CONTINUOUS_ACTION_HIGH,
-    CONTINUOUS_ACTION_LOW,
-    OBS_EGO_BOOST_INDEX,
-    OBS_EGO_DODGE_TIME_INDEX,
-    OBS_EGO_FLIP_INDEX,
-    OBS_EGO_ON_GROUND_INDEX,
-    OBS_PREVIOUS_CONTROLS,
-)
-from carl_taichi.config.constants import (
+from carl_taichi.constants import (
     ACTION_NVECS,
     BALL_MAX_ANG_SPEED,
     BALL_MAX_SPEED,
@@ -34,9 +21,22 @@ from carl_taichi.config.constants import (
     PHYS_TICKS_PER_SECOND,
     REGULATION_TICKS,
 )
+from carl_taichi.constants.carl import (
+    ACTION_BOOST_LOGIT,
+    ACTION_JUMP_LOGIT,
+    ACTION_LOGITS,
+    ACTION_POWERSLIDE_LOGIT,
+    CONTINUOUS_ACTION_HIGH,
+    CONTINUOUS_ACTION_LOW,
+    OBS_EGO_BOOST_INDEX,
+    OBS_EGO_DODGE_TIME_INDEX,
+    OBS_EGO_FLIP_INDEX,
+    OBS_EGO_ON_GROUND_INDEX,
+    OBS_PREVIOUS_CONTROLS,
+)
 
 if TYPE_CHECKING:
-    from carl_taichi.config.mutators import Mutators
+    from carl_taichi.constants.mutators import Mutators
     from carl_taichi.env.native import Env
     from carl_taichi.env.terms.term import kernel_end, kernel_observation, kernel_reward
     from carl_taichi.meshes.arena import Arena

@@ -8,22 +8,21 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from carl_taichi.config.actions import CONTROLS
-from carl_taichi.config.bodies import CAR_BODIES
-from carl_taichi.config.constants import MAX_TEAM_SIZE
-from carl_taichi.config.modes import GAME_MODES
-from carl_taichi.config.mutators import Mutators
-from carl_taichi.core import runtime
-from carl_taichi.core.backend import ti
-from carl_taichi.core.checks import one_of, switch, whole_number
-from carl_taichi.core.lanes import thread_count
-from carl_taichi.core.rng import MAX_SEED
+from carl_taichi.constants import MAX_TEAM_SIZE
+from carl_taichi.constants.actions import CONTROLS
+from carl_taichi.constants.bodies import CAR_BODIES
+from carl_taichi.constants.modes import GAME_MODES
+from carl_taichi.constants.mutators import Mutators
 from carl_taichi.fields.contacts import pairs_of_cars
 from carl_taichi.fields.store import MAX_BATCH_UNITS
 from carl_taichi.game.batch import Batch
 from carl_taichi.game.controls import ActionFormat
 from carl_taichi.game.scene import Setup
 from carl_taichi.meshes.arena import load_arena
+from carl_taichi.runtime import runtime
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.lanes import thread_count
+from carl_taichi.runtime.rng import MAX_SEED
 from carl_taichi.state.bridge import Bridge, Fields
 from carl_taichi.state.edit import edit_state, moves_cars
 from carl_taichi.state.prediction import BallPrediction, predict_ball
@@ -32,6 +31,7 @@ from carl_taichi.state.snapshot import Snapshot
 from carl_taichi.state.teams import absent_counts, checked_team_sizes, keep_absent_cars_out
 from carl_taichi.state.tensors import check_finite, choose_device, kernel_input, match_indices
 from carl_taichi.state.view import State
+from carl_taichi.util.checks import one_of, switch, whole_number
 
 MAX_TICKS_PER_STEP = 1_000_000
 MAX_PREDICTED_POINTS = 1 << 27  # 5 GB

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from carl_taichi.cli import main
-from carl_taichi.config.actions import CONTROLS
-from carl_taichi.drivers import DRIVERS
+from carl_taichi.constants.actions import CONTROLS
+from carl_taichi.play.scripted import DRIVERS
 
 ROOT = Path(__file__).parent.parent
 REAL_GPU = (pytest.mark.cuda, pytest.mark.real_gpu)

@@ -7,9 +7,7 @@ import gymnasium
 import torch
 from numpy.typing import NDArray
 
-from carl_taichi.config.constants import MAX_TEAM_SIZE
-from carl_taichi.core.checks import whole_number
-from carl_taichi.core.files import AnyPath
+from carl_taichi.constants import MAX_TEAM_SIZE
 from carl_taichi.env.actions import Actions, check_actions
 from carl_taichi.gymnasium.articulated import ArticulatedVectorEnv
 from carl_taichi.gymnasium.base import BatchedVectorEnv, Info
@@ -17,6 +15,8 @@ from carl_taichi.gymnasium.vector import SoccarVectorEnv
 from carl_taichi.play.agents import Seat
 from carl_taichi.state.tensors import as_tensor, check_shape
 from carl_taichi.train.players import player_named
+from carl_taichi.util.checks import whole_number
+from carl_taichi.util.files import AnyPath
 
 
 def row_info(info: Info, row: int) -> Info:

@@ -14,14 +14,14 @@ from carl_taichi.articulated.rules import task_table
 from carl_taichi.articulated.store import MAX_BATCH_VALUES, take_range
 from carl_taichi.articulated.tasks import ANYTHING, Task
 from carl_taichi.articulated.world import Layout, program_for
-from carl_taichi.core.checks import whole_number
-from carl_taichi.core.kernel import Kernel
-from carl_taichi.core.lanes import CPU_LANES_PER_THREAD, LINE, cpu_lane_span, padded
-from carl_taichi.core.linalg import FAR
-from carl_taichi.core.runtime import Runtime
 from carl_taichi.episodes.result import Results, StepResult
 from carl_taichi.episodes.runner import Seeds, random_keys
+from carl_taichi.runtime.kernel import Kernel
+from carl_taichi.runtime.lanes import CPU_LANES_PER_THREAD, LINE, cpu_lane_span, padded
+from carl_taichi.runtime.linalg import FAR
+from carl_taichi.runtime.runtime import Runtime
 from carl_taichi.state.tensors import as_tensor, check_finite, check_shape, on_default_stream
+from carl_taichi.util.checks import whole_number
 
 MAX_WORLDS = 1 << 20
 

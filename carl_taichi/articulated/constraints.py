@@ -8,9 +8,9 @@ from carl_taichi.articulated.contacts import are_within_reach, capsule_contact, 
 from carl_taichi.articulated.equations import Equations
 from carl_taichi.articulated.tables import Constraint
 from carl_taichi.articulated.world import World
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import cross, dot, squared, vec, zero
-from carl_taichi.core.tracing import Vec, func
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import cross, dot, squared, vec, zero
+from carl_taichi.runtime.tracing import Vec, func
 
 
 @func

@@ -2,9 +2,9 @@
 
 from carl_taichi.articulated.tables import Pair
 from carl_taichi.articulated.world import World
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import clamp, cross, dot, norm, squared, unit, vec
-from carl_taichi.core.tracing import Vec, func
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import clamp, cross, dot, norm, squared, unit, vec
+from carl_taichi.runtime.tracing import Vec, func
 
 TINY_SQUARED_LENGTH = 1e-20  # m²
 PARALLEL_SINE_SQUARED = 1e-12

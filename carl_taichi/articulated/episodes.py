@@ -9,12 +9,13 @@ from carl_taichi.articulated.rules import Rules
 from carl_taichi.articulated.sensors import read_sensors, sense_idle
 from carl_taichi.articulated.store import Store, Strip
 from carl_taichi.articulated.world import Program, World
-from carl_taichi.core.backend import ti
-from carl_taichi.core.kernel import kernel
-from carl_taichi.core.lanes import spread_lanes
-from carl_taichi.core.linalg import is_finite, vec
-from carl_taichi.core.rng import random_below
-from carl_taichi.core.tracing import (
+from carl_taichi.episodes.outputs import NEXT_STEP, SAME_STEP, End, Outputs
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.kernel import kernel
+from carl_taichi.runtime.lanes import spread_lanes
+from carl_taichi.runtime.linalg import is_finite, vec
+from carl_taichi.runtime.rng import random_below
+from carl_taichi.runtime.tracing import (
     Bytes,
     Floats,
     Ints,
@@ -28,7 +29,6 @@ from carl_taichi.core.tracing import (
     item,
     traced,
 )
-from carl_taichi.episodes.outputs import NEXT_STEP, SAME_STEP, End, Outputs
 
 LARGEST_STATE = 1e10  # MuJoCo too gives a world up beyond this
 DIAGNOSTICS = ("faults",)

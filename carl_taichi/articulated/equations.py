@@ -7,7 +7,7 @@ from carl_taichi.articulated.forces import actuator_forces, measure, passive_for
 from carl_taichi.articulated.terms import Term, plain, settled, terms, vector
 from carl_taichi.articulated.tree import Pose, symmetric
 from carl_taichi.articulated.world import World
-from carl_taichi.core.tracing import Static, Vec, assign, traced
+from carl_taichi.runtime.tracing import Static, Vec, assign, traced
 
 
 class Symmetric(Static):

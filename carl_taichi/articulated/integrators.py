@@ -6,8 +6,8 @@ from carl_taichi.articulated.rotations import normalized, product, quaternion_of
 from carl_taichi.articulated.solver import solve
 from carl_taichi.articulated.terms import cross, terms, vector
 from carl_taichi.articulated.world import World
-from carl_taichi.core.backend import ti
-from carl_taichi.core.tracing import Vec, func, traced
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.tracing import Vec, func, traced
 
 
 @func

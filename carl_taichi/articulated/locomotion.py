@@ -5,10 +5,10 @@ import math
 from carl_taichi.articulated.rules import RULE_COUNT, Observed, Rules
 from carl_taichi.articulated.sensors import read_sensors, sense_idle
 from carl_taichi.articulated.world import Layout, World
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import clamp, is_finite, vec
-from carl_taichi.core.rng import random_below
-from carl_taichi.core.tracing import Floats, Reals, Vec, func, traced
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import clamp, is_finite, vec
+from carl_taichi.runtime.rng import random_below
+from carl_taichi.runtime.tracing import Floats, Reals, Vec, func, traced
 
 LARGEST_ACTION = 1e9  # so that its cost stays finite
 

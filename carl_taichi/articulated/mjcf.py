@@ -10,7 +10,7 @@ from carl_taichi.articulated.model import Model
 from carl_taichi.articulated.options import contents, read_option, read_settings
 from carl_taichi.articulated.pairs import read_pairs
 from carl_taichi.articulated.tree import Pose
-from carl_taichi.core.files import AnyPath, as_path
+from carl_taichi.util.files import AnyPath, as_path
 
 _SECTIONS = ("compiler", "option", "default", "worldbody", "tendon", "actuator", "contact")
 _EMPTY_SECTIONS = ("equality", "deformable", "extension")

@@ -9,8 +9,8 @@ from carl_taichi.articulated.model import Model
 from carl_taichi.articulated.sensors import CENTRE_OF_MASS
 from carl_taichi.articulated.tasks import ANYTHING, READINGS, Task
 from carl_taichi.articulated.world import Layout
-from carl_taichi.core.records import Record
 from carl_taichi.episodes.outputs import AUTORESET_MODES
+from carl_taichi.runtime.records import Record
 
 FREE_JOINT_DOFS = 6
 

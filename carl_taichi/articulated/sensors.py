@@ -14,8 +14,8 @@ from carl_taichi.articulated.model import Body
 from carl_taichi.articulated.terms import cross, plain, terms, vector
 from carl_taichi.articulated.tree import SHIFT, SPIN, Pose
 from carl_taichi.articulated.world import World
-from carl_taichi.core.backend import ti
-from carl_taichi.core.tracing import func, traced
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.tracing import func, traced
 
 CENTRE_OF_MASS = 0  # among the landmarks, where each other row is the origin of the body with that index
 _TENSOR_ORDER = (0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)

@@ -10,9 +10,9 @@ is compiled twice, with and without those entries.
 from carl_taichi.articulated.equations import Equations
 from carl_taichi.articulated.tables import Sparsity
 from carl_taichi.articulated.world import World
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import dot
-from carl_taichi.core.tracing import Vec, func
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import dot
+from carl_taichi.runtime.tracing import Vec, func
 
 MOST_NEWTON_STEPS = 30
 MOST_LINE_STEPS = 20

@@ -7,11 +7,11 @@ batches of one model share their kernel whatever their size.
 import threading
 from typing import Any
 
-from carl_taichi.core.backend import ti
-from carl_taichi.core.lanes import Ranges
-from carl_taichi.core.linalg import vec
-from carl_taichi.core.runtime import Runtime
-from carl_taichi.core.tracing import Static, Vec, assign, bind, components, item, traced
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.lanes import Ranges
+from carl_taichi.runtime.linalg import vec
+from carl_taichi.runtime.runtime import Runtime
+from carl_taichi.runtime.tracing import Static, Vec, assign, bind, components, item, traced
 
 SMALLEST_STORE_VALUES = 1 << 21
 STORE_GROWTH = 4

@@ -11,9 +11,9 @@ from carl_taichi.articulated.attributes import Array
 from carl_taichi.articulated.forces import measure
 from carl_taichi.articulated.model import Body, Geom, Joint, Model, Softness, Tendon
 from carl_taichi.articulated.tree import Pose
-from carl_taichi.core.linalg import FAR
-from carl_taichi.core.records import Record
-from carl_taichi.core.tracing import Static
+from carl_taichi.runtime.linalg import FAR
+from carl_taichi.runtime.records import Record
+from carl_taichi.runtime.tracing import Static
 
 LEAST_IMPEDANCE, MOST_IMPEDANCE = 1e-4, 1 - 1e-4
 LEAST_FRICTION = 1e-5

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from carl_taichi.articulated.bodies import MAX_BODIES
-from carl_taichi.core.checks import finite_number, one_of, switch, whole_number
+from carl_taichi.util.checks import finite_number, one_of, switch, whole_number
 
 ANYTHING = (-math.inf, math.inf)
 MAX_FRAME_SKIP = 10_000

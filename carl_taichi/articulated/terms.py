@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from carl_taichi.articulated.attributes import Array
-from carl_taichi.core import linalg
-from carl_taichi.core.backend import ti
-from carl_taichi.core.tracing import Vec, bind, components, traced
+from carl_taichi.runtime import linalg
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.tracing import Vec, bind, components, traced
 
 ROUNDING = 1e-13  # a constant this small is what is left of a quarter turn's cosine, or of a difference
 TINY_SQUARED_LENGTH = 1e-24

@@ -7,9 +7,9 @@ from typing import Any
 from carl_taichi.articulated.model import Model
 from carl_taichi.articulated.store import Store, Strip
 from carl_taichi.articulated.tables import Limit, Pair, Tables
-from carl_taichi.core.lanes import padded
-from carl_taichi.core.linalg import vec
-from carl_taichi.core.tracing import Reals, Static, Vec, bind, item, traced
+from carl_taichi.runtime.lanes import padded
+from carl_taichi.runtime.linalg import vec
+from carl_taichi.runtime.tracing import Reals, Static, Vec, bind, item, traced
 
 
 class Regions:

@@ -19,13 +19,13 @@ import torch
 from carl_taichi.autograd import kernels
 from carl_taichi.autograd.impact import add_impact_time
 from carl_taichi.autograd.tape import MAX_TAPE_TICKS, Plan
-from carl_taichi.core import machine_code
-from carl_taichi.core.kernel import Kernel
-from carl_taichi.core.lanes import GPU_BLOCK_SIZE, padded
-from carl_taichi.core.launch import Chain
-from carl_taichi.core.threads import run_together
 from carl_taichi.fields.bodies import Body
 from carl_taichi.fields.stage import Stage
+from carl_taichi.runtime import machine_code
+from carl_taichi.runtime.kernel import Kernel
+from carl_taichi.runtime.lanes import GPU_BLOCK_SIZE, padded
+from carl_taichi.runtime.launch import Chain
+from carl_taichi.runtime.threads import run_together
 from carl_taichi.state.bridge import Bridge
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.tensors import on_default_stream

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 import torch
 
-from carl_taichi.config import handling
-from carl_taichi.config.constants import PHYS_DT
+from carl_taichi.constants import PHYS_DT, handling
 from carl_taichi.fields.rules import Rules
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import NAMES, hidden

@@ -13,13 +13,13 @@ from torch import Tensor
 
 from carl_taichi.autograd.buttons import ESTIMATES
 from carl_taichi.autograd.step import MAX_TICKS, GradientOptions, check_differentiable, step
-from carl_taichi.config.actions import CONTROL_COUNT, CONTROLS, FIRST_BUTTON
-from carl_taichi.core.checks import one_of, switch, whole_number
-from carl_taichi.core.rng import MAX_SEED
+from carl_taichi.constants.actions import CONTROL_COUNT, CONTROLS, FIRST_BUTTON
+from carl_taichi.runtime.rng import MAX_SEED
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.tensors import as_tensor, check_finite, check_shape
 from carl_taichi.state.view import State
+from carl_taichi.util.checks import one_of, switch, whole_number
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ sooner. The term is the gradient of a detour that changes no value: fly the two 
 """
 
 from carl_taichi.autograd.tape import InRows, MatchRow, Plan, Versioned
-from carl_taichi.core.backend import ti
-from carl_taichi.core.kernel import kernel
-from carl_taichi.core.linalg import cross, dot, unit, vec, zero
-from carl_taichi.core.tracing import Ints, Reals, Static, Vec, func
 from carl_taichi.fields.bodies import NONE, Body, Car
 from carl_taichi.fields.contacts import Contact, Kind
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import Rules
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.kernel import kernel
+from carl_taichi.runtime.linalg import cross, dot, unit, vec, zero
+from carl_taichi.runtime.tracing import Ints, Reals, Static, Vec, func
 
 SLOWEST_IMPACT = 50.0  # uu/s; slower contacts are resting or rolling, and have no one moment
 

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from carl_taichi.autograd.tape import INTEGERS_START, MAX_STAGES, MatchRow, Plan, Recording, Replay, mark
-from carl_taichi.core.backend import ti
-from carl_taichi.core.kernel import array_kernel, gradient_kernel
-from carl_taichi.core.tracing import Differentiable, Ints, Reals, Static, func, item, traced
 from carl_taichi.fields.group import Group
 from carl_taichi.fields.layout import STATE_TABLES, flat_start
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.schema import Table
 from carl_taichi.fields.stage import Stage
 from carl_taichi.game.tick import advance, detect_contacts
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.kernel import array_kernel, gradient_kernel
+from carl_taichi.runtime.tracing import Differentiable, Ints, Reals, Static, func, item, traced
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from torch.autograd.function import once_differentiable
 
 from carl_taichi.autograd.backward import Job, backward_of
 from carl_taichi.autograd.buttons import ESTIMATES, Press
-from carl_taichi.config.actions import CONTROL_COUNT, CONTROLS, FIRST_BUTTON
+from carl_taichi.constants.actions import CONTROL_COUNT, CONTROLS, FIRST_BUTTON
 from carl_taichi.fields.bodies import CAR_CONTROLS, Car
 from carl_taichi.fields.match import Match
 from carl_taichi.game.controls import BUTTON_DOWN_FROM

@@ -17,12 +17,12 @@ which a branch skipped still holds a valid index.
 from dataclasses import dataclass, field
 from typing import Any
 
-from carl_taichi.core.tracing import Differentiable, Ints, Reals, Static, assign, bind, item, traced
 from carl_taichi.fields.layout import STATE_TABLES, WORK_TABLES, flat_size, flat_start
 from carl_taichi.fields.rules import RULES
 from carl_taichi.fields.schema import Column, Lifetime, View
 from carl_taichi.fields.stage import Stage
 from carl_taichi.fields.store import Scene
+from carl_taichi.runtime.tracing import Differentiable, Ints, Reals, Static, assign, bind, item, traced
 
 TABLES = STATE_TABLES + WORK_TABLES
 MAX_TAPE_TICKS, MAX_STAGES = 8, 64

@@ -7,8 +7,7 @@ import torch
 
 from carl_taichi.autograd.buttons import ESTIMATES
 from carl_taichi.autograd.step import MAX_TICKS, GradientOptions, check_differentiable, step
-from carl_taichi.config.actions import CONTROL_COUNT
-from carl_taichi.core.checks import switch, whole_number
+from carl_taichi.constants.actions import CONTROL_COUNT
 from carl_taichi.fields.rules import RULES, Rules
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.edit import edit_state
@@ -17,6 +16,7 @@ from carl_taichi.state.names import hidden
 from carl_taichi.state.rules import check_overrides, write_rules
 from carl_taichi.state.tensors import as_tensor, check_finite
 from carl_taichi.state.view import State
+from carl_taichi.util.checks import switch, whole_number
 
 
 def rollout(

@@ -10,10 +10,10 @@ import torch
 from carl_taichi.bench import mode_situations  # noqa: F401 (it adds to MECHANICS)
 from carl_taichi.bench.situations import MECHANICS
 from carl_taichi.bench.staging import TICKS_PER_STEP, Stage
-from carl_taichi.config.modes import GAME_MODES
+from carl_taichi.constants.modes import GAME_MODES
 from carl_taichi.meshes.arena import load_arena
 from carl_taichi.meshes.mesh import Points
-from carl_taichi.reference import Reference, load_rocketsim
+from carl_taichi.reference.rocketsim import Reference, load_rocketsim
 from carl_taichi.simulation import Simulation
 
 __all__ = ["MECHANICS", "Comparison", "compare", "measure_accuracy", "play_ours", "play_theirs"]

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from carl_taichi.drivers import DRIVERS
 from carl_taichi.gymnasium import SoccarVectorEnv
+from carl_taichi.play.scripted import DRIVERS
 from carl_taichi.state.snapshot import Snapshot
 
 MATCHES, TEAM_SIZE, FRAMESKIP = 256, 2, 8

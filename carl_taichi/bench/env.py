@@ -11,8 +11,8 @@ from typing import Any
 from carl_taichi.bench import rlgym_loop
 from carl_taichi.bench.plots import figure
 from carl_taichi.bench.workload import EPISODE_TICKS, Workload
-from carl_taichi.config.actions import CARL_SLOTS
-from carl_taichi.config.constants import ACTION_NVECS
+from carl_taichi.constants import ACTION_NVECS
+from carl_taichi.constants.actions import CARL_SLOTS
 from carl_taichi.gymnasium.vector import SoccarVectorEnv
 
 MOST_PROCESSES = 64

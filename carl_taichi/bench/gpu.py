@@ -11,9 +11,9 @@ from typing import Any
 from carl_taichi.bench import agreement
 from carl_taichi.bench.rlgym_loop import FRAMESKIP
 from carl_taichi.bench.workload import Workload
-from carl_taichi.core import cuda, runtime
-from carl_taichi.core.lanes import GPU_BLOCK_SIZE, GPU_BLOCK_SIZES
 from carl_taichi.gymnasium import SoccarVectorEnv
+from carl_taichi.runtime import cuda, runtime
+from carl_taichi.runtime.lanes import GPU_BLOCK_SIZE, GPU_BLOCK_SIZES
 from carl_taichi.simulation import Simulation
 
 ROUNDS = 3

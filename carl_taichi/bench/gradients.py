@@ -9,7 +9,7 @@ import torch
 
 from carl_taichi.autograd import rollout
 from carl_taichi.autograd.backward import backward_of
-from carl_taichi.drivers import chase
+from carl_taichi.play.scripted import chase
 from carl_taichi.simulation import Simulation
 
 TICKS_PER_STEP = 8

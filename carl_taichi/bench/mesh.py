@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from carl_taichi.bench.physics import OUR_STEPS_A_ROUND, SETTLING_STEPS, our_steps, ticks_per_second
-from carl_taichi.drivers import chase
 from carl_taichi.meshes.arena import Arena, soccar
 from carl_taichi.meshes.export import export_arena
 from carl_taichi.meshes.mesh import Points
+from carl_taichi.play.scripted import chase
 from carl_taichi.simulation import Simulation
 
 ROUNDS = 3

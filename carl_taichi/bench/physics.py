@@ -8,12 +8,12 @@ from typing import Any
 
 import torch
 
-from carl_taichi.config.constants import BALL_RADIUS, GOAL_LINE_Y
-from carl_taichi.drivers import DRIVERS, Driver
+from carl_taichi.constants import BALL_RADIUS, GOAL_LINE_Y
 from carl_taichi.env.terms.starts import START_NAMES
 from carl_taichi.play.agents import scripted
 from carl_taichi.play.matches import Matches
-from carl_taichi.reference import Reference, rocketsim_is_installed
+from carl_taichi.play.scripted import DRIVERS, Driver
+from carl_taichi.reference.rocketsim import Reference, rocketsim_is_installed
 from carl_taichi.simulation import Simulation
 
 TICKS_PER_STEP = 8

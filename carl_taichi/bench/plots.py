@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from carl_taichi.core.files import AnyPath, as_path, check_writable, replacing
+from carl_taichi.util.files import AnyPath, as_path, check_writable, replacing
 
 FORMATS = (".png", ".svg", ".pdf")
 

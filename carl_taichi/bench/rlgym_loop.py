@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from carl_taichi.config.actions import RLGYM_ACTIONS
+from carl_taichi.constants.actions import RLGYM_ACTIONS
 
 INSTALL_RLGYM = "pip install rocketsim==2.2.1 && pip install --no-deps rlgym-api rlgym-rocket-league"
 FRAMESKIP = 8

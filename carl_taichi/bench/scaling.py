@@ -7,8 +7,8 @@ from typing import Any
 
 from carl_taichi.bench.rlgym_loop import FRAMESKIP
 from carl_taichi.bench.workload import DISTINCT_MATCHES, Workload
-from carl_taichi.config.constants import MAX_TEAM_SIZE
-from carl_taichi.core.runtime import usable_threads
+from carl_taichi.constants import MAX_TEAM_SIZE
+from carl_taichi.runtime.runtime import usable_threads
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.tensors import choose_device
 

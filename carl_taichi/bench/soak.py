@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 
-from carl_taichi.config.bodies import CAR_BODIES
-from carl_taichi.drivers import DRIVERS
+from carl_taichi.constants.bodies import CAR_BODIES
 from carl_taichi.gymnasium import SoccarVectorEnv
+from carl_taichi.play.scripted import DRIVERS
 
 TEAMS = ((1, 0), (1, 1), (2, 1), (2, 2), (3, 3), (4, 4))
 FRAMESKIP = 8

@@ -9,15 +9,15 @@ import torch
 
 from carl_taichi.bench.physics import EPISODE_STEPS, SETTLING_STEPS, TICKS_PER_STEP
 from carl_taichi.bench.sampler import sampling, shared_integers
-from carl_taichi.core.backend import ti
-from carl_taichi.core.kernel import kernel
-from carl_taichi.core.tracing import Ints, Reals, assign, item, traced
 from carl_taichi.fields.group import Part
 from carl_taichi.fields.local import Block, Locals, fetch_scene
 from carl_taichi.fields.store import Scene, Store
 from carl_taichi.game.controls import ActionFormat
 from carl_taichi.game.kernels import step_block
 from carl_taichi.play.matches import Matches
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.kernel import kernel
+from carl_taichi.runtime.tracing import Ints, Reals, assign, item, traced
 from carl_taichi.simulation import Simulation
 from carl_taichi.train.players import player_named
 

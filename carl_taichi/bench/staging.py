@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from carl_taichi.config.actions import CONTROL_COUNT, CONTROLS, FIRST_BUTTON
-from carl_taichi.config.constants import PHYS_TICKS_PER_SECOND
+from carl_taichi.constants import PHYS_TICKS_PER_SECOND
+from carl_taichi.constants.actions import CONTROL_COUNT, CONTROLS, FIRST_BUTTON
 from carl_taichi.meshes.mesh import Points, unit
 
 TICKS_PER_STEP = 4

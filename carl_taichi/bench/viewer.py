@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from carl_taichi.drivers import chase
 from carl_taichi.gymnasium import RecordMatches, SoccarVectorEnv
+from carl_taichi.play.scripted import chase
 from carl_taichi.replay import Recording, load_recording
 from carl_taichi.viewer.options import CAMERAS
 from carl_taichi.viewer.player import Player

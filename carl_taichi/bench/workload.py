@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from carl_taichi.bench.rlgym_loop import EPISODE_SECONDS, FRAMESKIP
-from carl_taichi.config.actions import RLGYM_ACTIONS
-from carl_taichi.config.constants import PHYS_TICKS_PER_SECOND
+from carl_taichi.constants import PHYS_TICKS_PER_SECOND
+from carl_taichi.constants.actions import RLGYM_ACTIONS
 from carl_taichi.simulation import Simulation
 
 EPISODE_TICKS = EPISODE_SECONDS * PHYS_TICKS_PER_SECOND

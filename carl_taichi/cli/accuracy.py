@@ -4,8 +4,8 @@ import argparse
 from typing import Any
 
 from carl_taichi.cli.common import add_command, add_engine_options, count, engine_options, progress, report, table
-from carl_taichi.config.bodies import CAR_BODIES
-from carl_taichi.config.modes import GAME_MODES
+from carl_taichi.constants.bodies import CAR_BODIES
+from carl_taichi.constants.modes import GAME_MODES
 
 
 def add_to(commands: Any) -> None:
@@ -53,7 +53,7 @@ def _compare_matches(options: argparse.Namespace, chosen: dict[str, Any]) -> Non
 
 def _compare_mechanics(options: argparse.Namespace, chosen: dict[str, Any]) -> None:
     from carl_taichi.bench.accuracy import MECHANICS, measure_accuracy
-    from carl_taichi.core.checks import one_of
+    from carl_taichi.util.checks import one_of
 
     of_mode = [name for name, mechanic in MECHANICS.items() if options.game_mode in (None, mechanic.game_mode)]
     names = [one_of("MECHANIC", name, MECHANICS) for name in options.mechanics or of_mode]

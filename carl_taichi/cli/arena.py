@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from carl_taichi.cli.common import add_command, add_group, report
-from carl_taichi.config.modes import GAME_MODES
+from carl_taichi.constants.modes import GAME_MODES
 
 SOURCE_HELP = "a mesh file, its TOML description, a folder of .cmf files, soccar, hoops, dropshot or rlgym"
 
@@ -30,7 +30,7 @@ def add_to(commands: Any) -> None:
 def run_check(options: argparse.Namespace) -> int:
     import numpy as np
 
-    from carl_taichi.config.constants import BALL_RADIUS
+    from carl_taichi.constants import BALL_RADIUS
     from carl_taichi.game.scene import prepare_arena
     from carl_taichi.meshes.arena import Arena
     from carl_taichi.meshes.leaks import find_leaks

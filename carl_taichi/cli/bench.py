@@ -45,8 +45,8 @@ def run_physics(options: argparse.Namespace) -> None:
     import torch
 
     from carl_taichi.bench.physics import TICKS_PER_STEP, measure_physics
-    from carl_taichi.core.runtime import usable_threads
-    from carl_taichi.reference import INSTALL_ROCKETSIM
+    from carl_taichi.reference.rocketsim import INSTALL_ROCKETSIM
+    from carl_taichi.runtime.runtime import usable_threads
     from carl_taichi.simulation import Simulation
 
     sim = Simulation(**simulation_options(options))

@@ -28,7 +28,7 @@ def run(options: argparse.Namespace) -> None:
 
     from carl_taichi.bench.plots import plot_path
     from carl_taichi.bench.ppo import PARTS, measure_ppo, plot_ppo
-    from carl_taichi.core.runtime import usable_threads
+    from carl_taichi.runtime.runtime import usable_threads
     from carl_taichi.state.tensors import choose_device
 
     path = plot_path(options.plot)

@@ -61,7 +61,7 @@ def add_to(benchmarks: Any) -> None:
 def _machine(options: argparse.Namespace) -> dict[str, Any]:
     import torch
 
-    from carl_taichi.core.runtime import usable_threads
+    from carl_taichi.runtime.runtime import usable_threads
     from carl_taichi.state.tensors import choose_device
 
     device, threads = choose_device(options.device), usable_threads(options.threads)
@@ -117,8 +117,8 @@ def run_scaling(options: argparse.Namespace) -> None:
 def run_all(options: argparse.Namespace) -> None:
     """The file is rewritten after each part, so that a run that is cut short keeps what it has."""
     began = time.perf_counter()
-    from carl_taichi.core.files import as_path, check_writable, replacing
     from carl_taichi.state.tensors import choose_device
+    from carl_taichi.util.files import as_path, check_writable, replacing
 
     check_writable(path := as_path("--out", options.out))
     device = choose_device(options.device)

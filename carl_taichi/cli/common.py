@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from carl_taichi.config.modes import GAME_MODES
+from carl_taichi.constants.modes import GAME_MODES
 
 USER_ERROR, INTERRUPTED = 2, 130  # exit statuses
 PLAYERS = "bot (trained), chase, random, idle, a checkpoint, a run's folder, or FILE.py:NAME"
@@ -90,7 +90,7 @@ def play_options(options: argparse.Namespace) -> dict[str, Any]:
     if options.threads is not None:
         import torch
 
-        from carl_taichi.core.runtime import usable_threads
+        from carl_taichi.runtime.runtime import usable_threads
 
         torch.set_num_threads(usable_threads(options.threads))
     return {"device": options.device, "num_threads": options.threads, "seed": options.seed} | match_options(options)

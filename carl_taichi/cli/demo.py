@@ -19,7 +19,7 @@ from carl_taichi.cli.common import (
     report,
 )
 from carl_taichi.cli.demo_skill import play_skill
-from carl_taichi.config.constants import PHYS_TICKS_PER_SECOND, REGULATION_TICKS
+from carl_taichi.constants import PHYS_TICKS_PER_SECOND, REGULATION_TICKS
 
 SHOWN_MATCHES = 4
 
@@ -37,7 +37,7 @@ def add_to(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from carl_taichi.core.files import as_path, check_writable
+    from carl_taichi.util.files import as_path, check_writable
 
     with contextlib.ExitStack() as cleanup:
         path = None

@@ -41,11 +41,11 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _installation() -> tuple[dict[str, Any], list[str]]:
-    from carl_taichi.core import runtime
-    from carl_taichi.core.cache import cache_folder
     from carl_taichi.meshes.sources import INSTALL_GAME_MESHES, game_meshes_folder
-    from carl_taichi.reference import INSTALL_ROCKETSIM, rocketsim_is_installed
+    from carl_taichi.reference.rocketsim import INSTALL_ROCKETSIM, rocketsim_is_installed
     from carl_taichi.replay.game_replay import INSTALL_REPLAY_READER
+    from carl_taichi.runtime import runtime
+    from carl_taichi.runtime.cache import cache_folder
     from carl_taichi.state.tensors import choose_device, cuda_obstacle
     from carl_taichi.viewer.export import INSTALL_VIDEO
     from carl_taichi.viewer.requirements import display_obstacle, vulkan_obstacle
@@ -80,7 +80,7 @@ def _installation() -> tuple[dict[str, Any], list[str]]:
 
 def _check_gpu(options: argparse.Namespace) -> dict[str, Any]:
     from carl_taichi.bench.gpu import fastest, try_settings
-    from carl_taichi.core.cuda import first_gpu
+    from carl_taichi.runtime.cuda import first_gpu
     from carl_taichi.state.tensors import cuda_obstacle
 
     obstacle, card = cuda_obstacle(), first_gpu()

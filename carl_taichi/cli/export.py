@@ -20,7 +20,7 @@ def add_to(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from carl_taichi.core.files import as_path
+    from carl_taichi.util.files import as_path
 
     folder = as_path("FOLDER", options.folder)
     if folder.is_dir() and any(folder.iterdir()) and not options.force:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from carl_taichi.cli.common import INTERRUPTED, add_command, add_device_options, count, report
-from carl_taichi.config.training import SOCCAR, Schedule, Settings
+from carl_taichi.train.settings import SOCCAR, Schedule, Settings
 
 OTHER_FLAGS = ("device", "threads", "arena", "game_mode", "start_from")  # of TrainConfig, beside its settings
 FLAGS = [setting for setting in dataclasses.fields(Settings) if setting.metadata]
@@ -79,9 +79,9 @@ def _argument(path: object) -> str:
 
 
 def run_train(options: argparse.Namespace) -> int:
-    from carl_taichi.core.files import as_path
     from carl_taichi.train import TrainConfig, train
     from carl_taichi.train.config import load_config
+    from carl_taichi.util.files import as_path
 
     given = {name: getattr(options, name) for name in (*OTHER_FLAGS, *(setting.name for setting in FLAGS))}
     given = {name: each for name, each in given.items() if each is not None}

@@ -100,9 +100,9 @@ class _Tracks(Mapping[int, "Timeline"]):
 
 
 def _open(options: argparse.Namespace) -> None:
-    from carl_taichi.core.files import as_path
     from carl_taichi.replay.load import load_recording
     from carl_taichi.replay.poses import PoseRecording
+    from carl_taichi.util.files import as_path
     from carl_taichi.viewer.export import check_destination, export
     from carl_taichi.viewer.player import Player
     from carl_taichi.viewer.scene import View
@@ -146,9 +146,9 @@ def _drive(options: argparse.Namespace) -> None:
 
     require(display=True)  # before the physics is compiled
 
+    from carl_taichi.play.drive import DrivingPlayer
     from carl_taichi.play.series import simulation_for
     from carl_taichi.train.players import player_named
-    from carl_taichi.viewer.drive import DrivingPlayer
     from carl_taichi.viewer.scene import Scene, View
     from carl_taichi.viewer.screen import Screen
 

@@ -8,10 +8,10 @@ import math
 
 from carl_taichi.collide.clip import MAX_VERTICES, SQUARE_SIDES, clip, square, square_side
 from carl_taichi.collide.sat import FIRST_EDGE_AXIS
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import FAR, Axes, basis, clamp, cross, dot, largest_axis, sign, vec, zero
-from carl_taichi.core.tracing import Mat, Static, Vec, bind, func, traced
 from carl_taichi.fields.contacts import MANIFOLD_SIZE
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import FAR, Axes, basis, clamp, cross, dot, largest_axis, sign, vec, zero
+from carl_taichi.runtime.tracing import Mat, Static, Vec, bind, func, traced
 
 
 @traced

@@ -7,9 +7,9 @@ the same search finds the point. That also gives a sound point where faces or ed
 
 from carl_taichi.collide.sat import best_triangle_axis, one_of_three, triangle_separation
 from carl_taichi.collide.sphere import is_over_triangle
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import FAR, basis, clamp, dot, norm, sign, squared
-from carl_taichi.core.tracing import Vec, bind, func, traced
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import FAR, basis, clamp, dot, norm, sign, squared
+from carl_taichi.runtime.tracing import Vec, bind, func, traced
 
 NEARLY_TOUCHING = 0.1  # uu; across a smaller gap, two closest points give a normal that is mostly rounding
 SLID_APART = 1.0  # uu

@@ -9,11 +9,11 @@ import numpy as np
 
 from carl_taichi.collide.grid import Cells, Faces
 from carl_taichi.collide.ranks import lowest_bit
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import clamp
-from carl_taichi.core.tracing import Static, Vec, bind, components, func, traced
 from carl_taichi.fields.arena import Header
 from carl_taichi.meshes.mesh import Indices
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import clamp
+from carl_taichi.runtime.tracing import Static, Vec, bind, components, func, traced
 
 WORDS = 4
 BATCH_ENTRIES = 31  # a bit for each, in an int32

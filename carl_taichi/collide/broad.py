@@ -6,14 +6,14 @@ Most cars need no more than this in most ticks.
 from carl_taichi.collide.grid import cell_at
 from carl_taichi.collide.ranks import NO_RANK, ranked, ranked_index
 from carl_taichi.collide.raycast import drop_to_plane
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import dot, squared, zero
-from carl_taichi.core.tracing import func, traced
 from carl_taichi.fields.arena import Face, Header
 from carl_taichi.fields.bodies import CAR, NONE, WHEELS_PER_CAR, Ball, Body, Car, Surface
 from carl_taichi.fields.group import Group, small
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import Rules, ball_contact_range
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import dot, squared, zero
+from carl_taichi.runtime.tracing import func, traced
 
 SLACK = 0.01  # uu, so that rounding never hides from the narrow phase what it would have found
 

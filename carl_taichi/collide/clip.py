@@ -4,9 +4,9 @@ A polygon is a matrix with a row (s, t, line in, line out) for each vertex: its 
 two lines that cross there. A line (a, b, c) keeps the side where a*s + b*t + c is not positive.
 """
 
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import dot, vec
-from carl_taichi.core.tracing import Mat, Vec, func, matrix, traced
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import dot, vec
+from carl_taichi.runtime.tracing import Mat, Vec, func, matrix, traced
 
 MAX_VERTICES = 8
 SQUARE_SIDES = 4  # labels 0 to 3: s = -1, t = 1, s = 1, t = -1

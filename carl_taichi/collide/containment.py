@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from carl_taichi.collide.boxes import PackedBox, Shortlist, has_more, take_next
 from carl_taichi.collide.grid import Cells, Faces, Grid, cell_at, index_within
 from carl_taichi.collide.sphere import is_over_triangle
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import dot
-from carl_taichi.core.tracing import Vec, bind, func, traced
 from carl_taichi.fields.arena import Face, Header
 from carl_taichi.meshes.clean import IN_PLAY
 from carl_taichi.meshes.flood import rim
 from carl_taichi.meshes.layout import Triple
 from carl_taichi.meshes.mesh import connected_labels
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import dot
+from carl_taichi.runtime.tracing import Vec, bind, func, traced
 
 CENTRE_INSIDE, WHOLLY_INSIDE = 1, 2  # a cell's bits
 

@@ -14,15 +14,15 @@ from carl_taichi.collide.mesh import find_ball_on_mesh, find_car_on_mesh, offer_
 from carl_taichi.collide.raycast import CAST_TOLERANCE, drop_to_plane, drop_to_sphere, pack_point, ray_to_box
 from carl_taichi.collide.sat import FIRST_EDGE_AXIS, best_box_axis
 from carl_taichi.collide.sphere import box_to_point
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import Axes, dot
-from carl_taichi.core.tracing import Static, func, traced
 from carl_taichi.fields.arena import Face, Header
 from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Ball, Car, Surface
 from carl_taichi.fields.contacts import MANIFOLD_SIZE, Kind
 from carl_taichi.fields.group import Group, Part
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import Rules, ball_contact_range
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import Axes, dot
+from carl_taichi.runtime.tracing import Static, func, traced
 
 
 @traced

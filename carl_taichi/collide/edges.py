@@ -1,10 +1,10 @@
 """Edge correction, which keeps a body from catching on the seams between triangles."""
 
 from carl_taichi.collide.sphere import closest_on_segment
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import cross, dot, norm, squared, unit, vec, zero
-from carl_taichi.core.tracing import Vec, func
 from carl_taichi.fields.arena import Face
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import cross, dot, norm, squared, unit, vec, zero
+from carl_taichi.runtime.tracing import Vec, func
 
 EDGE_REACH = 5.0  # uu; a point further from every seam is left alone
 FLAT_SINE = 0.01

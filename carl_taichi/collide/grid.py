@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import clamp, least, squared
-from carl_taichi.core.tracing import Vec, func, traced
 from carl_taichi.fields.arena import Face, Header
 from carl_taichi.meshes.mesh import Indices, Points, unit
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import clamp, least, squared
+from carl_taichi.runtime.tracing import Vec, func, traced
 
 SMALLEST_CELL = 128.0  # uu. Cells grow from there until both limits hold.
 MAX_CELLS = 1 << 21

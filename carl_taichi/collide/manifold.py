@@ -1,11 +1,11 @@
 """A match's list of contacts, and the rule that keeps four points of each mesh."""
 
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import cross, squared, vec
-from carl_taichi.core.tracing import Vec, func
 from carl_taichi.fields.bodies import NONE, Body
 from carl_taichi.fields.contacts import MANIFOLD_SIZE, Contact, contact_capacity
 from carl_taichi.fields.match import Match
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import cross, squared, vec
+from carl_taichi.runtime.tracing import Vec, func
 
 
 @func

@@ -8,14 +8,14 @@ from carl_taichi.collide.packets import PackedTriangle, packet_size
 from carl_taichi.collide.ranks import INDEX_BITS, NO_RANK, lowest_bit, ranked, ranked_distance, ranked_index
 from carl_taichi.collide.raycast import drop_meets_triangle, drop_to_plane
 from carl_taichi.collide.sphere import closest_on_triangle
-from carl_taichi.config.modes import SEEKER_WALL_FROM_Y, SEEKER_WALL_NORMAL_Y
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import dot, norm, vec
-from carl_taichi.core.tracing import Static, Vec, bind, func, traced
+from carl_taichi.constants.modes import SEEKER_WALL_FROM_Y, SEEKER_WALL_NORMAL_Y
 from carl_taichi.fields.arena import Face, Header
 from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Ball, Body, Car, Surface, Wheel
 from carl_taichi.fields.contacts import Kind
 from carl_taichi.fields.match import Match
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import dot, norm, vec
+from carl_taichi.runtime.tracing import Static, Vec, bind, func, traced
 
 RAY_BOUNDS_SLACK = 0.5  # uu, for the tolerance at a triangle's edges
 

@@ -6,11 +6,11 @@ Packet i holds rows 8i to 8i + 7 of the faces. In place of a row that a car cann
 import numpy as np
 
 from carl_taichi.collide.grid import Faces
-from carl_taichi.core.linalg import vec
-from carl_taichi.core.tracing import Static, bind, traced
 from carl_taichi.fields.arena import Header, PacketEntry
 from carl_taichi.fields.schema import View
 from carl_taichi.meshes.mesh import Points
+from carl_taichi.runtime.linalg import vec
+from carl_taichi.runtime.tracing import Static, bind, traced
 
 PACKET_SIZE = 8
 VECTORS = ("a", "b", "c", "normal")

@@ -8,14 +8,14 @@ from carl_taichi.collide.box_box import facing_side
 from carl_taichi.collide.clip import SQUARE_SIDES, clip, square
 from carl_taichi.collide.manifold import add_contact
 from carl_taichi.collide.sat import one_of_three
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import cross, dot, squared, unit, vec, zero
-from carl_taichi.core.tracing import Vec, func, traced
 from carl_taichi.fields.arena import Face
 from carl_taichi.fields.bodies import NONE, Car
 from carl_taichi.fields.contacts import CONTACT, KEPT_PER_CAR, MANIFOLD_SIZE, ROW, Contact, KeptPoint, Kind
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.schema import copy_row
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import cross, dot, squared, unit, vec, zero
+from carl_taichi.runtime.tracing import Vec, func, traced
 
 FLAT_COSINE = 0.999  # between a contact's normal and its face's
 CLEARLY_DEEPER = 0.1  # uu

@@ -7,15 +7,15 @@ from carl_taichi.collide.edges import corrected_normal
 from carl_taichi.collide.raycast import GRAZING, ray_to_box, unpack_point
 from carl_taichi.collide.sat import FIRST_EDGE_AXIS, box_separation
 from carl_taichi.collide.sphere import box_to_point, closest_on_triangle
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import clamp, dot, norm, sign, unit, zero
-from carl_taichi.core.tracing import func
 from carl_taichi.fields.arena import Face
 from carl_taichi.fields.bodies import Ball, Body, Car, Surface, Wheel
 from carl_taichi.fields.contacts import Contact, Kind
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.stage import stage
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import clamp, dot, norm, sign, unit, zero
+from carl_taichi.runtime.tracing import func
 
 
 @stage

@@ -10,10 +10,10 @@ from carl_taichi.collide.box_triangle import NEARLY_TOUCHING, SLID_APART
 from carl_taichi.collide.raycast import GRAZING
 from carl_taichi.collide.sat import PARALLEL_SQUARED, one_of_three
 from carl_taichi.collide.sphere import closest_on_segment, closest_on_triangle
-from carl_taichi.config.snowday import HALF_HEIGHT, SIDES
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import FAR, Axes, basis, clamp, cross, dot, norm, sign, squared, unit, vec, zero
-from carl_taichi.core.tracing import Static, Vec, bind, components, func, traced
+from carl_taichi.constants.snowday import HALF_HEIGHT, SIDES
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import FAR, Axes, basis, clamp, cross, dot, norm, sign, squared, unit, vec, zero
+from carl_taichi.runtime.tracing import Static, Vec, bind, components, func, traced
 
 FACE_PAIRS = SIDES // 2 + 1  # opposite sides, and last the two ends
 APOTHEM_SHARE = math.cos(math.pi / SIDES)  # of the radius

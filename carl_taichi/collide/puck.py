@@ -5,11 +5,8 @@ from carl_taichi.collide.grid import cell_at, overlaps
 from carl_taichi.collide.manifold import add_contact, keep_mesh_point
 from carl_taichi.collide.mesh import offer_hit
 from carl_taichi.collide.prism import Cuboid, Triangle, find_prism_on, furthest_corner, ray_to_prism
-from carl_taichi.config.constants import CONTACT_RANGE_SHARE
-from carl_taichi.config.snowday import BOUNDS_PADDING, HALF_HEIGHT, MARGIN, REACH_PADDING, STICKING_FORCE
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import Axes, axes_of, dot, norm, squared, vec, zero
-from carl_taichi.core.tracing import Static, Vec, bind, func, traced
+from carl_taichi.constants import CONTACT_RANGE_SHARE
+from carl_taichi.constants.snowday import BOUNDS_PADDING, HALF_HEIGHT, MARGIN, REACH_PADDING, STICKING_FORCE
 from carl_taichi.fields.arena import Face, Header
 from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Ball, Car, Surface, Wheel
 from carl_taichi.fields.contacts import Contact, Kind
@@ -17,6 +14,9 @@ from carl_taichi.fields.match import Match
 from carl_taichi.fields.modes import ModeState
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.schema import View
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import Axes, axes_of, dot, norm, squared, vec, zero
+from carl_taichi.runtime.tracing import Static, Vec, bind, func, traced
 
 
 class Puck(Static):

@@ -3,8 +3,8 @@
 A rank is an integer that sorts as its distance does, with the candidate's index in place of the last three bits.
 """
 
-from carl_taichi.core.backend import ti
-from carl_taichi.core.tracing import traced
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.tracing import traced
 
 INDEX_BITS = 7
 NO_RANK = 0x7F000000  # further than any distance

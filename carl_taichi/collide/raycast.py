@@ -1,7 +1,7 @@
 """Rays against a sphere, a box and a triangle. A ray that misses has the distance FAR."""
 
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import (
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import (
     FAR,
     TINY_SQUARED,
     basis,
@@ -15,7 +15,7 @@ from carl_taichi.core.linalg import (
     unit,
     vec,
 )
-from carl_taichi.core.tracing import Vec, components, func, traced
+from carl_taichi.runtime.tracing import Vec, components, func, traced
 
 EDGE_TOLERANCE = 1e-4  # in barycentric coordinates, so that no ray slips between two triangles
 GRAZING = 1e-6  # a direction's component that is too small to divide by

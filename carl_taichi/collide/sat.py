@@ -4,9 +4,9 @@ The first box is centred on the origin, with the coordinate axes for its own. Ea
 points toward that box, and a separation, which is negative in overlap. The greatest separation decides.
 """
 
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import FAR, Axes, basis, cross, dot, sign, squared, unit, vec
-from carl_taichi.core.tracing import Vec, bind, func, on_cpu, traced
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import FAR, Axes, basis, cross, dot, sign, squared, unit, vec
+from carl_taichi.runtime.tracing import Vec, bind, func, on_cpu, traced
 
 TRIANGLE_AXES = 16  # its normal, the box's three faces, nine pairs of edges, and three zeros that fill out the SIMD
 AXIS_BITS, LOWEST_KEY = TRIANGLE_AXES - 1, -(1 << 31)  # a key's last bits hold the axis, so that one `max` finds both

@@ -1,7 +1,7 @@
 """Closest points to a sphere's centre."""
 
-from carl_taichi.core.linalg import TINY_SQUARED, basis, clamp, cross, dot, largest_axis, least, norm, sign, squared
-from carl_taichi.core.tracing import Vec, bind, func, traced
+from carl_taichi.runtime.linalg import TINY_SQUARED, basis, clamp, cross, dot, largest_axis, least, norm, sign, squared
+from carl_taichi.runtime.tracing import Vec, bind, func, traced
 
 
 @traced

@@ -3,15 +3,15 @@
 from carl_taichi.collide.detect import find_ball_on_arena
 from carl_taichi.collide.manifold import add_contact
 from carl_taichi.collide.prism import closest_in_polygon
-from carl_taichi.config.dropshot import FIRST_ROW_Y, LONGEST_ROW, OPEN, ROW_SPACING, ROWS, TILE_RADIUS, TILE_SPACING
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import norm, vec
-from carl_taichi.core.tracing import Static, Vec, bind, func, traced
+from carl_taichi.constants.dropshot import FIRST_ROW_Y, LONGEST_ROW, OPEN, ROW_SPACING, ROWS, TILE_RADIUS, TILE_SPACING
 from carl_taichi.fields.bodies import NONE, Ball
 from carl_taichi.fields.contacts import Contact, Kind
 from carl_taichi.fields.modes import TileRow
 from carl_taichi.fields.rules import Rules, ball_contact_range
 from carl_taichi.fields.stage import stage
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import norm, vec
+from carl_taichi.runtime.tracing import Static, Vec, bind, func, traced
 
 
 class Tile(Static):

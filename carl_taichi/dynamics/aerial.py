@@ -2,14 +2,13 @@
 
 import math
 
-from carl_taichi.config import handling
-from carl_taichi.config.constants import CAR_MAX_SPEED, PHYS_DT
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import clamp, cross, dot, sign, squared, unit, vec
-from carl_taichi.core.tracing import bind, func, traced
+from carl_taichi.constants import CAR_MAX_SPEED, PHYS_DT, handling
 from carl_taichi.fields.bodies import WHEELS_PER_CAR, Car, Event, Surface
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.stage import stage
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import clamp, cross, dot, sign, squared, unit, vec
+from carl_taichi.runtime.tracing import bind, func, traced
 
 ON_ROOF_TANGENT = math.tan(math.pi - handling.AUTO_FLIP_FROM_ROLL)
 

@@ -1,12 +1,11 @@
 """Throttle, brakes, steering, the force that holds a car to a wall, and boost."""
 
-from carl_taichi.config import handling
-from carl_taichi.config.constants import PHYS_DT
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import clamp, curve, sine_and_cosine, squared, unit
+from carl_taichi.constants import PHYS_DT, handling
 from carl_taichi.fields.bodies import Car, Surface
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.stage import stage
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import clamp, curve, sine_and_cosine, squared, unit
 
 
 @stage

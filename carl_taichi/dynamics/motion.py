@@ -2,7 +2,7 @@
 
 import math
 
-from carl_taichi.config.constants import (
+from carl_taichi.constants import (
     BALL_INERTIA_SHARE,
     BALL_MAX_ANG_SPEED,
     CAR_MASS,
@@ -10,12 +10,12 @@ from carl_taichi.config.constants import (
     CAR_MAX_SPEED,
     PHYS_DT,
 )
-from carl_taichi.core.linalg import Axes, axes_of, dot, limited, renormalized, squared, turned, vec, zero
-from carl_taichi.core.tracing import Vec, func, traced
 from carl_taichi.fields.bodies import Ball, Body, Car
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.stage import stage
+from carl_taichi.runtime.linalg import Axes, axes_of, dot, limited, renormalized, squared, turned, vec, zero
+from carl_taichi.runtime.tracing import Vec, func, traced
 
 PUSH_TURN_SHARE = 0.1  # of the positional correction's spin that turns a car
 MAX_TURN_PER_TICK = math.pi / 4

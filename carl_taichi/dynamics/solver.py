@@ -3,15 +3,15 @@
 import math
 
 from carl_taichi.collide.persistent import is_kept
-from carl_taichi.config.constants import CAR_ON_BALL, CAR_ON_CAR, PHYS_DT
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import FAR, clamp, cross, dot, squared, unit, vec, zero
-from carl_taichi.core.tracing import Vec, func, in_double_precision, traced
+from carl_taichi.constants import CAR_ON_BALL, CAR_ON_CAR, PHYS_DT
 from carl_taichi.fields.bodies import NONE, Ball, Body
 from carl_taichi.fields.contacts import Contact, KeptPoint, Kind, Row
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.stage import repeated_stage, stage
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import FAR, clamp, cross, dot, squared, unit, vec, zero
+from carl_taichi.runtime.tracing import Vec, func, in_double_precision, traced
 
 SWEEPS = 10
 BOUNCE_FROM_SPEED = 10.0  # uu/s

@@ -3,13 +3,12 @@
 Their forces are for a car of the default mass, and scale with a mutated one, so that it handles the same.
 """
 
-from carl_taichi.config import handling
-from carl_taichi.config.constants import CAR_MASS, PHYS_DT
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import clamp, cross, curve, dot, unit, vec
-from carl_taichi.core.tracing import Vec, bind, traced
+from carl_taichi.constants import CAR_MASS, PHYS_DT, handling
 from carl_taichi.fields.bodies import WHEELS_PER_CAR, Body, Car, Surface, Wheel
 from carl_taichi.fields.stage import stage
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import clamp, cross, curve, dot, unit, vec
+from carl_taichi.runtime.tracing import Vec, bind, traced
 
 
 @stage

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from carl_taichi.config.actions import CARL_SLOTS, CONTROL_COUNT, FIRST_BUTTON, RLGYM_ACTIONS
-from carl_taichi.config.constants import ACTION_NVECS
-from carl_taichi.core.checks import function_name, one_of, switch
+from carl_taichi.constants import ACTION_NVECS
+from carl_taichi.constants.actions import CARL_SLOTS, CONTROL_COUNT, FIRST_BUTTON, RLGYM_ACTIONS
 from carl_taichi.game.controls import ActionFormat
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.tensors import as_tensor, check_finite, check_shape
+from carl_taichi.util.checks import function_name, one_of, switch
 
 ActionFunction = Callable[[torch.Tensor], torch.Tensor]
 DISCRETE_SPACE = spaces.MultiDiscrete(list(ACTION_NVECS))

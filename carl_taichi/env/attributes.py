@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from carl_taichi.config.constants import PHYS_TICKS_PER_SECOND
+from carl_taichi.constants import PHYS_TICKS_PER_SECOND
 from carl_taichi.env.config import OPTION_NAMES, in_ticks
 from carl_taichi.env.runner import Runner
 from carl_taichi.episodes.options import FixedOptions

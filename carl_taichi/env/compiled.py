@@ -4,8 +4,6 @@ from dataclasses import astuple
 
 import torch
 
-from carl_taichi.core.lanes import padded
-from carl_taichi.core.launch import Fixed
 from carl_taichi.env.config import LOWEST_LIMITS, NO_LIMIT, EnvConfig
 from carl_taichi.env.finish import DIAGNOSTICS, Limits, Program, finishing
 from carl_taichi.env.observer import NUMBER_COUNT, Observer
@@ -15,6 +13,8 @@ from carl_taichi.env.terms.term import raise_any_term_error
 from carl_taichi.episodes.outputs import AUTORESET_MODES
 from carl_taichi.episodes.result import Results, StepResult
 from carl_taichi.fields.in_flat import Remembered
+from carl_taichi.runtime.lanes import padded
+from carl_taichi.runtime.launch import Fixed
 from carl_taichi.state.bridge import Bridge
 
 LIMITS_WHEN_OFF = dict.fromkeys(LOWEST_LIMITS, NO_LIMIT) | {"overtime_timeout_ticks": 0}

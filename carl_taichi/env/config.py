@@ -8,8 +8,7 @@ from typing import Any
 import torch
 from gymnasium import spaces
 
-from carl_taichi.config.constants import PHYS_TICKS_PER_SECOND, REGULATION_TICKS
-from carl_taichi.core.checks import finite_number, list_of_functions, one_of, whole_number
+from carl_taichi.constants import PHYS_TICKS_PER_SECOND, REGULATION_TICKS
 from carl_taichi.env.actions import ActionFunction
 from carl_taichi.env.observer import Observation
 from carl_taichi.env.providers import ResetProvider
@@ -19,6 +18,7 @@ from carl_taichi.env.terms.term import KernelEnd, KernelReward, Term
 from carl_taichi.episodes.outputs import AUTORESET_MODES
 from carl_taichi.simulation import MAX_TICKS_PER_STEP
 from carl_taichi.state.view import State
+from carl_taichi.util.checks import finite_number, list_of_functions, one_of, whole_number
 
 NO_LIMIT = 2**30  # ticks: over a hundred days of play
 LOWEST_LIMITS = {"max_ticks": 1, "max_episode_steps": 1, "overtime_timeout_ticks": 0, "no_touch_timeout_ticks": 1}

@@ -3,12 +3,7 @@
 import functools
 from dataclasses import dataclass
 
-from carl_taichi.config.constants import MAX_CARS
-from carl_taichi.core.backend import ti
-from carl_taichi.core.kernel import Kernel, kernel, stock_kernel
-from carl_taichi.core.lanes import spread_lanes
-from carl_taichi.core.records import Record
-from carl_taichi.core.tracing import Bytes, Floats, Ints, Reals, Static, func
+from carl_taichi.constants import MAX_CARS
 from carl_taichi.env.observer import NUMBER_COUNT, Builder, observe_match
 from carl_taichi.env.terms.means import report_term_means
 from carl_taichi.env.terms.placing import apply_start
@@ -22,6 +17,11 @@ from carl_taichi.fields.transfer import copy_out
 from carl_taichi.game.faults import is_broken
 from carl_taichi.game.kernels import lane_bound, matches_of_lane
 from carl_taichi.game.spawning import kick_off
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.kernel import Kernel, kernel, stock_kernel
+from carl_taichi.runtime.lanes import spread_lanes
+from carl_taichi.runtime.records import Record
+from carl_taichi.runtime.tracing import Bytes, Floats, Ints, Reals, Static, func
 
 DIAGNOSTICS = ("dropped_contacts", "faults")  # counted for each match, since the environment was made
 

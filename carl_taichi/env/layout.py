@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import product, starmap
 
-from carl_taichi.config.constants import (
+from carl_taichi.constants import (
     BALL_MAX_ANG_SPEED,
     BALL_MAX_SPEED,
     BOOST_MAX,
@@ -13,8 +13,8 @@ from carl_taichi.config.constants import (
     MAX_CARS,
     NUM_BOOST_PADS,
 )
-from carl_taichi.config.dropshot import TILES
-from carl_taichi.config.modes import GAME_MODES
+from carl_taichi.constants.dropshot import TILES
+from carl_taichi.constants.modes import GAME_MODES
 
 ARENA_EXTENT = (4108.0, 6000.0, 2076.0)  # uu
 ARENA_DIAGONAL = 14692.54

@@ -5,9 +5,8 @@ from typing import Any, Self
 
 import torch
 
-from carl_taichi.config.actions import CONTROL_COUNT
-from carl_taichi.config.constants import ACTION_NVECS, NUM_BOOST_PADS, REGULATION_TICKS
-from carl_taichi.core.checks import one_of
+from carl_taichi.constants import ACTION_NVECS, NUM_BOOST_PADS, REGULATION_TICKS
+from carl_taichi.constants.actions import CONTROL_COUNT
 from carl_taichi.env.actions import DISCRETE_SPACE, check_actions
 from carl_taichi.env.attributes import RunnerView
 from carl_taichi.env.carl_forms import ball_values, car_values, packed
@@ -20,6 +19,7 @@ from carl_taichi.simulation import Simulation
 from carl_taichi.state.names import hidden
 from carl_taichi.state.tensors import as_tensor, boolean_mask, kernel_input
 from carl_taichi.state.view import State
+from carl_taichi.util.checks import one_of
 
 GYMNASIUM_ONLY = ("actions", "discrete_actions", "single_action_space", "reward_funcs", "reward_scale")
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
-from carl_taichi.config.carl import ACTION_BOOST_LOGIT, ACTION_JUMP_LOGIT, ACTION_LOGITS, ACTION_POWERSLIDE_LOGIT
-from carl_taichi.config.constants import MAX_CARS, PHYS_DT
-from carl_taichi.core.checks import whole_number
+from carl_taichi.constants import MAX_CARS, PHYS_DT
+from carl_taichi.constants.carl import ACTION_BOOST_LOGIT, ACTION_JUMP_LOGIT, ACTION_LOGITS, ACTION_POWERSLIDE_LOGIT
 from carl_taichi.env.layout import CAR_DIVISORS, CAR_FLAGS, LAYOUT_BY_SIZE, MODE_BLOCKS, Layout, observation_layout
 from carl_taichi.state.tensors import as_tensor
+from carl_taichi.util.checks import whole_number
 
 
 def _columns(index: slice | int) -> Any:

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from carl_taichi.config import constants
-from carl_taichi.config.constants import NUM_BOOST_PADS, PHYS_DT
-from carl_taichi.config.handling import SECOND_JUMP_SECONDS, SECOND_JUMP_TICKS
-from carl_taichi.config.modes import GAME_MODES
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import axes_of, norm, vec
-from carl_taichi.core.tracing import Floats, Static, Vec, assign, bind, components, func, run_of, traced
+from carl_taichi import constants
+from carl_taichi.constants import NUM_BOOST_PADS, PHYS_DT
+from carl_taichi.constants.handling import SECOND_JUMP_SECONDS, SECOND_JUMP_TICKS
+from carl_taichi.constants.modes import GAME_MODES
 from carl_taichi.env.layout import ARENA_DIAGONAL, ARENA_EXTENT, CAR_SIZE, RELATIVE_SIZE
 from carl_taichi.fields.bodies import Ball, Body, Car
 from carl_taichi.fields.match import Match, Pad
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import axes_of, norm, vec
+from carl_taichi.runtime.tracing import Floats, Static, Vec, assign, bind, components, func, run_of, traced
 
 
 class Writer(Static):

@@ -1,13 +1,13 @@
 """Writes what a game mode adds to an observation. `layout.MODE_BLOCKS` has the sizes."""
 
 from carl_taichi.collide.tiles import tiles_in
-from carl_taichi.config.dropshot import CHARGE_LEVELS, OPEN, ROWS
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import axes_of, sign
-from carl_taichi.core.tracing import func, traced
+from carl_taichi.constants.dropshot import CHARGE_LEVELS, OPEN, ROWS
 from carl_taichi.env.observe import Writer
 from carl_taichi.fields.bodies import Car
 from carl_taichi.fields.modes import ModeState, TileRow
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import axes_of, sign
+from carl_taichi.runtime.tracing import func, traced
 
 
 @func

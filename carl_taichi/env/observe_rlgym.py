@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from carl_taichi.config.constants import BOOST_MAX, CAR_MAX_SPEED, NUM_BOOST_PADS, PHYS_DT
-from carl_taichi.config.handling import FLIP_TICKS
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import axes_of, vec
-from carl_taichi.core.records import Record
-from carl_taichi.core.tracing import func
+from carl_taichi.constants import BOOST_MAX, CAR_MAX_SPEED, NUM_BOOST_PADS, PHYS_DT
+from carl_taichi.constants.handling import FLIP_TICKS
 from carl_taichi.env.layout import RLGYM_CAR_SIZE
 from carl_taichi.env.observe import Writer, has_flip, nth_car, write_zeros
 from carl_taichi.fields.bodies import Ball, Car
 from carl_taichi.fields.match import Match, Pad
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import axes_of, vec
+from carl_taichi.runtime.records import Record
+from carl_taichi.runtime.tracing import func
 from carl_taichi.state.tensors import as_tensor, check_finite, check_shape
 
 

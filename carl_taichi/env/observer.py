@@ -6,11 +6,6 @@ from dataclasses import astuple, dataclass, fields
 
 import torch
 
-from carl_taichi.core.backend import ti
-from carl_taichi.core.checks import function_name, one_of, switch, whole_number
-from carl_taichi.core.kernel import Kernel, kernel
-from carl_taichi.core.records import Record
-from carl_taichi.core.tracing import Floats, Ints, Reals, Static, func, traced
 from carl_taichi.env.layout import RLGYM_CAR_SIZE, RLGYM_SHARED_SIZE, observation_layout
 from carl_taichi.env.observe import Writer, observe, write_zeros
 from carl_taichi.env.observe_modes import observe_mode
@@ -20,9 +15,14 @@ from carl_taichi.env.terms.term import KernelObservation, Term
 from carl_taichi.fields.bodies import Car
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.store import InFields, Scene, Store
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.kernel import Kernel, kernel
+from carl_taichi.runtime.records import Record
+from carl_taichi.runtime.tracing import Floats, Ints, Reals, Static, func, traced
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.tensors import as_tensor
 from carl_taichi.state.view import State
+from carl_taichi.util.checks import function_name, one_of, switch, whole_number
 
 MAX_PADDING = 8  # so that the largest batch's observations can be indexed in 32 bits
 Observation = str | DefaultObs | Callable[[State], torch.Tensor]

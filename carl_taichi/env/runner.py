@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from carl_taichi.config.constants import PHYS_TICKS_PER_SECOND
+from carl_taichi.constants import PHYS_TICKS_PER_SECOND
 from carl_taichi.env.actions import Actions
 from carl_taichi.env.compiled import CompiledStep
 from carl_taichi.env.config import EnvConfig

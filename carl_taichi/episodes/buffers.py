@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from carl_taichi.core.launch import Fixed
+from carl_taichi.runtime.launch import Fixed
 
 MOST_KEPT = 4
 

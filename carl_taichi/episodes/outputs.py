@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from carl_taichi.core.backend import ti
-from carl_taichi.core.lanes import LINE
-from carl_taichi.core.tracing import Bytes, Floats, Ints, Static, assign, bind, cast, func, item, run_of, traced
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.lanes import LINE
+from carl_taichi.runtime.tracing import Bytes, Floats, Ints, Static, assign, bind, cast, func, item, run_of, traced
 
 AUTORESET_MODES = ("same_step", "next_step", "disabled")
 SAME_STEP, NEXT_STEP, _ = range(len(AUTORESET_MODES))

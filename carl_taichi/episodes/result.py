@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from carl_taichi.core.lanes import padded
 from carl_taichi.episodes.buffers import Buffer, Pool
 from carl_taichi.episodes.outputs import Count, Flag, Score
+from carl_taichi.runtime.lanes import padded
 
 ROW_ALIGNMENT = 64  # entries, which is a cache line of flags; JAX copies what is aligned less well
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from carl_taichi.core.rng import match_keys
 from carl_taichi.episodes.result import StepResult
+from carl_taichi.runtime.rng import match_keys
 
 Seeds = int | Sequence[int | None] | None
 

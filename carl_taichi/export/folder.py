@@ -12,9 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from carl_taichi.config.constants import MAX_TEAM_SIZE
-from carl_taichi.core.files import check_writable, replacing
-from carl_taichi.drivers import chase
+from carl_taichi.constants import MAX_TEAM_SIZE
 from carl_taichi.env.layout import RLGYM_CAR_SIZE, RLGYM_SHARED_SIZE, observation_layout
 from carl_taichi.env.observe_rlgym import DefaultObs
 from carl_taichi.env.observer import Observer
@@ -23,10 +21,12 @@ from carl_taichi.export.graphs import KNOWN_IN_THE_GAME, observation_graph, poli
 from carl_taichi.export.runner import constants
 from carl_taichi.play.agents import scripted
 from carl_taichi.play.matches import Matches
-from carl_taichi.play.userfiles import blaming
+from carl_taichi.play.scripted import chase
 from carl_taichi.simulation import Simulation
 from carl_taichi.train.players import observer_options, timing_of
 from carl_taichi.train.policy import Policy
+from carl_taichi.util.files import check_writable, replacing
+from carl_taichi.util.userfiles import blaming
 
 RUNNER = "carl_taichi.export.runner"
 RUNNER_FILES = ("bot.py", "brain.py", "observations.py", "packets.py")

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from carl_taichi.config.actions import CARL_SLOTS, FIRST_BUTTON, RLGYM_ACTIONS
+from carl_taichi.constants.actions import CARL_SLOTS, FIRST_BUTTON, RLGYM_ACTIONS
 from carl_taichi.env.actions import controls_from_discrete
 from carl_taichi.state.view import State
 from carl_taichi.train.networks import Gaussian

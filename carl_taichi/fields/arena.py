@@ -1,8 +1,8 @@
 """What a batch's matches share: the arena's faces and grid, the spawn spots, and the batch's own layout."""
 
-from carl_taichi.config.constants import MAX_SPOTS
-from carl_taichi.core.tracing import traced
+from carl_taichi.constants import MAX_SPOTS
 from carl_taichi.fields.schema import Integer, Lifetime, Quaternion, Real, Table, Vector, Vector2, View
+from carl_taichi.runtime.tracing import traced
 
 MAX_GRID_INDEX = (1 << 28) - 1  # as a mask it changes nothing, but lets LLVM fold offsets into addresses
 HEADER = Table("header", Lifetime.SCENE, lambda n_cars: 1)

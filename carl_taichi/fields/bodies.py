@@ -5,9 +5,9 @@ Cars are bodies 0 to n - 1, blue first, and the ball is body n.
 
 from typing import ClassVar
 
-from carl_taichi.core.linalg import Axes, cross, dot, vec
-from carl_taichi.core.tracing import Vec, bind, components, traced
 from carl_taichi.fields.schema import Flag, Integer, Lifetime, Quaternion, Real, Storage, Table, Vector, Vector2, View
+from carl_taichi.runtime.linalg import Axes, cross, dot, vec
+from carl_taichi.runtime.tracing import Vec, bind, components, traced
 
 WHEELS_PER_CAR = 4  # front right, front left, rear right, rear left
 ALL_WHEELS = (1 << WHEELS_PER_CAR) - 1

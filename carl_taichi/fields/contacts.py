@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from carl_taichi.core.tracing import traced
 from carl_taichi.fields.schema import Flag, Integer, Lifetime, Real, Table, Vector, View
+from carl_taichi.runtime.tracing import traced
 
 CONTACTS_PER_PAIR_OF_CARS = 30
 MANIFOLD_SIZE = 4

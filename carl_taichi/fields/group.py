@@ -10,10 +10,10 @@ from collections.abc import Callable
 from enum import IntEnum, auto
 from typing import Any, TypeAlias
 
-from carl_taichi.core.tracing import Static, bind, func, traced
 from carl_taichi.fields.bodies import BODY, CAR, WHEEL, WHEELS_PER_CAR, Ball, Body, Car, Wheel
 from carl_taichi.fields.match import MATCH, Match, Teams
 from carl_taichi.fields.schema import Storage, Table, View
+from carl_taichi.runtime.tracing import Static, bind, func, traced
 
 Phase: TypeAlias = Callable[..., None]  # it takes a view, and then the arguments that follow it
 

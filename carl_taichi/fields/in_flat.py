@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from carl_taichi.core.backend import ti
-from carl_taichi.core.tracing import Floats, Ints, Reals, assign, bind, cast, func, item, traced
 from carl_taichi.fields.layout import flat_size, flat_start, state_tables
 from carl_taichi.fields.match import Pad
 from carl_taichi.fields.schema import Column, Lifetime, Storage, Table, column_of
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.tracing import Floats, Ints, Reals, assign, bind, cast, func, item, traced
 
 
 class Teams(Storage):

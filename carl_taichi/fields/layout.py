@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from carl_taichi.config.constants import MAX_CARS
+from carl_taichi.constants import MAX_CARS
 from carl_taichi.fields import arena, bodies, contacts, match, modes, rules
 from carl_taichi.fields.schema import Table
 

@@ -8,14 +8,14 @@ import copy
 import functools
 from typing import Any, Self
 
-from carl_taichi.config.constants import MAX_CARS
-from carl_taichi.core.backend import ti
-from carl_taichi.core.tracing import Ints, Reals, Static, assign, bind, func, item, traced, unset_locals
+from carl_taichi.constants import MAX_CARS
 from carl_taichi.fields import arena, bodies, match, rules
 from carl_taichi.fields.group import Group, small
 from carl_taichi.fields.match import Match, Teams
 from carl_taichi.fields.schema import Column, Lifetime, Storage, Table
 from carl_taichi.fields.store import BLOCK_MATCHES, InFields, Scene, Store
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.tracing import Ints, Reals, Static, assign, bind, func, item, traced, unset_locals
 
 # Pads and contacts are many and seldom touched, so they stay in their fields.
 SHARED = (arena.HEADER, bodies.CAR_SHAPE, bodies.WHEEL_SHAPE)

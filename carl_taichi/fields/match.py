@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from carl_taichi.config import constants
-from carl_taichi.config.modes import SEEKER_FIRST_SPEED
-from carl_taichi.core.backend import ti
-from carl_taichi.core.rng import random_below
-from carl_taichi.core.tracing import Static, bind, traced
+from carl_taichi import constants
+from carl_taichi.constants.modes import SEEKER_FIRST_SPEED
 from carl_taichi.fields.bodies import BODY, CAR, NONE, Body, Car
 from carl_taichi.fields.schema import Flag, Integer, Lifetime, Real, Table, Vector, View
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.rng import random_below
+from carl_taichi.runtime.tracing import Static, bind, traced
 
 MATCH = Table("match", Lifetime.STATE, lambda n_cars: 1)
 LASTING = Table("lasting", Lifetime.STATE, MATCH.rows)  # untouched by a kickoff

@@ -1,8 +1,8 @@
 """The state that only Hoops, Snowday or Dropshot uses. Soccar's tick never reads it."""
 
-from carl_taichi.config.dropshot import ROWS
-from carl_taichi.core.tracing import traced
+from carl_taichi.constants.dropshot import ROWS
 from carl_taichi.fields.schema import Integer, Lifetime, Quaternion, Real, Table, View
+from carl_taichi.runtime.tracing import traced
 
 MODE = Table("mode", Lifetime.STATE, lambda n_cars: 1)
 TILE_ROW = Table("tile_row", Lifetime.STATE, lambda n_cars: 2 * ROWS)  # blue's, from the middle outward, then orange's

@@ -7,12 +7,12 @@ import copy
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from carl_taichi.core.backend import ti
-from carl_taichi.core.tracing import Static, assign, bind, func, traced
 from carl_taichi.fields.bodies import WHEEL_WORK, Car, Wheel
 from carl_taichi.fields.rules import RULES
 from carl_taichi.fields.schema import Column, Storage, Table, View
 from carl_taichi.fields.stage import Stage
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.tracing import Static, assign, bind, func, traced
 
 Subject = TypeVar("Subject", Car, Wheel)
 

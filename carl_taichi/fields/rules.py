@@ -1,9 +1,9 @@
 """A match's mutators, as the kernels read them. They are state, so that each match can have its own, with gradients."""
 
-from carl_taichi.config.constants import BALL_RANGE_PADDING, CONTACT_RANGE_SHARE
-from carl_taichi.core.linalg import vec
-from carl_taichi.core.tracing import Vec, traced
+from carl_taichi.constants import BALL_RANGE_PADDING, CONTACT_RANGE_SHARE
 from carl_taichi.fields.schema import Flag, Integer, Lifetime, Real, Table, View
+from carl_taichi.runtime.linalg import vec
+from carl_taichi.runtime.tracing import Vec, traced
 
 RULES = Table("rules", Lifetime.STATE, lambda n_cars: 1)
 

@@ -11,8 +11,8 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
-from carl_taichi.core.linalg import vec
-from carl_taichi.core.tracing import Proxy, Static, Vec, assign, bind, cast, components, traced
+from carl_taichi.runtime.linalg import vec
+from carl_taichi.runtime.tracing import Proxy, Static, Vec, assign, bind, cast, components, traced
 
 Value = TypeVar("Value")
 

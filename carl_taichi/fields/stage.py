@@ -11,8 +11,8 @@ no call of a stage may depend on a call of a stage that is named later.
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from carl_taichi.core.tracing import Static, func
 from carl_taichi.fields.schema import View
+from carl_taichi.runtime.tracing import Static, func
 
 Subject = TypeVar("Subject", bound=View)
 

@@ -8,15 +8,15 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
-from carl_taichi.config.constants import MAX_CARS
-from carl_taichi.core.backend import ti
-from carl_taichi.core.lanes import CPU_LANES_PER_THREAD, Ranges, gpu_holds_locals, padded
-from carl_taichi.core.runtime import Runtime
-from carl_taichi.core.tracing import Ints, Reals, Static, bind, item
+from carl_taichi.constants import MAX_CARS
 from carl_taichi.fields.arena import Header
 from carl_taichi.fields.contacts import pairs_of_cars
 from carl_taichi.fields.layout import WORK_TABLES, scene_start, state_tables
 from carl_taichi.fields.schema import Column, Lifetime, Storage, Table
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.lanes import CPU_LANES_PER_THREAD, Ranges, gpu_holds_locals, padded
+from carl_taichi.runtime.runtime import Runtime
+from carl_taichi.runtime.tracing import Ints, Reals, Static, bind, item
 
 CARS_PER_UNIT = 2  # a unit is the storage of one 1v1 match
 MAX_BATCH_UNITS = 1 << 20

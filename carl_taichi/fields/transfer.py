@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from carl_taichi.core.backend import ti
-from carl_taichi.core.tracing import Ints, Reals, Static, assign, bind, func, item, traced
 from carl_taichi.fields.layout import flat_size, flat_start, state_tables
 from carl_taichi.fields.schema import Column, Table, View
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.tracing import Ints, Reals, Static, assign, bind, func, item, traced
 
 
 class _FlatRow(Static):

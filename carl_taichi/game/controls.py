@@ -2,11 +2,11 @@
 
 from enum import IntEnum
 
-from carl_taichi.config.actions import CARL_SLOTS, CONTROL_COUNT, FIRST_BUTTON
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import clamp, is_finite
-from carl_taichi.core.tracing import Ints, func
+from carl_taichi.constants.actions import CARL_SLOTS, CONTROL_COUNT, FIRST_BUTTON
 from carl_taichi.fields.bodies import Car
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import clamp, is_finite
+from carl_taichi.runtime.tracing import Ints, func
 
 BUTTON_DOWN_FROM = 0.5
 

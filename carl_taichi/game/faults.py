@@ -1,13 +1,13 @@
 """Finds a match that has broken, so that it can be restarted before a learner sees it."""
 
 from carl_taichi.collide.containment import is_inside
-from carl_taichi.core.linalg import axes_of, dot, is_finite, least, vec
-from carl_taichi.core.tracing import func
 from carl_taichi.fields.arena import Header
 from carl_taichi.fields.bodies import Ball, Car
 from carl_taichi.fields.match import Match
 from carl_taichi.game.modes import mode_of
 from carl_taichi.meshes.mesh import MAX_COORDINATE
+from carl_taichi.runtime.linalg import axes_of, dot, is_finite, least, vec
+from carl_taichi.runtime.tracing import func
 
 FURTHEST = 2 * MAX_COORDINATE  # uu; the only bound, planes apart, of an arena that is not sealed
 

@@ -2,14 +2,13 @@
 
 import math
 
-from carl_taichi.config import modes
-from carl_taichi.config.constants import PHYS_DT
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import clamp, norm, unit, vec
-from carl_taichi.core.tracing import Vec, bind, func, traced
+from carl_taichi.constants import PHYS_DT, modes
 from carl_taichi.fields.bodies import Ball, Car
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.stage import stage
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import clamp, norm, unit, vec
+from carl_taichi.runtime.tracing import Vec, bind, func, traced
 
 
 @traced

@@ -1,10 +1,7 @@
 """What the game adds to a collision: the extra push on a hit ball, bumps and demolitions."""
 
-from carl_taichi.config import constants
-from carl_taichi.config.mutators import DEMO_MODES
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import curve, dot, norm, unit, vec
-from carl_taichi.core.tracing import func
+from carl_taichi import constants
+from carl_taichi.constants.mutators import DEMO_MODES
 from carl_taichi.fields.arena import Header
 from carl_taichi.fields.bodies import Ball, Car, Event
 from carl_taichi.fields.contacts import Contact, Row
@@ -12,6 +9,9 @@ from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.stage import stage
 from carl_taichi.game.heatseeker import send_back
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import curve, dot, norm, unit, vec
+from carl_taichi.runtime.tracing import func
 
 NORMAL_DEMOS, DEMOS_ON_CONTACT = DEMO_MODES.index("normal"), DEMO_MODES.index("on_contact")
 

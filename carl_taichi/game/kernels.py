@@ -1,9 +1,5 @@
 """The kernels that run matches. Each takes a store and the batch's two scene arrays first."""
 
-from carl_taichi.core.backend import ti
-from carl_taichi.core.kernel import stock_kernel
-from carl_taichi.core.lanes import spread_lanes
-from carl_taichi.core.tracing import Ints, Reals, func, traced
 from carl_taichi.fields.arena import Header
 from carl_taichi.fields.bodies import Car
 from carl_taichi.fields.group import Part
@@ -15,6 +11,10 @@ from carl_taichi.game.controls import take_controls
 from carl_taichi.game.pads import run_down_pad
 from carl_taichi.game.spawning import kick_off
 from carl_taichi.game.tick import advance, detect_contacts
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.kernel import stock_kernel
+from carl_taichi.runtime.lanes import spread_lanes
+from carl_taichi.runtime.tracing import Ints, Reals, func, traced
 
 
 @func

@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from carl_taichi import constants
 from carl_taichi.collide.grid import index_within
-from carl_taichi.config import constants
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import axes_of, least, vec
-from carl_taichi.core.tracing import func, traced
 from carl_taichi.fields.arena import Header
 from carl_taichi.fields.bodies import NONE, Car, Event
 from carl_taichi.fields.match import PAD_MAP_SIDE, Match, Pad, PadSquare
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.stage import stage
 from carl_taichi.meshes.layout import Layout
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import axes_of, least, vec
+from carl_taichi.runtime.tracing import func, traced
 
 PAD_REACH = 270.0  # uu along x or y: a big pad's box, plus the furthest that a car's box gets from its origin
 

@@ -13,9 +13,9 @@ from carl_taichi.collide.boxes import packed_boxes, steps_per_uu
 from carl_taichi.collide.containment import inside_centres, inside_map
 from carl_taichi.collide.grid import Grid, build_grid
 from carl_taichi.collide.packets import packets
-from carl_taichi.config import handling
-from carl_taichi.config.bodies import CAR_BODIES, CarBody
-from carl_taichi.config.modes import GameMode
+from carl_taichi.constants import handling
+from carl_taichi.constants.bodies import CAR_BODIES, CarBody
+from carl_taichi.constants.modes import GameMode
 from carl_taichi.fields.arena import FACE, GRID, HEADER, PACKETS, SPOT
 from carl_taichi.fields.bodies import CAR_SHAPE, WHEEL_SHAPE
 from carl_taichi.fields.layout import flatten_scene

@@ -1,9 +1,6 @@
 """Kickoffs and respawns."""
 
-from carl_taichi.config import constants
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import vec
-from carl_taichi.core.tracing import func
+from carl_taichi import constants
 from carl_taichi.fields.arena import Header, Spot
 from carl_taichi.fields.bodies import BODY, CAR, CAR_CONTROLS, CAR_EVENTS, WHEEL, WHEELS_PER_CAR, Ball, Car
 from carl_taichi.fields.contacts import KEPT, KEPT_PER_CAR, KeptPoint
@@ -13,6 +10,9 @@ from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.schema import restore_initial
 from carl_taichi.fields.stage import stage
 from carl_taichi.game.modes import mode_of
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import vec
+from carl_taichi.runtime.tracing import func
 
 
 @func

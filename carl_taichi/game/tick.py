@@ -3,9 +3,7 @@
 from carl_taichi.collide.detect import detect
 from carl_taichi.collide.persistent import keep_contacts
 from carl_taichi.collide.place import place_wheel
-from carl_taichi.config.handling import WHEELS_FOR_GROUND
-from carl_taichi.core.backend import ti
-from carl_taichi.core.tracing import func
+from carl_taichi.constants.handling import WHEELS_FOR_GROUND
 from carl_taichi.dynamics.aerial import auto_flip, auto_roll, fly, jump, second_jump
 from carl_taichi.dynamics.drive import burn_boost, drive, judge_supersonic, work_pedals
 from carl_taichi.dynamics.motion import begin_ball, begin_car, drag, move_ball, move_car
@@ -21,6 +19,8 @@ from carl_taichi.game.hits import bump, cool_down
 from carl_taichi.game.modes import mode_of
 from carl_taichi.game.pads import claim_pad, locate_on_pad_map, look_up_pads, refuel
 from carl_taichi.game.spawning import await_respawn
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.tracing import func
 
 
 @func

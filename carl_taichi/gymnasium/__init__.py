@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from carl_taichi.config.constants import BOOST_PAD_POSITIONS, REGULATION_TICKS
+from carl_taichi.constants import BOOST_PAD_POSITIONS, REGULATION_TICKS
 from carl_taichi.env.carl_forms import CARLMatchReset, CARLResetState
 from carl_taichi.env.observation import CARLObservation
 from carl_taichi.env.observe_rlgym import DefaultObs

@@ -10,11 +10,6 @@ from carl_taichi.articulated.batch import MAX_WORLDS, Batch
 from carl_taichi.articulated.mjcf import load_model
 from carl_taichi.articulated.model import Model
 from carl_taichi.articulated.tasks import TASKS, Task, changed, task_named
-from carl_taichi.core import runtime
-from carl_taichi.core.checks import one_of, switch, whole_number
-from carl_taichi.core.files import AnyPath
-from carl_taichi.core.lanes import thread_count
-from carl_taichi.core.rng import MAX_SEED
 from carl_taichi.episodes.result import StepResult
 from carl_taichi.gymnasium.base import (
     AUTORESET_NAMES,
@@ -23,7 +18,12 @@ from carl_taichi.gymnasium.base import (
     autoreset_mode_named,
     registered_defaults,
 )
+from carl_taichi.runtime import runtime
+from carl_taichi.runtime.lanes import thread_count
+from carl_taichi.runtime.rng import MAX_SEED
 from carl_taichi.state.tensors import MAX_MAGNITUDE, as_tensor, check_finite, check_shape, choose_device
+from carl_taichi.util.checks import one_of, switch, whole_number
+from carl_taichi.util.files import AnyPath
 from carl_taichi.viewer.options import DEFAULT_SIZE, POSE_CAMERAS
 
 SHORTEST_QUATERNION = 1e-6

@@ -9,11 +9,11 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from carl_taichi.core.checks import one_of, switch
 from carl_taichi.episodes.options import FixedOptions
 from carl_taichi.episodes.result import StepResult
 from carl_taichi.episodes.runner import EpisodeRunner, Seeds
 from carl_taichi.state.tensors import boolean_mask
+from carl_taichi.util.checks import one_of, switch
 from carl_taichi.viewer.options import CAMERAS, checked_size
 
 if TYPE_CHECKING:

@@ -6,8 +6,7 @@ from typing import Any, Self
 
 import torch
 
-from carl_taichi.config.constants import ACTION_NVECS, MAX_CARS, NUM_BOOST_PADS, REGULATION_TICKS
-from carl_taichi.core.checks import switch, whole_number
+from carl_taichi.constants import ACTION_NVECS, MAX_CARS, NUM_BOOST_PADS, REGULATION_TICKS
 from carl_taichi.env.carl_forms import BALL_BLOCK, PACKED_CAR_BLOCK, ball_values, car_values, packed
 from carl_taichi.env.config import EnvConfig
 from carl_taichi.env.layout import CAR_FLAGS
@@ -21,6 +20,7 @@ from carl_taichi.gymnasium.vector import SoccarVectorEnv
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.tensors import as_tensor
 from carl_taichi.state.view import State
+from carl_taichi.util.checks import switch, whole_number
 
 BALL_SIZE, CAR_SIZE = sum(BALL_BLOCK.values()), sum(PACKED_CAR_BLOCK.values())
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from carl_taichi.core.checks import whole_number
-from carl_taichi.core.files import AnyPath
 from carl_taichi.env.terms.starts import FrameStart
 from carl_taichi.packs import TrainingPack
 from carl_taichi.play.attempts import attempt_starts
+from carl_taichi.util.checks import whole_number
+from carl_taichi.util.files import AnyPath
 
 MOST_STARTS = 1 << 20
 VARIATION_SEED = 1 << 32  # apart from those of `eval --pack`, so that it does not try what was trained on

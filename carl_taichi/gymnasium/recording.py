@@ -9,13 +9,13 @@ from typing import Any
 
 from gymnasium.vector import VectorEnv, VectorWrapper
 
-from carl_taichi.core.checks import whole_number
-from carl_taichi.core.files import AnyPath, as_path, check_writable
 from carl_taichi.gymnasium.base import BatchedVectorEnv
 from carl_taichi.replay.capture import AnyCapture, Capture, capture_of
 from carl_taichi.replay.frames import Frames, frame_bytes, joined
 from carl_taichi.replay.poses import PoseRecording
 from carl_taichi.replay.recording import MAX_UNPACKED_BYTES, Recording
+from carl_taichi.util.checks import whole_number
+from carl_taichi.util.files import AnyPath, as_path, check_writable
 
 STATES_AT_A_TIME = 512  # unpacked together, so that the cost is shared
 ARENA_ALLOWANCE_BYTES = 128 << 20

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from carl_taichi.core.checks import one_of
 from carl_taichi.episodes.runner import EpisodeRunner
 from carl_taichi.replay.capture import capture_of
+from carl_taichi.util.checks import one_of
 from carl_taichi.viewer.options import checked_size
 from carl_taichi.viewer.remote import RemoteViewer, Setup
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from carl_taichi.core.files import AnyPath
 from carl_taichi.env.terms.starts import FrameStart
 from carl_taichi.replay.recording import Recording
 from carl_taichi.replay.starts import StartFrames
+from carl_taichi.util.files import AnyPath
 
 
 class ReplayStart(FrameStart):

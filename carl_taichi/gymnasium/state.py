@@ -1,6 +1,6 @@
 """As `carl.gymnasium.state`."""
 
-from carl_taichi.config.constants import BOOST_PAD_POSITIONS, REGULATION_TICKS
+from carl_taichi.constants import BOOST_PAD_POSITIONS, REGULATION_TICKS
 from carl_taichi.env.carl_forms import CARLMatchReset, CARLResetState
 from carl_taichi.env.observation import CARLObservation
 from carl_taichi.env.terms.context import RewardContext, RewardResult

@@ -5,8 +5,7 @@ from typing import Any
 import torch
 from gymnasium.vector import AutoresetMode
 
-from carl_taichi.config.constants import MAX_TEAM_SIZE
-from carl_taichi.core.checks import whole_number
+from carl_taichi.constants import MAX_TEAM_SIZE
 from carl_taichi.env.attributes import Option, RunnerView
 from carl_taichi.env.config import EnvConfig, split_options
 from carl_taichi.env.observation import allowed_actions
@@ -23,6 +22,7 @@ from carl_taichi.gymnasium.base import (
 )
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.tensors import as_tensor, check_shape
+from carl_taichi.util.checks import whole_number
 from carl_taichi.viewer.options import DEFAULT_SIZE
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from carl_taichi.config.modes import GAME_MODES
-from carl_taichi.core.checks import one_of
+from carl_taichi.constants.modes import GAME_MODES
 from carl_taichi.meshes.courts import COURTS
 from carl_taichi.meshes.layout import Layout, Triple
 from carl_taichi.meshes.mesh import MAX_TRIANGLES, Mesh, has_area
 from carl_taichi.meshes.sources import read_source
+from carl_taichi.util.checks import one_of
 
 MAX_PARTS = 4096
 

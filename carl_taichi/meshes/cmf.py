@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from carl_taichi.core.files import replacing
 from carl_taichi.meshes.mesh import MAX_TRIANGLES, Mesh, checked_mesh
+from carl_taichi.util.files import replacing
 
 UU_PER_UNIT = 50.0
 HEADER_BYTES = 8

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from carl_taichi.config import dropshot, hoops
+from carl_taichi.constants import dropshot, hoops
 from carl_taichi.meshes.dropshot import dropshot_parts
 from carl_taichi.meshes.hoops import hoops_parts
 from carl_taichi.meshes.layout import Layout, Triple

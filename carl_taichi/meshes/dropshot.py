@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from carl_taichi.config.dropshot import CEILING_Z, CORNER_DISTANCE, FIRST_ROW_Y, WALL_DISTANCE
+from carl_taichi.constants.dropshot import CEILING_Z, CORNER_DISTANCE, FIRST_ROW_Y, WALL_DISTANCE
 from carl_taichi.meshes.mesh import Mesh, welded
 from carl_taichi.meshes.surfaces import room, strip
 

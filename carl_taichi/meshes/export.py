@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from carl_taichi.core.files import replacing
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.meshes.clean import ON_PLANE
 from carl_taichi.meshes.cmf import write_cmf_folder
@@ -14,6 +13,7 @@ from carl_taichi.meshes.courts import COURTS, court_of, solid_planes
 from carl_taichi.meshes.description import IN_FOLDER, description_beside, description_text
 from carl_taichi.meshes.layout import Triple
 from carl_taichi.meshes.mesh import Mesh, Points, area_vectors, has_area, open_sides, unit, welded
+from carl_taichi.util.files import replacing
 
 WRITTEN_SUFFIXES = (".obj", ".stl", ".ply", ".glb", ".off")
 

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from carl_taichi.config.hoops import (
+from carl_taichi.constants.hoops import (
     CEILING_Z,
     CORNER_WALL,
     END_WALL_Y,

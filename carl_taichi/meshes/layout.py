@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from carl_taichi.config import constants
-from carl_taichi.core.checks import finite_number
+from carl_taichi import constants
 from carl_taichi.meshes.mesh import MAX_COORDINATE, Points
+from carl_taichi.util.checks import finite_number
 
 Triple = tuple[float, float, float]
 MAX_PLANES = 8

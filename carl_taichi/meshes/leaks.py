@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import binary_dilation
 
-from carl_taichi.config.constants import BALL_RADIUS
+from carl_taichi.constants import BALL_RADIUS
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.meshes.clean import IN_PLAY
 from carl_taichi.meshes.flood import Voxels, reachable, rim

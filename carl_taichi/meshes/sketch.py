@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from carl_taichi.core.files import replacing
 from carl_taichi.meshes.arena import Arena
+from carl_taichi.util.files import replacing
 
 WIDTH, BORDER = 1400, 30  # pixels
 PAPER, INK, PAD, BLUE, ORANGE, HOLE = "white", "#56606e", "#e0b000", "#2060e0", "#f07818", "#e01020"

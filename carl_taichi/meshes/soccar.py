@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from carl_taichi.config.constants import CEILING_Z, END_WALL_Y, SIDE_WALL_X
+from carl_taichi.constants import CEILING_Z, END_WALL_Y, SIDE_WALL_X
 from carl_taichi.meshes.mesh import Mesh, Points, welded
 from carl_taichi.meshes.surfaces import FACETS, QUARTER_TURN, UP, facing, fan, fillet, strip
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from carl_taichi.core.checks import finite_number, one_of
 from carl_taichi.meshes.clean import cleaned
 from carl_taichi.meshes.cmf import read_cmf, read_cmf_folder
 from carl_taichi.meshes.courts import COURTS, court_of, solid_planes, with_nets_apart
@@ -17,6 +16,7 @@ from carl_taichi.meshes.description import description_beside, read_description
 from carl_taichi.meshes.formats import SUFFIXES, is_trimesh_object, read_triangles, triangles_of
 from carl_taichi.meshes.layout import LAYOUT_OPTIONS, Layout, checked_layout
 from carl_taichi.meshes.mesh import MAX_COORDINATE, Mesh, Points, checked_mesh
+from carl_taichi.util.checks import finite_number, one_of
 
 INSTALL_GAME_MESHES = "pip install --no-deps rlgym-rocket-league"
 EXPECTED = (

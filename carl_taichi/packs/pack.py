@@ -9,12 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from carl_taichi.config import constants
-from carl_taichi.core.checks import finite_number, one_of
-from carl_taichi.core.files import AnyPath, as_path
+from carl_taichi import constants
 from carl_taichi.meshes.description import decoded
 from carl_taichi.meshes.layout import Triple
 from carl_taichi.meshes.mesh import MAX_COORDINATE
+from carl_taichi.util.checks import finite_number, one_of
+from carl_taichi.util.files import AnyPath, as_path
 
 FORMAT_VERSION = 1
 MAX_BYTES = 16 << 20

@@ -8,12 +8,12 @@ from typing import Any, Protocol
 
 import torch
 
-from carl_taichi.config.actions import CONTROL_COUNT
-from carl_taichi.drivers import Driver
-from carl_taichi.play.userfiles import blaming, run_file
+from carl_taichi.constants.actions import CONTROL_COUNT
+from carl_taichi.play.scripted import Driver
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.tensors import as_tensor, check_shape
 from carl_taichi.state.view import State
+from carl_taichi.util.userfiles import blaming, run_file
 
 TIMING: dict[str, Any] = {"frameskip": 8, "action_delay": 1}  # RLGym's, which matches the game's under RLBot
 

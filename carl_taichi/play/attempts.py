@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from carl_taichi.config.constants import KICKOFF_Z, PHYS_TICKS_PER_SECOND
-from carl_taichi.config.modes import GAME_MODES
+from carl_taichi.constants import KICKOFF_Z, PHYS_TICKS_PER_SECOND
+from carl_taichi.constants.modes import GAME_MODES
 from carl_taichi.packs import BallState, CarState, Shot, TrainingPack
 from carl_taichi.play.agents import Player
 from carl_taichi.play.matches import Matches

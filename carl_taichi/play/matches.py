@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 import torch
 
-from carl_taichi.config.actions import CONTROL_COUNT
-from carl_taichi.config.constants import PHYS_TICKS_PER_SECOND
-from carl_taichi.core.kernel import kernel
-from carl_taichi.core.tracing import Ints, Reals
+from carl_taichi.constants import PHYS_TICKS_PER_SECOND
+from carl_taichi.constants.actions import CONTROL_COUNT
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.store import InFields, Store
 from carl_taichi.game.faults import is_broken
 from carl_taichi.play.agents import Player, Seat
 from carl_taichi.replay.capture import Capture
+from carl_taichi.runtime.kernel import kernel
+from carl_taichi.runtime.tracing import Ints, Reals
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.view import State
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import torch
 
-from carl_taichi.config.actions import CONTROL_COUNT, FIRST_BUTTON
+from carl_taichi.constants.actions import CONTROL_COUNT, FIRST_BUTTON
 from carl_taichi.env.terms.starts import START_NAMES
 from carl_taichi.fields.bodies import CAR_CONTROLS
 from carl_taichi.fields.match import Match
-from carl_taichi.reference import Reference
+from carl_taichi.reference.rocketsim import Reference
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.edit import edit_state
 from carl_taichi.state.names import hidden

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from carl_taichi.articulated.batch import Batch
-from carl_taichi.config.constants import PHYS_DT
+from carl_taichi.constants import PHYS_DT
 from carl_taichi.env.runner import Runner
 from carl_taichi.episodes.runner import EpisodeRunner
 from carl_taichi.fields.bodies import Car, Event

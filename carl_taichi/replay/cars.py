@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from carl_taichi.config import constants
-from carl_taichi.config.handling import BOOST_PER_SECOND
+from carl_taichi import constants
+from carl_taichi.constants.handling import BOOST_PER_SECOND
 from carl_taichi.replay.actors import Actor, Actors, Update, held
 from carl_taichi.replay.frames import Frames
 from carl_taichi.replay.motion import TELEPORT_DISTANCE, Motion, motion_of

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from carl_taichi.config.constants import NUM_BOOST_PADS
-from carl_taichi.config.dropshot import TILES
+from carl_taichi.constants import NUM_BOOST_PADS
+from carl_taichi.constants.dropshot import TILES
 
 Frames = dict[str, NDArray[Any]]  # of one match, each array with one row a frame
 Layout = dict[str, tuple[type[np.generic], tuple[int, ...]]]

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from carl_taichi.config import constants
-from carl_taichi.config.modes import GAME_MODES
+from carl_taichi import constants
+from carl_taichi.constants.modes import GAME_MODES
 from carl_taichi.meshes.arena import load_arena
 from carl_taichi.replay.actors import Actor, Actors
 from carl_taichi.replay.cars import fill_cars

@@ -4,11 +4,11 @@ import os
 import warnings
 from pathlib import Path
 
-from carl_taichi.core.archive import read_arrays
-from carl_taichi.core.files import AnyPath, as_path
 from carl_taichi.replay.game_replay import is_game_replay, read_game_replay
 from carl_taichi.replay.poses import PoseRecording, pose_recording_from
 from carl_taichi.replay.recording import MAX_UNPACKED_BYTES, Recording, recording_from
+from carl_taichi.util.archive import read_arrays
+from carl_taichi.util.files import AnyPath, as_path
 
 _OPENING_BYTES = 64
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from carl_taichi.config import constants
+from carl_taichi import constants
 from carl_taichi.replay.actors import Actor, Actors, held
 from carl_taichi.replay.frames import Frames
 from carl_taichi.replay.players import TEAMS

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from carl_taichi.config.constants import PAD_COOLDOWN_SECONDS
+from carl_taichi.constants import PAD_COOLDOWN_SECONDS
 from carl_taichi.meshes.layout import Layout
 from carl_taichi.replay.actors import Actor, Actors
 from carl_taichi.replay.frames import Frames

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from carl_taichi.config.bodies import CAR_BODIES
+from carl_taichi.constants.bodies import CAR_BODIES
 from carl_taichi.replay.actors import Actor, Actors
 from carl_taichi.replay.motion import RIGID_BODY
 from carl_taichi.replay.recording import MAX_PLAYERS_A_TEAM

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from carl_taichi.config.bodies import CAR_BODIES
-from carl_taichi.core.checks import one_of, whole_number
-from carl_taichi.core.files import AnyPath, as_path, replacing
+from carl_taichi.constants.bodies import CAR_BODIES
 from carl_taichi.meshes.arena import MAX_PARTS, Arena
 from carl_taichi.meshes.layout import LAYOUT_OPTIONS
 from carl_taichi.replay.frames import MODE_LAYOUTS, Frames, Layout, frame_layout, joined, rows
+from carl_taichi.util.checks import one_of, whole_number
+from carl_taichi.util.files import AnyPath, as_path, replacing
 
 FORMAT = "carl_taichi recording"
 VERSION = 1  # further settings and arrays need no new one: a reader keeps the first and passes over the second

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from carl_taichi.core.archive import read_arrays
-from carl_taichi.core.cache import cache_folder
-from carl_taichi.core.files import AnyPath, as_path, replacing
 from carl_taichi.replay.game_replay import MAX_REPLAY_BYTES
 from carl_taichi.replay.load import caveats_of, read_recording
 from carl_taichi.replay.recording import MAX_UNPACKED_BYTES, Recording
 from carl_taichi.replay.usable import Kind, Table, usable_frames
+from carl_taichi.runtime.cache import cache_folder
+from carl_taichi.util.archive import read_arrays
+from carl_taichi.util.files import AnyPath, as_path, replacing
 
 
 def chosen_folder(cache: bool | AnyPath) -> Path | None:

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from carl_taichi.core.checks import switch, whole_number
-from carl_taichi.core.files import AnyPath, as_path
 from carl_taichi.replay.recording import Recording
 from carl_taichi.replay.start_cache import chosen_folder, read_through_cache
 from carl_taichi.replay.usable import Kind, Table, usable_frames
+from carl_taichi.util.checks import switch, whole_number
+from carl_taichi.util.files import AnyPath, as_path
 
 Source = AnyPath | Recording
 

@@ -8,7 +8,7 @@ from collections import defaultdict
 import numpy as np
 from numpy.typing import NDArray
 
-from carl_taichi.config.dropshot import DAMAGE_REACH, OPEN, TILE_POSITIONS, WHOLE
+from carl_taichi.constants.dropshot import DAMAGE_REACH, OPEN, TILE_POSITIONS, WHOLE
 from carl_taichi.replay.actors import Actor, Actors, held
 from carl_taichi.replay.frames import Frames
 from carl_taichi.replay.motion import FINE_VECTORS_SINCE

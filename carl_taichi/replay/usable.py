@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from carl_taichi.config.constants import GOAL_LINE_Y
-from carl_taichi.config.modes import GAME_MODES
+from carl_taichi.constants import GOAL_LINE_Y
+from carl_taichi.constants.modes import GAME_MODES
 from carl_taichi.replay.frames import Frames
 from carl_taichi.replay.recording import Recording
 from carl_taichi.replay.walls import clearance

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from carl_taichi.config import constants, dropshot, hoops
+from carl_taichi import constants
+from carl_taichi.constants import dropshot, hoops
 from carl_taichi.meshes.soccar import CORNER_WALL, GOAL_HALF_WIDTH, GOAL_HEIGHT
 
 

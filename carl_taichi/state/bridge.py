@@ -5,12 +5,12 @@ from typing import Any
 
 import torch
 
-from carl_taichi.core.kernel import Kernel
-from carl_taichi.core.rng import match_keys
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.store import CARS_PER_UNIT
 from carl_taichi.game import kernels
 from carl_taichi.game.batch import Batch
+from carl_taichi.runtime.kernel import Kernel
+from carl_taichi.runtime.rng import match_keys
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import NAMES, Rows, hidden
 from carl_taichi.state.rules import write_rules

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from carl_taichi.config import constants
-from carl_taichi.config.dropshot import TILES
+from carl_taichi import constants
+from carl_taichi.constants.dropshot import TILES
 from carl_taichi.fields.bodies import NONE, Car, Event
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import Rules

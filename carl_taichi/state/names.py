@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from carl_taichi.config.constants import PHYS_TICKS_PER_SECOND
+from carl_taichi.constants import PHYS_TICKS_PER_SECOND
 from carl_taichi.fields.bodies import Body, Car
 from carl_taichi.fields.match import Match, Pad
 from carl_taichi.fields.modes import ModeState

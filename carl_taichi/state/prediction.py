@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import torch
 
-from carl_taichi.core.backend import ti
-from carl_taichi.core.kernel import kernel
-from carl_taichi.core.tracing import Ints, Reals
 from carl_taichi.fields.bodies import Ball
 from carl_taichi.fields.store import InFields, Store
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.kernel import kernel
+from carl_taichi.runtime.tracing import Ints, Reals
 from carl_taichi.state.bridge import Bridge
 from carl_taichi.state.names import NAMES
 

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from carl_taichi.config.constants import ARENA_SURFACE, PHYS_DT
-from carl_taichi.config.modes import GameMode
-from carl_taichi.config.mutators import DEMO_MODES, RANGES, ModeDefault, Mutators, checked_number
+from carl_taichi.constants import ARENA_SURFACE, PHYS_DT
+from carl_taichi.constants.modes import GameMode
+from carl_taichi.constants.mutators import DEMO_MODES, RANGES, ModeDefault, Mutators, checked_number
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.schema import column_of
 from carl_taichi.state.flat import FlatState

@@ -16,11 +16,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from carl_taichi.config.constants import MAX_TEAM_SIZE, NUM_BOOST_PADS
-from carl_taichi.config.mutators import RANGES
-from carl_taichi.core.archive import read_arrays
-from carl_taichi.core.checks import whole_number
-from carl_taichi.core.files import as_path, replacing
+from carl_taichi.constants import MAX_TEAM_SIZE, NUM_BOOST_PADS
+from carl_taichi.constants.mutators import RANGES
 from carl_taichi.fields.bodies import ALL_WHEELS, NONE
 from carl_taichi.fields.layout import state_tables
 from carl_taichi.fields.modes import MODE, TILE_ROW
@@ -30,6 +27,9 @@ from carl_taichi.state.bridge import Bridge
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import hidden
 from carl_taichi.state.tensors import as_tensor
+from carl_taichi.util.archive import read_arrays
+from carl_taichi.util.checks import whole_number
+from carl_taichi.util.files import as_path, replacing
 
 FORMAT, VERSION = "carl_taichi snapshot", 2
 MAX_UNPACKED_BYTES = 4 << 30  # twice the largest batch

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.utils.dlpack import from_dlpack
 
-from carl_taichi.core import cuda, runtime
+from carl_taichi.runtime import cuda, runtime
 
 MAX_MAGNITUDE = 1e7  # of any value that is set; float32 could not resolve a tick's motion beyond it
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from carl_taichi.config.dropshot import DAMAGED, OPEN, TILES, WHOLE
+from carl_taichi.constants.dropshot import DAMAGED, OPEN, TILES, WHOLE
 from carl_taichi.fields.modes import BITS_PER_TILE, TILE_MASK, TILE_ROW
 from carl_taichi.state.flat import FlatState
 

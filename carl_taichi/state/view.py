@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from carl_taichi.config.constants import BOOST_PAD_POSITIONS, NUM_BOOST_PADS
-from carl_taichi.config.dropshot import CHARGE_LEVELS, TILE_POSITIONS
-from carl_taichi.config.handling import SECOND_JUMP_TICKS
+from carl_taichi.constants import BOOST_PAD_POSITIONS, NUM_BOOST_PADS
+from carl_taichi.constants.dropshot import CHARGE_LEVELS, TILE_POSITIONS
+from carl_taichi.constants.handling import SECOND_JUMP_TICKS
 from carl_taichi.fields.bodies import CAR_CONTROLS, WHEELS_PER_CAR, Car, Event
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import NAMES, hidden

@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from carl_taichi.config.training import Settings
-from carl_taichi.core.checks import one_of
 from carl_taichi.train.group import Group
 from carl_taichi.train.policy import Policy
+from carl_taichi.train.settings import Settings
+from carl_taichi.util.checks import one_of
 
 ALGORITHMS = {"ppo": "ppo.PPO", "shac": "shac.SHAC"}
 MAX_GRAD_NORM = 1.0

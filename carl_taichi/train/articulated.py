@@ -11,13 +11,13 @@ import torch
 from gymnasium.vector import SyncVectorEnv
 
 from carl_taichi.articulated.tasks import TASKS
-from carl_taichi.config.training import Settings
-from carl_taichi.core.checks import one_of, whole_number
 from carl_taichi.gymnasium.articulated import ArticulatedVectorEnv
 from carl_taichi.gymnasium.mujoco import mujoco_env
 from carl_taichi.gymnasium.recording import RecordMatches
 from carl_taichi.train.policy import Policy
+from carl_taichi.train.settings import Settings
 from carl_taichi.train.tasks import EvalOptions, Task
+from carl_taichi.util.checks import one_of, whole_number
 
 DEFAULTS = {"matches": 256, "rollout": 32, "epochs": 4, "minibatches": 8, "learning_rate": 5e-4, "entropy": 0.0}
 EPISODES, MOST_MUJOCO_EPISODES = 32, 1024

@@ -15,12 +15,12 @@ from typing import Any
 
 import torch
 
-from carl_taichi.core.checks import finite_number, whole_number
-from carl_taichi.core.files import AnyPath, as_path, replacing
 from carl_taichi.train.config import TrainConfig
 from carl_taichi.train.policy import Policy
 from carl_taichi.train.rlgym_ppo import is_rlgym_ppo, policy_file_in, policy_from
 from carl_taichi.train.stored import MIGRATIONS, NEEDED_TO_PLAY, missing_code, restored, stored
+from carl_taichi.util.checks import finite_number, whole_number
+from carl_taichi.util.files import AnyPath, as_path, replacing
 
 FORMAT = "carl_taichi checkpoint"
 VERSION = 2

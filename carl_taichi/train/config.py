@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from carl_taichi.config.training import Schedule, Settings
-from carl_taichi.core.checks import list_of_functions
-from carl_taichi.core.files import AnyPath
-from carl_taichi.play.userfiles import run_file
+from carl_taichi.train.settings import Schedule, Settings
+from carl_taichi.util.checks import list_of_functions
+from carl_taichi.util.files import AnyPath
+from carl_taichi.util.userfiles import run_file
 
 _SET_ELSEWHERE = {"n_sim": "matches", "num_envs": "matches", "seed": "seed", "device": "device"}
 _SET_ELSEWHERE |= {"num_threads": "threads"}

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from carl_taichi.core.files import AnyPath, as_path, replacing
+from carl_taichi.util.files import AnyPath, as_path, replacing
 
 MAX_LOG_BYTES = 1 << 30  # four months of training
 MOST_PANELS, MOST_RUNS = 120, 40

@@ -13,12 +13,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from carl_taichi.config.constants import BALL_MAX_SPEED, CAR_MAX_SPEED, NUM_BIG_PADS
-from carl_taichi.core import linalg
-from carl_taichi.core.backend import ti
-from carl_taichi.core.kernel import kernel
-from carl_taichi.core.tracing import Bytes, Floats, Ints, Static, assign, bind, item, traced
+from carl_taichi.constants import BALL_MAX_SPEED, CAR_MAX_SPEED, NUM_BIG_PADS
 from carl_taichi.env.layout import ARENA_EXTENT, CAR_DIVISORS, LAYOUT_BY_SIZE, MODE_BLOCKS
+from carl_taichi.runtime import linalg
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.kernel import kernel
+from carl_taichi.runtime.tracing import Bytes, Floats, Ints, Static, assign, bind, item, traced
 from carl_taichi.state.tensors import on_default_stream
 
 NEAR = 500.0  # uu: the scale on which the ball's exact place matters

@@ -5,16 +5,16 @@ from typing import Any
 
 import torch
 
-from carl_taichi.core.files import AnyPath, as_path
-from carl_taichi.drivers import DRIVERS
 from carl_taichi.env.actions import Actions
 from carl_taichi.env.config import EnvConfig
 from carl_taichi.env.observer import Observer
 from carl_taichi.play.agents import Agent, Player, agent_in, from_file, scripted
+from carl_taichi.play.scripted import DRIVERS
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.view import State
 from carl_taichi.train.checkpoint import SHIPPED_BOT, load_policy
 from carl_taichi.train.policy import Policy
+from carl_taichi.util.files import AnyPath, as_path
 
 NAMES = f"{', '.join(DRIVERS)}, {SHIPPED_BOT}, a checkpoint, a run's folder, or FILE.py:NAME"
 OF_THE_OBSERVATION = ("observation", "normalize", "invert_orange", "previous_controls", "zero_padding")

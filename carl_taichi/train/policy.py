@@ -10,13 +10,13 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from carl_taichi.config.constants import MAX_TEAM_SIZE
-from carl_taichi.config.training import MAX_INPUTS, SOCCAR, Settings
-from carl_taichi.core.checks import one_of, whole_number
+from carl_taichi.constants import MAX_TEAM_SIZE
 from carl_taichi.env.layout import observation_layout
 from carl_taichi.state.tensors import as_tensor
 from carl_taichi.train.features import FEATURES, POOLED_CAR_SIZE, features_of
 from carl_taichi.train.networks import CarPool, Gaussian, MultiCategorical, RunningMeanStd, linear, mlp
+from carl_taichi.train.settings import MAX_INPUTS, SOCCAR, Settings
+from carl_taichi.util.checks import one_of, whole_number
 
 OF_TRAINING_ALONE = ("reward_", "reset_", "termination_", "truncation_", "max_", "no_touch_", "overtime_", "team_sizes")
 STATISTICS_ROWS = 8192  # of a rollout, which are plenty for its mean and variance

@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from carl_taichi.config.training import Settings
 from carl_taichi.train.algorithm import Algorithm
 from carl_taichi.train.group import Group
 from carl_taichi.train.league import League, seats
 from carl_taichi.train.policy import Policy
 from carl_taichi.train.rollout import Rollout
+from carl_taichi.train.settings import Settings
 from carl_taichi.train.statistics import readable
 
 VALUE_WEIGHT = 0.5

@@ -3,10 +3,10 @@
 import dataclasses
 from typing import Any
 
-from carl_taichi.config.training import Settings
 from carl_taichi.train.checkpoint import Checkpoint, require_code
 from carl_taichi.train.config import TrainConfig, overlaid
 from carl_taichi.train.policy import Policy, with_spaces
+from carl_taichi.train.settings import Settings
 from carl_taichi.train.tasks import task_named
 
 # They cannot change once there are weights.

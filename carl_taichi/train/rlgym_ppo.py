@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 
-from carl_taichi.config.actions import RLGYM_ACTIONS
-from carl_taichi.config.constants import MAX_TEAM_SIZE
-from carl_taichi.core.checks import finite_number
+from carl_taichi.constants import MAX_TEAM_SIZE
+from carl_taichi.constants.actions import RLGYM_ACTIONS
 from carl_taichi.env.layout import RLGYM_CAR_SIZE, RLGYM_SHARED_SIZE
 from carl_taichi.train.policy import Policy, from_layers
+from carl_taichi.util.checks import finite_number
 
 POLICY_FILE, BOOK_FILE = "PPO_POLICY.pt", "BOOK_KEEPING_VARS.json"
 MAX_BOOK_BYTES = 64 << 20

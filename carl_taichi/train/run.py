@@ -16,10 +16,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from carl_taichi.config.training import Settings
-from carl_taichi.core.checks import finite_number, switch
-from carl_taichi.core.files import AnyPath, as_path
-from carl_taichi.core.runtime import available_cores, usable_threads
+from carl_taichi.runtime.runtime import available_cores, usable_threads
 from carl_taichi.state.tensors import choose_device
 from carl_taichi.train.algorithm import Algorithm, algorithm_named
 from carl_taichi.train.checkpoint import Checkpoint, blamed, checkpoints_in, latest_in, load_policy, parse, read_bytes
@@ -27,8 +24,11 @@ from carl_taichi.train.config import TrainConfig
 from carl_taichi.train.group import Group, claim_gpu, joined
 from carl_taichi.train.policy import Policy
 from carl_taichi.train.resolve import fitted, settings_of
+from carl_taichi.train.settings import Settings
 from carl_taichi.train.tasks import task_named
 from carl_taichi.train.writer import RunWriter, claimed
+from carl_taichi.util.checks import finite_number, switch
+from carl_taichi.util.files import AnyPath, as_path
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's names
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]

@@ -7,13 +7,13 @@ from typing import Any
 
 import torch
 
-from carl_taichi.core.files import replacing
 from carl_taichi.gymnasium import RecordMatches, SoccarVectorEnv
 from carl_taichi.play.agents import TIMING, Player
 from carl_taichi.play.series import Progress, round_robin
 from carl_taichi.train.players import player_named, policy_player
 from carl_taichi.train.policy import Policy
 from carl_taichi.train.tasks import EvalOptions
+from carl_taichi.util.files import replacing
 
 GAMES, GAME_SECONDS = 128, 120
 RECORDED_STEPS = 450

@@ -13,11 +13,11 @@ import torch
 from torch import Tensor
 
 from carl_taichi.autograd import DifferentiableEnv
-from carl_taichi.config.training import Settings
 from carl_taichi.train.algorithm import Algorithm
 from carl_taichi.train.group import Group
 from carl_taichi.train.networks import Gaussian
 from carl_taichi.train.policy import Policy
+from carl_taichi.train.settings import Settings
 from carl_taichi.train.statistics import Tally, readable
 
 ADAM_BETAS = (0.7, 0.95)

@@ -10,15 +10,15 @@ import torch
 from torch import Tensor
 
 from carl_taichi.autograd import DifferentiableEnv
-from carl_taichi.config.constants import PHYS_DT
-from carl_taichi.config.training import Settings
-from carl_taichi.core.checks import one_of
+from carl_taichi.constants import PHYS_DT
 from carl_taichi.play.rocketsim import ENGINES
 from carl_taichi.replay.capture import Capture
 from carl_taichi.state.flat import FlatState
 from carl_taichi.train.policy import Policy
+from carl_taichi.train.settings import Settings
 from carl_taichi.train.skills import SKILLS
 from carl_taichi.train.tasks import EvalOptions, Task
+from carl_taichi.util.checks import one_of
 
 COMMON = {"width": 64, "rollout": 32, "entropy": 0.0}
 # Each learning rate falls to a tenth over the steps that its algorithm usually gets.

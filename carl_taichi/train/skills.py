@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from carl_taichi.autograd import Outcome, Skill
-from carl_taichi.config.constants import BOOST_MAX
+from carl_taichi.constants import BOOST_MAX
 from carl_taichi.state.rotations import rotation_axes
 from carl_taichi.state.view import State
 

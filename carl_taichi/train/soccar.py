@@ -7,14 +7,14 @@ from typing import Any
 
 import torch
 
-from carl_taichi.config.training import SOCCAR, Settings
-from carl_taichi.core.checks import list_of_functions
 from carl_taichi.gymnasium import KickoffStart, MixedStart, RandomStart, SoccarVectorEnv, WeightedReward
 from carl_taichi.train.policy import Policy
 from carl_taichi.train.series import evaluate, record
+from carl_taichi.train.settings import SOCCAR, Settings
 from carl_taichi.train.statistics import gameplay_figures
 from carl_taichi.train.stored import ARENA_NAMES
 from carl_taichi.train.tasks import EvalOptions, Task
+from carl_taichi.util.checks import list_of_functions
 
 BY_MATCH = ("mutators", "car_body", "team_sizes", "reward_funcs", "reset_state_provider")  # or they may be
 MAY_KEEP_STATE = {"reward_funcs", "termination_funcs", "truncation_funcs", "observation", "actions"}

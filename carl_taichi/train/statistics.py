@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from carl_taichi.core.linalg import norm
 from carl_taichi.env.terms.term import kernel_reward
 from carl_taichi.gymnasium import WeightedReward
+from carl_taichi.runtime.linalg import norm
 
 
 @kernel_reward

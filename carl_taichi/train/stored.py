@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from carl_taichi.config.constants import ACTION_NVECS
-from carl_taichi.config.mutators import ModeDefault, Mutators
-from carl_taichi.config.training import Settings, term_name
+from carl_taichi.constants import ACTION_NVECS
+from carl_taichi.constants.mutators import ModeDefault, Mutators
 from carl_taichi.env.layout import observation_layout
 from carl_taichi.env.observe_rlgym import DefaultObs
 from carl_taichi.env.terms.rewards import STOCK_REWARDS
 from carl_taichi.gymnasium import WeightedReward
+from carl_taichi.train.settings import Settings, term_name
 
 ARENA_NAMES = ("soccar", "hoops", "dropshot", "rlgym")
 AS_DICTS = {"mutators": Mutators, "observation": DefaultObs}  # options whose dataclass is plain data

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from carl_taichi.config.training import Settings
-from carl_taichi.core.checks import one_of
 from carl_taichi.train.policy import Policy
+from carl_taichi.train.settings import Settings
+from carl_taichi.util.checks import one_of
 
 # Each module has `make_task(name)`.
 TASK_MODULES = {

@@ -10,11 +10,11 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from carl_taichi.core.files import check_writable, replacing
 from carl_taichi.train.algorithm import Algorithm
 from carl_taichi.train.checkpoint import Checkpoint, checkpoint_path, checkpoints_in
 from carl_taichi.train.log import Log
 from carl_taichi.train.tasks import task_named
+from carl_taichi.util.files import check_writable, replacing
 
 KEPT_APART = 1.25  # an earlier checkpoint stays if it has this many times the steps of the one kept before it
 

@@ -3,14 +3,10 @@
 import numpy as np
 import torch
 
-from carl_taichi.config.bodies import CAR_BODIES
-from carl_taichi.config.constants import MAX_CARS
-from carl_taichi.config.modes import GAME_MODES
-from carl_taichi.config.mutators import Mutators
-from carl_taichi.core import runtime
-from carl_taichi.core.backend import ti
-from carl_taichi.core.kernel import kernel
-from carl_taichi.core.tracing import Ints, Reals, Vec, func
+from carl_taichi.constants import MAX_CARS
+from carl_taichi.constants.bodies import CAR_BODIES
+from carl_taichi.constants.modes import GAME_MODES
+from carl_taichi.constants.mutators import Mutators
 from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Body, Car, Surface
 from carl_taichi.fields.contacts import Contact, Kind, contact_capacity
 from carl_taichi.fields.group import Group
@@ -20,6 +16,10 @@ from carl_taichi.game.modes import mode_of
 from carl_taichi.game.tick import detect_contacts
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.meshes.courts import court_of
+from carl_taichi.runtime import runtime
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.kernel import kernel
+from carl_taichi.runtime.tracing import Ints, Reals, Vec, func
 from carl_taichi.simulation import Simulation
 from carl_taichi.viewer.shapes import Array
 from carl_taichi.viewer.track import Instant, Track

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from numpy.typing import ArrayLike
 
-from carl_taichi.config.constants import KICKOFF_Z
+from carl_taichi.constants import KICKOFF_Z
 from carl_taichi.meshes.layout import Layout
 from carl_taichi.meshes.mesh import unit
 from carl_taichi.viewer.lens import Lens

@@ -10,7 +10,7 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
-from carl_taichi.core.files import check_writable, replacing
+from carl_taichi.util.files import check_writable, replacing
 from carl_taichi.viewer.options import DEFAULT_SIZE, LARGEST_SIDE
 from carl_taichi.viewer.scene import AnyScene, View
 from carl_taichi.viewer.screen import Screen

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from carl_taichi.config.constants import BOOST_MAX, PHYS_DT
+from carl_taichi.constants import BOOST_MAX, PHYS_DT
 from carl_taichi.viewer import font
 from carl_taichi.viewer.lens import Lens
 from carl_taichi.viewer.palette import BLUE, BOOST, DIM, GREY, HITBOX, ORANGE, PANEL, RED, WHITE, Colour

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from carl_taichi.config import snowday
-from carl_taichi.config.bodies import CarBody
-from carl_taichi.config.constants import KICKOFF_Z
+from carl_taichi.constants import KICKOFF_Z, snowday
+from carl_taichi.constants.bodies import CarBody
 from carl_taichi.meshes.mesh import area_vectors, unit
 from carl_taichi.viewer.lens import Lens
 from carl_taichi.viewer.palette import BOOST, FLAME_CORE, RED, WHITE, Colour, mix

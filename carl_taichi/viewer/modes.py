@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from carl_taichi.config import dropshot, hoops
+from carl_taichi.constants import dropshot, hoops
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.meshes.courts import nets_of
 from carl_taichi.meshes.layout import SOCCAR_PLANES

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from carl_taichi.core.checks import whole_number
+from carl_taichi.util.checks import whole_number
 
 CAMERAS = ("broadcast", "orbit", "chase", "ball")
 POSE_CAMERAS = CAMERAS[:2]  # for an articulated model

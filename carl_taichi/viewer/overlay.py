@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from carl_taichi.config import snowday
+from carl_taichi.constants import snowday
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.viewer.contacts import Probe
 from carl_taichi.viewer.palette import CONTACT, GREY, HITBOX, WHEEL_RAY

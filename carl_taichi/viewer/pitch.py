@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from carl_taichi.config.constants import END_WALL_Y, GOAL_LINE_Y, SIDE_WALL_X
-from carl_taichi.config.hoops import RIM_Y
+from carl_taichi.constants import END_WALL_Y, GOAL_LINE_Y, SIDE_WALL_X
+from carl_taichi.constants.hoops import RIM_Y
 from carl_taichi.meshes.layout import Layout
 from carl_taichi.meshes.mesh import unit
 from carl_taichi.viewer.palette import GRASS, NIGHT, WHITE, Colour, colour_of_half, mix

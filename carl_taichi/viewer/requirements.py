@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 
-from carl_taichi.core.ggui import has_vulkan
+from carl_taichi.runtime.ggui import has_vulkan
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from carl_taichi.config.constants import CAR_MAX_SPEED, KICKOFF_Z
+from carl_taichi.constants import CAR_MAX_SPEED, KICKOFF_Z
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.viewer import cameras, effects, models
 from carl_taichi.viewer.hud import Hud, team_colour

@@ -9,9 +9,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from carl_taichi.core import runtime
-from carl_taichi.core.backend import ti
-from carl_taichi.core.ggui import draw_mesh, draw_triangles
+from carl_taichi.runtime import runtime
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.ggui import draw_mesh, draw_triangles
 from carl_taichi.viewer.lens import FAR, NEAR
 from carl_taichi.viewer.palette import NIGHT
 from carl_taichi.viewer.requirements import require, silenced

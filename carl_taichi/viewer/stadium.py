@@ -6,7 +6,7 @@ All of it is painted behind the bodies, so no wall ever hides the play, and what
 import numpy as np
 from numpy.typing import ArrayLike
 
-from carl_taichi.config.constants import CEILING_Z
+from carl_taichi.constants import CEILING_Z
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.meshes.layout import SOCCAR_PLANES
 from carl_taichi.meshes.mesh import area_vectors, has_area, unit

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from carl_taichi.config.bodies import CAR_BODIES
-from carl_taichi.config.mutators import RANGES
+from carl_taichi.constants.bodies import CAR_BODIES
+from carl_taichi.constants.mutators import RANGES
 from carl_taichi.meshes.mesh import unit
 from carl_taichi.replay.frames import Frames, joined, rows
 from carl_taichi.viewer.shapes import Array, rotation_matrices

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from carl_taichi.adapters.rlgym import CARLActionParser, CARLObsBuilder
-from carl_taichi.config.actions import RLGYM_ACTIONS
-from carl_taichi.config.constants import BOOST_PAD_POSITIONS
+from carl_taichi.constants import BOOST_PAD_POSITIONS
+from carl_taichi.constants.actions import RLGYM_ACTIONS
 from carl_taichi.gymnasium import RandomStart, SoccarVectorEnv
 from tests.support import ROOT, json_from, play
 

@@ -14,7 +14,7 @@ from carl_taichi.autograd.backward import Job, backward_of
 from carl_taichi.autograd.tape import INTEGERS_START
 from carl_taichi.bench.situations import MECHANICS
 from carl_taichi.bench.staging import TICKS_PER_STEP
-from carl_taichi.config.actions import FIRST_BUTTON
+from carl_taichi.constants.actions import FIRST_BUTTON
 from carl_taichi.fields.bodies import Surface, Wheel
 from carl_taichi.fields.contacts import Contact, Kind
 from carl_taichi.fields.match import Match

@@ -7,8 +7,8 @@ import torch
 
 from carl_taichi import Simulation
 from carl_taichi.autograd import backward, rollout
-from carl_taichi.config.actions import CONTROLS
-from carl_taichi.reference import Reference
+from carl_taichi.constants.actions import CONTROLS
+from carl_taichi.reference.rocketsim import Reference
 from tests.support import REAL_GPU, ROOT, controls, everything, json_from, play
 
 NAMES = (

@@ -24,10 +24,10 @@ from carl_taichi.collide.clip import clip, square
 from carl_taichi.collide.raycast import CAST_TOLERANCE, drop_to_sphere, pack_point, ray_to_box, unpack_point
 from carl_taichi.collide.sat import EDGE_HANDICAP, FIRST_EDGE_AXIS, best_box_axis
 from carl_taichi.collide.sphere import closest_on_triangle
-from carl_taichi.core.backend import ti
-from carl_taichi.core.kernel import kernel
-from carl_taichi.core.linalg import Axes, cross, unit, vec
-from carl_taichi.core.tracing import Floats, Vec, func
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.kernel import kernel
+from carl_taichi.runtime.linalg import Axes, cross, unit, vec
+from carl_taichi.runtime.tracing import Floats, Vec, func
 
 CASES = 300
 HALF = np.array([58.0, 41.0, 17.0])

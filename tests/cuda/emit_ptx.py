@@ -14,11 +14,11 @@ import torch
 
 import carl_taichi
 from carl_taichi import gymnasium as gym
-from carl_taichi.core import runtime
-from carl_taichi.core.backend import ti
-from carl_taichi.core.kernel import kernel
-from carl_taichi.core.tracing import Floats
 from carl_taichi.env.terms.rewards import STOCK_REWARDS
+from carl_taichi.runtime import runtime
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.kernel import kernel
+from carl_taichi.runtime.tracing import Floats
 from tests.cuda.stand_in_driver import Driver
 
 MATCHES = 64

@@ -10,8 +10,8 @@ import torch
 import carl_taichi
 from carl_taichi import Simulation, Snapshot
 from carl_taichi.bench import agreement
-from carl_taichi.core.kernel import Kernel
 from carl_taichi.gymnasium import ArticulatedVectorEnv, SoccarVectorEnv
+from carl_taichi.runtime.kernel import Kernel
 from carl_taichi.train import TrainConfig, load_policy, train
 from tests.support import everything, json_from, play
 

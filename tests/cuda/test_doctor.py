@@ -4,7 +4,7 @@ import pytest
 
 from carl_taichi.bench import agreement, gpu
 from carl_taichi.cli import main
-from carl_taichi.core import runtime
+from carl_taichi.runtime import runtime
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.tensors import cuda_obstacle
 from tests.support import result_of

@@ -6,14 +6,14 @@ import shutil
 import pytest
 import torch
 
-from carl_taichi.core import runtime
+from carl_taichi.runtime import runtime
 from carl_taichi.state.tensors import choose_device
 
 START = """
 import os, numpy as np
 from tests.cuda.stand_in_driver import Driver
 driver = Driver({options})
-from carl_taichi.core import cuda, runtime
+from carl_taichi.runtime import cuda, runtime
 try:
     print(cuda.taichi_obstacle() or runtime.start("cuda").device)
 except ValueError as error:

@@ -7,9 +7,9 @@ import torch
 from torch.nn.functional import cosine_similarity
 
 from carl_taichi import kernel_end, kernel_observation, kernel_reward
-from carl_taichi.drivers import DRIVERS
 from carl_taichi.env.terms.rewards import STOCK_REWARDS
 from carl_taichi.gymnasium import RandomStart, RewardContext, SoccarVectorEnv, WeightedReward, ZeroSum
+from carl_taichi.play.scripted import DRIVERS
 from tests.support import idle, nothing, shoot
 
 

@@ -11,11 +11,11 @@ import torch
 from rlbot import flat
 
 from carl_taichi import BOOST_PAD_POSITIONS
-from carl_taichi.config.actions import CONTROLS
-from carl_taichi.drivers import idle
+from carl_taichi.constants.actions import CONTROLS
 from carl_taichi.export.graphs import KNOWN_IN_THE_GAME
 from carl_taichi.play.agents import scripted
 from carl_taichi.play.matches import Matches
+from carl_taichi.play.scripted import idle
 
 PAD_ORDER = sorted(range(34), key=lambda pad: BOOST_PAD_POSITIONS[pad][1::-1])
 FIELD = flat.FieldInfo([flat.BoostPad(flat.Vector3(*BOOST_PAD_POSITIONS[pad]), pad < 6) for pad in PAD_ORDER])

@@ -12,7 +12,7 @@ from rlbot.config import load_player_config
 
 from carl_taichi import Simulation
 from carl_taichi.cli import main
-from carl_taichi.config.actions import RLGYM_ACTIONS
+from carl_taichi.constants.actions import RLGYM_ACTIONS
 from carl_taichi.env.actions import controls_from_discrete
 from carl_taichi.env.observer import Observer
 from carl_taichi.export.runner.bot import PolicyBot

@@ -7,13 +7,13 @@ import pytest
 import torch
 
 from carl_taichi import Mutators, Simulation
-from carl_taichi.drivers import random
 from carl_taichi.env.observe_rlgym import DefaultObs
 from carl_taichi.env.observer import Observer
 from carl_taichi.export.graphs import KNOWN_IN_THE_GAME
 from carl_taichi.export.runner import observations
 from carl_taichi.export.runner.packets import Tracker
 from carl_taichi.play.agents import scripted
+from carl_taichi.play.scripted import random
 from carl_taichi.train.players import player_named
 from tests.export.game import FIELD, packet, played
 

@@ -8,9 +8,9 @@ import torch
 
 from carl_taichi import Mutators, Simulation
 from carl_taichi.bench.accuracy import MECHANICS, compare, play_ours, play_theirs
-from carl_taichi.config.bodies import CAR_BODIES
-from carl_taichi.config.mutators import DEMO_MODES
-from carl_taichi.reference import Reference
+from carl_taichi.constants.bodies import CAR_BODIES
+from carl_taichi.constants.mutators import DEMO_MODES
+from carl_taichi.reference.rocketsim import Reference
 from tests.support import controls, json_from, play, result_of
 
 COUNT = 64
@@ -147,7 +147,7 @@ def test_a_custom_arena_exported_to_cmf(tmp_path):
     """In a process of its own, since RocketSim takes one arena."""
     code = """
 import json, sys, pathlib, numpy as np, RocketSim, carl_taichi
-from carl_taichi import reference
+from carl_taichi.reference import rocketsim as reference
 from carl_taichi.bench import accuracy, staging
 from carl_taichi.meshes.export import export_arena
 

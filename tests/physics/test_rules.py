@@ -4,7 +4,7 @@ import torch
 
 import carl_taichi
 from carl_taichi import Mutators, Simulation
-from carl_taichi.config.constants import KICKOFF_SPOTS
+from carl_taichi.constants import KICKOFF_SPOTS
 from carl_taichi.state.rules import countdown_ticks
 from tests.support import controls, everything, play
 

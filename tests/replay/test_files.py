@@ -6,8 +6,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from carl_taichi.core import archive
 from carl_taichi.replay import load_recording
+from carl_taichi.util import archive
 from tests.replay.staged import SAMPLE, staged, staged_frames
 from tests.support import SAMPLES
 

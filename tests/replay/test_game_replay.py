@@ -6,7 +6,7 @@ import pytest
 import subtr_actor
 from scipy.spatial.transform import Rotation
 
-from carl_taichi.config.constants import BOOST_PAD_POSITIONS
+from carl_taichi.constants import BOOST_PAD_POSITIONS
 from carl_taichi.replay import game_replay, load_recording
 from tests.replay.made_up import Replay, link, parse
 

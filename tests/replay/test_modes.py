@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from carl_taichi import Arena, Simulation
-from carl_taichi.config.dropshot import TILE_POSITIONS
+from carl_taichi.constants.dropshot import TILE_POSITIONS
 from carl_taichi.replay import load_recording
 from carl_taichi.replay.capture import Capture
 from carl_taichi.replay.game_replay import recording_from_replay

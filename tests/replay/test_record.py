@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from carl_taichi import Arena, Mutators
-from carl_taichi.drivers import chase
 from carl_taichi.gymnasium import CARLTorchVectorEnv, RecordMatches, SoccarVectorEnv, WeightedReward
+from carl_taichi.play.scripted import chase
 from carl_taichi.replay import Recording, load_recording
 from carl_taichi.replay.frames import state_layout
 from tests.replay.staged import ROOT

@@ -6,7 +6,7 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from carl_taichi import Mutators, Simulation
-from carl_taichi.core.backend import ti
+from carl_taichi.runtime.backend import ti
 from tests.support import controls, everything, play
 
 NAN = float("nan")

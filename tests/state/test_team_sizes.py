@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from carl_taichi import Mutators, Simulation, Snapshot
-from carl_taichi.drivers import DRIVERS
+from carl_taichi.play.scripted import DRIVERS
 from tests.support import controls, everything
 
 BODIES = ("octane", "merc", "plank", "dominus", "breakout", "hybrid")

@@ -13,11 +13,11 @@ from torch import nn
 
 import carl_taichi
 from carl_taichi.cli import main
-from carl_taichi.config.training import Settings
 from carl_taichi.gymnasium import WeightedReward
 from carl_taichi.replay import load_recording
 from carl_taichi.train import TrainConfig, load_policy, train
 from carl_taichi.train.resolve import settings_of
+from carl_taichi.train.settings import Settings
 from tests.support import ROOT, result_of
 
 SMALL = {"matches": 4, "rollout": 4, "minibatches": 2, "width": 4, "depth": 1, "device": "cpu", "threads": 1}

@@ -2,7 +2,6 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from carl_taichi.config.training import Settings
 from carl_taichi.gymnasium import RandomStart, SoccarVectorEnv, WeightedReward
 from carl_taichi.train import TrainConfig
 from carl_taichi.train.features import FEATURES, FeatureWriter, features_of
@@ -11,6 +10,7 @@ from carl_taichi.train.networks import Gaussian, MultiCategorical, RunningMeanSt
 from carl_taichi.train.ppo import PPO
 from carl_taichi.train.resolve import settings_of
 from carl_taichi.train.run import new_policy
+from carl_taichi.train.settings import Settings
 from tests.support import REAL_GPU
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from carl_taichi import Arena
-from carl_taichi.config.dropshot import TILE_POSITIONS
+from carl_taichi.constants.dropshot import TILE_POSITIONS
 from carl_taichi.viewer.cameras import Orbit
 from carl_taichi.viewer.scene import Scene, View
 from carl_taichi.viewer.screen import Screen

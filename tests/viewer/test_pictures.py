@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from carl_taichi import Arena
-from carl_taichi.config.bodies import CAR_BODIES
+from carl_taichi.constants.bodies import CAR_BODIES
 from carl_taichi.gymnasium import RecordMatches, SoccarVectorEnv
 from carl_taichi.meshes.arena import soccar
 from carl_taichi.replay import load_recording

@@ -3,8 +3,8 @@ import queue
 import numpy as np
 import pytest
 
+from carl_taichi.play.drive import controls_from
 from carl_taichi.replay.frames import rows
-from carl_taichi.viewer.drive import controls_from
 from carl_taichi.viewer.live import CLIP_SECONDS, KEPT_SECONDS, LivePlayer
 from carl_taichi.viewer.player import ORBIT_KEYS, PLAYBACK_KEYS, Player
 from carl_taichi.viewer.remote import Update

@@ -8,14 +8,14 @@ import torch
 from numpy.typing import NDArray
 from rlgym.api import ActionParser, ObsBuilder
 
-from carl_taichi.config import constants
-from carl_taichi.config.actions import CARL_SLOTS, FIRST_BUTTON
-from carl_taichi.config.constants import ACTION_NVECS, BOOST_PAD_POSITIONS, PADS_BY_Y
-from carl_taichi.config.handling import SECOND_JUMP_SECONDS
-from carl_taichi.core.checks import switch, whole_number
+from carl_taichi import constants
+from carl_taichi.constants import ACTION_NVECS, BOOST_PAD_POSITIONS, PADS_BY_Y
+from carl_taichi.constants.actions import CARL_SLOTS, FIRST_BUTTON
+from carl_taichi.constants.handling import SECOND_JUMP_SECONDS
 from carl_taichi.env import layout
 from carl_taichi.env.actions import controls_from_discrete
 from carl_taichi.state.tensors import as_tensor, check_shape
+from carl_taichi.util.checks import switch, whole_number
 
 _RLGYM_PAD = np.argsort(PADS_BY_Y)  # of each of ours
 _PADS = np.array(BOOST_PAD_POSITIONS)

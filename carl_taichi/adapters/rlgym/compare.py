@@ -8,11 +8,11 @@ import torch
 from rlgym import api
 
 from carl_taichi.adapters.rlgym.bridge import RLGymBridge
-from carl_taichi.config.constants import PHYS_TICKS_PER_SECOND
-from carl_taichi.core.checks import finite_number, whole_number
-from carl_taichi.drivers import chase, random
+from carl_taichi.constants import PHYS_TICKS_PER_SECOND
 from carl_taichi.env.terms.context import RewardContext
 from carl_taichi.gymnasium import KickoffStart, MixedStart, RandomStart, SoccarVectorEnv, WeightedReward
+from carl_taichi.play.scripted import chase, random
+from carl_taichi.util.checks import finite_number, whole_number
 
 EPISODE_SECONDS = 20  # for rewards and observations, so that restarts are compared too
 RANDOM_SHARE = 0.15  # of the steps, in which a car tries other controls than the chase's

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from rlgym.api import TransitionEngine
 
+from carl_taichi import constants
 from carl_taichi.adapters.rlgym.states import (
     Converter,
     GameState,
@@ -18,13 +19,12 @@ from carl_taichi.adapters.rlgym.states import (
     rlgym_api,
     teams_of,
 )
-from carl_taichi.config import constants
-from carl_taichi.config.actions import CONTROL_COUNT, FIRST_BUTTON
-from carl_taichi.config.handling import DODGE_DEAD_ZONE
-from carl_taichi.config.modes import GAME_MODES
-from carl_taichi.config.mutators import Mutators
-from carl_taichi.core.checks import switch
+from carl_taichi.constants.actions import CONTROL_COUNT, FIRST_BUTTON
+from carl_taichi.constants.handling import DODGE_DEAD_ZONE
+from carl_taichi.constants.modes import GAME_MODES
+from carl_taichi.constants.mutators import Mutators
 from carl_taichi.simulation import Simulation
+from carl_taichi.util.checks import switch
 
 RLGYM_BOOST_PER_SECOND = 33.3
 SIMULATIONS_KEPT = 8  # one for each line-up of teams and hitboxes

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from carl_taichi.config import constants
-from carl_taichi.config.handling import BOOST_PER_SECOND, DODGE_DEAD_ZONE
+from carl_taichi import constants
+from carl_taichi.constants.handling import BOOST_PER_SECOND, DODGE_DEAD_ZONE
 from carl_taichi.fields.bodies import NONE
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import Rules

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 
-from carl_taichi.core.checks import function_name
 from carl_taichi.env.config import EnvConfig
 from carl_taichi.env.finish import Request
 from carl_taichi.env.terms.context import RewardContext, total_reward
@@ -19,6 +18,7 @@ from carl_taichi.episodes.result import StepResult
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.tensors import boolean_mask, check_finite
 from carl_taichi.state.view import State
+from carl_taichi.util.checks import function_name
 
 
 class ChosenTerms:

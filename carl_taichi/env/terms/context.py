@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 
-from carl_taichi.core.checks import function_name
 from carl_taichi.fields.bodies import Car, Event
 from carl_taichi.fields.match import Match
 from carl_taichi.state.names import hidden
 from carl_taichi.state.tensors import as_tensor, check_finite, check_shape
 from carl_taichi.state.view import State
+from carl_taichi.util.checks import function_name
 
 
 def _car_event(bit: int) -> Any:

@@ -7,11 +7,11 @@ On the CPU the step's kernel ends by working them out: with the caches that the 
 import numpy as np
 import torch
 
-from carl_taichi.core.backend import ti
-from carl_taichi.core.lanes import LINE
-from carl_taichi.core.tracing import Bytes, Floats, assign, func, run_of, traced
 from carl_taichi.episodes.outputs import Flag, Score
 from carl_taichi.episodes.result import StepResult
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.lanes import LINE
+from carl_taichi.runtime.tracing import Bytes, Floats, assign, func, run_of, traced
 
 
 @traced

@@ -4,16 +4,16 @@ import math
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
-from carl_taichi.config.constants import BALL_REST_GAP, BOOST_MAX, CAR_MAX_SPEED, KICKOFF_Z
-from carl_taichi.core.backend import ti
-from carl_taichi.core.kernel import kernel
-from carl_taichi.core.linalg import FAR, axes_of, norm, unit, vec
-from carl_taichi.core.tracing import Floats, Ints, Reals, Static, Vec, bind, cast, func, item, traced
+from carl_taichi.constants import BALL_REST_GAP, BOOST_MAX, CAR_MAX_SPEED, KICKOFF_Z
 from carl_taichi.fields.bodies import BODY, CAR, Ball, Body, Car
 from carl_taichi.fields.in_flat import InFlat, Teams
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.schema import Table
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.kernel import kernel
+from carl_taichi.runtime.linalg import FAR, axes_of, norm, unit, vec
+from carl_taichi.runtime.tracing import Floats, Ints, Reals, Static, Vec, bind, cast, func, item, traced
 
 CLEARANCE = 250.0  # uu between two bodies' centres, and under one in the air
 PLACES_TRIED = 6

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from carl_taichi.config.constants import BALL_MAX_SPEED, BOOST_MAX, CAR_MAX_SPEED, CEILING_Z
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import dot, norm, unit
+from carl_taichi.constants import BALL_MAX_SPEED, BOOST_MAX, CAR_MAX_SPEED, CEILING_Z
 from carl_taichi.env.terms.term import KernelReward, kernel_reward
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import dot, norm, unit
 
 
 @kernel_reward

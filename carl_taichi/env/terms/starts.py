@@ -10,19 +10,19 @@ from typing import Any
 
 import torch
 
-from carl_taichi.config.constants import BOOST_MAX
-from carl_taichi.config.modes import GAME_MODES
-from carl_taichi.core import runtime
-from carl_taichi.core.checks import finite_number, share, switch
+from carl_taichi.constants import BOOST_MAX
+from carl_taichi.constants.modes import GAME_MODES
 from carl_taichi.env.terms.placing import Choice, Kind, apply_starts_to_flat
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import Rules
+from carl_taichi.runtime import runtime
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import hidden
 from carl_taichi.state.rotations import rotation_from
 from carl_taichi.state.tensors import MAX_MAGNITUDE, as_tensor, check_finite, check_shape, on_default_stream
 from carl_taichi.state.view import State
+from carl_taichi.util.checks import finite_number, share, switch
 
 MOTION = ("position", "velocity", "angular_velocity")
 BALL_NAMES, CAR_MOTION_NAMES = (tuple(f"{body}_{name}" for name in MOTION) for body in ("ball", "car"))

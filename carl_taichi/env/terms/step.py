@@ -7,18 +7,18 @@ import difflib
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, ClassVar, NoReturn
 
-from carl_taichi.config.constants import GOAL_LINE_Y, NUM_BOOST_PADS, PHYS_DT
-from carl_taichi.config.dropshot import LONGEST_ROW, OPEN, ROWS
-from carl_taichi.config.modes import GAME_MODES
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import axes_of, clamp, vec
-from carl_taichi.core.tracing import Floats, Proxy, Static, assign, bind, cast, components, item, matrix, traced
+from carl_taichi.constants import GOAL_LINE_Y, NUM_BOOST_PADS, PHYS_DT
+from carl_taichi.constants.dropshot import LONGEST_ROW, OPEN, ROWS
+from carl_taichi.constants.modes import GAME_MODES
 from carl_taichi.env.observe import has_flip
 from carl_taichi.fields.bodies import CAR_CONTROLS, WHEELS_PER_CAR, Ball, Car, Event
 from carl_taichi.fields.match import Match, Pad
 from carl_taichi.fields.modes import BITS_PER_TILE, ModeState, TileRow
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.schema import Flag, View
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import axes_of, clamp, vec
+from carl_taichi.runtime.tracing import Floats, Proxy, Static, assign, bind, cast, components, item, matrix, traced
 from carl_taichi.state.names import NAMES, Name
 
 GOAL_TARGET_Y = GOAL_LINE_Y + 400.0  # uu; inside the net, so that the direction to it is steady at the line

@@ -4,15 +4,15 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from carl_taichi.config.constants import MAX_CARS
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import vec
-from carl_taichi.core.tracing import Floats, Static, Vec, bind, cast, func, item, traced
+from carl_taichi.constants import MAX_CARS
 from carl_taichi.env.terms.step import Memory
 from carl_taichi.env.terms.term import KernelEnd, Term
 from carl_taichi.env.terms.weighted import Sum
 from carl_taichi.episodes.outputs import Outputs
 from carl_taichi.fields.match import Match
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import vec
+from carl_taichi.runtime.tracing import Floats, Static, Vec, bind, cast, func, item, traced
 
 
 def terms_in(parts: Sequence[Term | Sum]) -> Iterator[Term]:

@@ -13,18 +13,18 @@ from typing import Any, ClassVar, Self, overload
 
 import torch
 
-from carl_taichi.config.modes import GAME_MODES
-from carl_taichi.core.backend import ti
-from carl_taichi.core.checks import function_name, whole_number
-from carl_taichi.core.flatten import numbers_in
-from carl_taichi.core.kernel import kernel
-from carl_taichi.core.tracing import Floats, Ints, Reals, Static, assign, bind, cast, func, item, traced
+from carl_taichi.constants.modes import GAME_MODES
 from carl_taichi.env.terms.context import RewardContext
 from carl_taichi.env.terms.step import Memory, Step
 from carl_taichi.fields.in_flat import InFlat, Teams
 from carl_taichi.fields.match import Match
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.flatten import numbers_in
+from carl_taichi.runtime.kernel import kernel
+from carl_taichi.runtime.tracing import Floats, Ints, Reals, Static, assign, bind, cast, func, item, traced
 from carl_taichi.state.tensors import on_default_stream
 from carl_taichi.state.view import State
+from carl_taichi.util.checks import function_name, whole_number
 
 MAX_MEMORY = 256  # numbers a car
 MAX_OBSERVATION_SIZE = 1024  # so that the largest batch's observations can be indexed in 32 bits

@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
-from carl_taichi.core.checks import finite_number, function_name, one_of, share, switch
 from carl_taichi.env.terms.context import RewardContext, RewardFunction, RewardResult, reward_from
 from carl_taichi.env.terms.rewards import STOCK_REWARDS
 from carl_taichi.env.terms.term import KernelReward, Term
 from carl_taichi.state.view import State
+from carl_taichi.util.checks import finite_number, function_name, one_of, share, switch
 
 # The shape of a sum of kernel terms: all that a compile depends on
 Sum = tuple["KernelReward | Sum", ...]

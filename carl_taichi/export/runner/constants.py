@@ -1,8 +1,6 @@
 """The simulator's numbers that a bot needs."""
 
-from carl_taichi.config.actions import CONTROLS, FIRST_BUTTON
-from carl_taichi.config.bodies import CAR_BODIES
-from carl_taichi.config.constants import (
+from carl_taichi.constants import (
     BOOST_PAD_POSITIONS,
     END_WALL_Y,
     NUM_BIG_PADS,
@@ -11,7 +9,9 @@ from carl_taichi.config.constants import (
     PADS_BY_Y,
     PHYS_DT,
 )
-from carl_taichi.config.handling import (
+from carl_taichi.constants.actions import CONTROLS, FIRST_BUTTON
+from carl_taichi.constants.bodies import CAR_BODIES
+from carl_taichi.constants.handling import (
     BOOST_MIN_TICKS,
     BOOST_PER_SECOND,
     FLIP_TICKS,

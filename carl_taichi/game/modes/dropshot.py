@@ -2,11 +2,7 @@
 
 from carl_taichi.collide.place import place_contact
 from carl_taichi.collide.tiles import Tile, find_ball_on_tiles_and_arena, place_ball_on_tile, tiles_in
-from carl_taichi.config import dropshot
-from carl_taichi.config.constants import BOOST_MAX, PHYS_DT
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import dot, norm, unit
-from carl_taichi.core.tracing import func, traced
+from carl_taichi.constants import BOOST_MAX, PHYS_DT, dropshot
 from carl_taichi.fields.bodies import NONE, Ball, Car
 from carl_taichi.fields.contacts import Contact, Kind
 from carl_taichi.fields.modes import BITS_PER_TILE, ModeState, TileRow
@@ -15,6 +11,9 @@ from carl_taichi.fields.stage import stage
 from carl_taichi.game.hits import hit_ball
 from carl_taichi.game.modes.soccar import Mode, lay_on_centre_spot
 from carl_taichi.game.modes.toss import toss, wake_for_toss
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import dot, norm, unit
+from carl_taichi.runtime.tracing import func, traced
 
 
 @func

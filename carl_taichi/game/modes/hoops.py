@@ -1,14 +1,13 @@
 """Hoops: a tossed ball, hits that lift it, and a goal under each rim. The nets are the arena's."""
 
-from carl_taichi.config import hoops
-from carl_taichi.config.constants import HIT_VERTICAL_SCALE
-from carl_taichi.core.tracing import func
+from carl_taichi.constants import HIT_VERTICAL_SCALE, hoops
 from carl_taichi.fields.bodies import Ball, Car
 from carl_taichi.fields.contacts import Contact
 from carl_taichi.fields.stage import stage
 from carl_taichi.game.hits import push_ball
 from carl_taichi.game.modes.soccar import Mode, lay_on_centre_spot
 from carl_taichi.game.modes.toss import toss, wake_for_toss
+from carl_taichi.runtime.tracing import func
 
 
 @func

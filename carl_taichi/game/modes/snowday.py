@@ -8,17 +8,16 @@ from carl_taichi.collide.puck import (
     find_puck_on_cars,
     find_wheels_on_puck,
 )
-from carl_taichi.config import snowday
-from carl_taichi.config.constants import BALL_RADIUS, BALL_REST_GAP
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import vec
-from carl_taichi.core.tracing import func
+from carl_taichi.constants import BALL_RADIUS, BALL_REST_GAP, snowday
 from carl_taichi.dynamics.motion import rotated, turn_inertia
 from carl_taichi.fields.arena import Header
 from carl_taichi.fields.bodies import Ball, Surface, Wheel
 from carl_taichi.fields.contacts import Contact, Kind
 from carl_taichi.fields.modes import ModeState
 from carl_taichi.game.modes.soccar import Mode
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import vec
+from carl_taichi.runtime.tracing import func
 
 
 @func

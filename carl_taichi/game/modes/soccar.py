@@ -5,9 +5,7 @@ from dataclasses import dataclass
 
 from carl_taichi.collide.detect import BallShape
 from carl_taichi.collide.place import place_contact, place_wheel_on_body
-from carl_taichi.config.constants import BALL_RADIUS, BALL_REST_GAP
-from carl_taichi.core.linalg import vec
-from carl_taichi.core.tracing import func, traced
+from carl_taichi.constants import BALL_RADIUS, BALL_REST_GAP
 from carl_taichi.fields.arena import Header
 from carl_taichi.fields.bodies import Ball, Car, Wheel
 from carl_taichi.fields.contacts import Contact
@@ -15,6 +13,8 @@ from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.schema import View
 from carl_taichi.game.heatseeker import serve
 from carl_taichi.game.hits import hit_ball
+from carl_taichi.runtime.linalg import vec
+from carl_taichi.runtime.tracing import func, traced
 
 
 @traced

@@ -1,13 +1,13 @@
 """The kickoff of Hoops and Dropshot: a ball that is left on the centre spot is tossed up."""
 
-from carl_taichi.config.modes import TOSS_DELAY_TICKS
-from carl_taichi.core.backend import ti
-from carl_taichi.core.linalg import squared, vec
-from carl_taichi.core.tracing import func
+from carl_taichi.constants.modes import TOSS_DELAY_TICKS
 from carl_taichi.fields.bodies import Ball
 from carl_taichi.fields.modes import ModeState
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.stage import stage
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import squared, vec
+from carl_taichi.runtime.tracing import func
 
 
 @func

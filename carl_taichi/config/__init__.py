@@ -1,1 +1,0 @@
-"""The numbers of the game, with their units."""

@@ -1,0 +1,199 @@
+"""The one owner of `ti.init`, and of the compiler flags without which Taichi 1.7.4 miscompiles."""
+
+import contextlib
+import ctypes
+import io
+import itertools
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from carl_taichi.runtime import cuda
+from carl_taichi.runtime.backend import impl, ti
+from carl_taichi.runtime.cache import CACHE_LIMIT_BYTES, cache_folder, open_cache
+from carl_taichi.runtime.lanes import gpu_block_size, gpu_holds_locals
+
+# Loop-invariant caching reads stale values when two indices alias, and the "advanced" passes can read
+# a vector's old component after a branch. Gradients are wrong without those passes, so there vectors
+# are split into scalars first. tests/runtime/test_runtime.py holds a case of each.
+# Changing a flag means renaming the cache's folder: see `cache.CACHE_NAME`.
+FORWARD_FLAGS = {
+    "cache_loop_invariant_global_vars": False,
+    "make_cpu_multithreading_loop": False,  # it gives a thread no fewer than 512 iterations
+    "advanced_optimization": False,
+    "cfg_optimization": False,  # slow on a long kernel, and LLVM does the same work afterwards
+    "force_scalarize_matrix": False,
+    "opt_level": 1,
+}
+GRADIENT_FLAGS = FORWARD_FLAGS | {
+    "advanced_optimization": True,
+    "cfg_optimization": True,
+    "force_scalarize_matrix": True,
+}
+FENV_BYTES = 64  # room for any C library's `fenv_t`
+
+
+@dataclass(frozen=True, eq=False)
+class Runtime:
+    """The Taichi program of this process."""
+
+    device: str
+    precision: int
+    threads: int
+    program: Any = field(repr=False)
+    process_id: int = field(default_factory=os.getpid)
+
+    def check(self) -> None:
+        """Raises where a launch would hang or crash the process."""
+        if os.getpid() != self.process_id:
+            raise RuntimeError(
+                "carl_taichi was started before this process was forked, and Taichi does not survive a fork. "
+                "Use multiprocessing's 'spawn' or 'forkserver' start method"
+            )
+        if impl.get_runtime().prog is not self.program:
+            raise RuntimeError(
+                "ti.init or ti.reset was called after this simulation was made, which destroyed its state. "
+                "Call ti.init before making simulations, or not at all"
+            )
+
+
+_runtime: Runtime | None = None
+_caches: dict[Any, Path | None] = {}  # of the program that was started here
+
+
+def cache_in_use() -> Path | None:
+    """None if it cannot be written to, or if the application started Taichi, whose cache is then its own affair."""
+    return _caches.get(impl.get_runtime().prog)
+
+
+def compiler_settings() -> tuple[Any, ...]:
+    """What differs between the processes that share a cache. A `TI_` variable overrides any of Taichi's settings."""
+    config = impl.current_cfg()
+    overrides = sorted(item for item in os.environ.items() if item[0].startswith("TI_"))
+    return ti.__version__, str(config.default_fp), config.cpu_max_num_threads, overrides
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def usable_threads(wanted: int | None) -> int:
+    """No more than the cores, and all of them for None."""
+    return min(wanted or available_cores(), available_cores())
+
+
+def running_device() -> str | None:
+    """The back end that Taichi is on in this process, whoever started it."""
+    if impl.get_runtime().prog is None:
+        return None
+    arch = impl.current_cfg().arch
+    return "cpu" if arch == ti.cpu else str(arch.name)
+
+
+def start(device: str, precision: int | None = None) -> Runtime:
+    """The runtime on "cpu" or "cuda". One that the application started is adopted, never restarted."""
+    global _runtime
+    gpu_block_size(), gpu_holds_locals()  # so that a bad one is an error now, and not inside the compiler
+    if _runtime is not None and os.getpid() != _runtime.process_id:
+        _runtime.check()
+    if impl.get_runtime().prog is None:
+        before = _thread_ids()
+        try:
+            _init_taichi(device, precision or 32)
+        except RuntimeError as error:
+            if device != "cuda":
+                raise
+            stop(device_has_failed=True)  # or the next start would adopt the half-made program
+            raise cuda.explained(error) from error
+        if device == "cpu":
+            _deal_out_cores(sorted(_thread_ids() - before))
+    if running_device() != device:
+        raise ValueError(
+            f"device must be {running_device()!r}, on which Taichi already runs in this process, got {device!r}. "
+            "One process has one back end"
+        )
+    config, program = impl.current_cfg(), impl.get_runtime().prog
+    if _runtime is None or _runtime.program is not program:
+        if config.default_ip != ti.i32 or config.default_fp not in (ti.f32, ti.f64):
+            raise RuntimeError("carl_taichi needs Taichi started with default_ip=ti.i32 and 32- or 64-bit floats")
+        _runtime = Runtime(device, 64 if config.default_fp == ti.f64 else 32, config.cpu_max_num_threads, program)
+    if precision not in (None, _runtime.precision):
+        raise RuntimeError(
+            f"this process already runs at precision={_runtime.precision}; set the precision before any simulation"
+        )
+    return _runtime
+
+
+def stop(*, device_has_failed: bool = False) -> None:
+    """Ends every simulation of this process, so that the next one starts Taichi and traces its kernels afresh."""
+    if device_has_failed and impl.get_runtime().prog is not None:
+        impl.current_cfg().arch = ti._lib.core.host_arch()  # Taichi then leaves the driver alone
+    ti.reset()
+
+
+def _init_taichi(device: str, precision: int) -> None:
+    folder = open_cache()
+    overridden = os.environ.pop("TI_ARCH", None)  # it would silently win over `arch`
+    try:
+        with contextlib.redirect_stdout(io.StringIO()), _float_mode_kept():
+            ti.init(
+                arch=ti.cuda if device == "cuda" else ti.cpu,
+                enable_fallback=False,
+                default_fp=ti.f64 if precision == 64 else ti.f32,
+                cpu_max_num_threads=available_cores(),
+                cache_loop_invariant_global_vars=False,  # for users' own kernels on our fields too
+                **({"num_compile_threads": 0} if device == "cpu" else {}),  # a fork that compiles would have none
+                log_level="warn",
+                offline_cache=folder is not None,
+                offline_cache_max_size_of_files=CACHE_LIMIT_BYTES,
+            )
+    finally:
+        if overridden is not None:
+            os.environ["TI_ARCH"] = overridden
+    # As bytes, and only now, since `ti.init` would read it back as UTF-8, which a folder's name need not be.
+    impl.current_cfg().offline_cache_file_path = os.fsencode(folder or cache_folder())
+    _caches.clear()
+    _caches[impl.get_runtime().prog] = folder
+
+
+@contextlib.contextmanager
+def _float_mode_kept() -> Iterator[None]:
+    """`ti.init` leaves the thread flushing denormals to zero, which would change the application's own arithmetic."""
+    c_library, saved = ctypes.CDLL("ucrtbase" if os.name == "nt" else None), ctypes.create_string_buffer(FENV_BYTES)
+    c_library.fegetenv(saved)
+    try:
+        yield
+    finally:
+        c_library.fesetenv(saved)
+
+
+def _thread_ids() -> set[int]:
+    """Of this process, on Linux."""
+    return {int(task.name) for task in Path("/proc/self/task").glob("[0-9]*")}
+
+
+def _deal_out_cores(threads: list[int]) -> None:
+    """Binds each of Taichi's threads to a core. Its workers are one to a core and made in a row, so none share.
+
+    Left alone, Linux may wake them all on one core, and a step of a few milliseconds is over before it spreads them.
+    """
+    if hasattr(os, "sched_setaffinity"):
+        for thread, core in zip(threads, itertools.cycle(sorted(os.sched_getaffinity(0)))):
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(thread, {core})
+
+
+@contextlib.contextmanager
+def compiler_flags(flags: dict[str, Any]) -> Iterator[None]:
+    """Sets flags for our kernels only, so that the application's own keep theirs."""
+    config = impl.current_cfg()
+    before = {name: getattr(config, name) for name in flags}
+    try:
+        for name, value in flags.items():
+            setattr(config, name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            setattr(config, name, value)
