@@ -21,11 +21,9 @@ from carl_taichi.autograd.impact import add_impact_time
 from carl_taichi.autograd.tape import MAX_TAPE_TICKS, Plan
 from carl_taichi.fields.bodies import Body
 from carl_taichi.fields.stage import Stage
-from carl_taichi.runtime import machine_code
+from carl_taichi.runtime import native
 from carl_taichi.runtime.kernel import Kernel
 from carl_taichi.runtime.lanes import GPU_BLOCK_SIZE, padded
-from carl_taichi.runtime.launch import Chain
-from carl_taichi.runtime.threads import run_together
 from carl_taichi.state.bridge import Bridge
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.tensors import on_default_stream
@@ -38,10 +36,6 @@ _CHAINED_PLAN = Plan(width=8, block_size=8, max_ticks=MAX_TAPE_TICKS)
 _PLANS = {"cpu": Plan(width=1024, block_size=32), "cuda": Plan(width=16_384, block_size=GPU_BLOCK_SIZE)}
 
 Launch = tuple[Kernel, tuple[Any, ...]]
-
-
-def can_chain() -> bool:
-    return machine_code.is_supported()
 
 
 @dataclass(frozen=True)
@@ -61,7 +55,7 @@ class Backward:
         self.scene, self.n_cars = batch.scene, batch.n_cars
         self._device, self._dtype, self._n_sim = bridge.device, bridge.dtype, batch.n_sim
         self._back_end = "cpu" if batch.runtime.device == "cpu" else "cuda"
-        self._chained = self._back_end == "cpu" and can_chain()
+        self._chained = self._back_end == "cpu" and native.can_chain()
         self._plan = _CHAINED_PLAN if self._chained else _PLANS[self._back_end]
         self._threads = min(batch.lanes, batch.runtime.threads) if self._chained else 1
         self._runtime, self._lock = batch.runtime, threading.Lock()
@@ -101,7 +95,7 @@ class Backward:
             self._state.reals.copy_(state.reals)
             self._pull.copy_(pull)
             firsts = iter(range(0, self._n_sim, self.tapes[0].size))  # the threads share it
-            run_together([functools.partial(work, tape) for tape in self.tapes])
+            native.run_together([functools.partial(work, tape) for tape in self.tapes])
             return self._result.clone()
 
     def _record(self, tape: "Tape", ticks: int) -> Launch:
@@ -119,15 +113,7 @@ class Backward:
         yield kernels.collect, (self._plan, tape.size, tape.first, tape.gradients, self._result)
 
     def _in_order(self, launches: Iterable[Launch]) -> Callable[[], None]:
-        prepared = [kernel.prepare(*arguments) for kernel, arguments in launches]
-        if self._chained:
-            return Chain(prepared)
-
-        def launch_each() -> None:
-            for launcher, arguments in prepared:
-                launcher(arguments)
-
-        return launch_each
+        return native.in_order([kernel.prepare(*arguments) for kernel, arguments in launches], chained=self._chained)
 
 
 class Tape:

@@ -49,7 +49,8 @@ class Store(Static):
                 lanes = CPU_LANES_PER_THREAD * runtime.threads * BLOCK_MATCHES
                 self._place(builder, table, lanes * self.cpu_lane_rows(table), by_column=False)
         self._tree = builder.finalize()
-        self.identity = self._tree.id, units, persistent, variant, self.lane_per_match, self.holds_locals
+        self.tree_id = self._tree.id
+        self.identity = units, persistent, variant, self.lane_per_match, self.holds_locals
 
     @staticmethod
     def cpu_lane_rows(table: Table) -> int:

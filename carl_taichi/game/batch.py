@@ -4,12 +4,9 @@ import math
 import weakref
 from typing import Any
 
-import numpy as np
-
 from carl_taichi.constants import BALL_RADIUS
 from carl_taichi.fields.layout import WORK_TABLES, state_tables
-from carl_taichi.fields.store import BLOCK_MATCHES, Store, take_share
-from carl_taichi.game import kernels
+from carl_taichi.fields.store import BLOCK_MATCHES, take_share
 from carl_taichi.game.scene import Setup, build_scene
 from carl_taichi.runtime.arrays import device_array
 from carl_taichi.runtime.kernel import Kernel
@@ -19,19 +16,11 @@ from carl_taichi.runtime.runtime import Runtime
 BALL_SIZE_STEP = 16.0  # uu; so that randomised radii seldom rebuild the grid
 
 
-def _compile_step_ahead(store: Store) -> None:
-    """It is most of a cold start. Only then, since a program may never step. The arguments just show their types."""
-    ints, reals = np.zeros(1, np.int32), np.zeros(1, f"float{store.runtime.precision}")
-    if kernels.restart.is_cold(store, ints, reals, ints):
-        kernels.step.compile_ahead(store, ints, reals, 0, ints[None, None], 0, 0, 0)
-
-
 class Batch:
     def __init__(self, runtime: Runtime, n_sim: int, setup: Setup, ball_radius: float, threads: int) -> None:
         self.runtime, self.n_sim, self.setup, self.n_cars = runtime, n_sim, setup, len(setup.bodies)
         self.share = take_share(runtime, n_sim, self.n_cars, setup.persistent, setup.mode.variant)
         self._release = weakref.finalize(self, self.share.store.ranges.give_back, self.share.first_unit)
-        _compile_step_ahead(self.share.store)
         blocks = -(-cpu_lane_span(n_sim, threads, runtime.threads) // BLOCK_MATCHES)
         self._span = 1 if self.share.store.lane_per_match else blocks * BLOCK_MATCHES
         self.lanes = -(-n_sim // self._span)

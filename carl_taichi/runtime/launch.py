@@ -1,46 +1,12 @@
-"""Hands arguments to a compiled kernel: straight to its machine code on the CPU, and through Taichi elsewhere."""
+"""The plain path: Taichi generates a kernel's code and launches it, on any system and device."""
 
-import ctypes
-import functools
-import itertools
-import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from carl_taichi.runtime import cuda, machine_code
+from carl_taichi.runtime import cuda
 from carl_taichi.runtime.backend import impl, ti
 
-_SCALAR_FORMATS = {int: "i", ti.i32: "i", ti.u32: "I", ti.i64: "q", ti.u64: "Q", ti.f32: "f", ti.f64: "d"}
-# Calls each (entry, context) pair of a list that ends in a null.
-_RUN_CHAIN = """
-define void @run_chain(ptr %calls) nounwind {
-start:
-  br label %loop
-loop:
-  %call = phi ptr [%calls, %start], [%next, %loop]
-  %entry = load ptr, ptr %call
-  %second = getelementptr ptr, ptr %call, i32 1
-  %context = load ptr, ptr %second
-  call void %entry(ptr %context)
-  %next = getelementptr ptr, ptr %call, i32 2
-  %following = load ptr, ptr %next
-  %done = icmp eq ptr %following, null
-  br i1 %done, label %end, label %loop
-end:
-  ret void
-}
-"""
-
-
-class _Context(ctypes.Structure):
-    """Taichi's `RuntimeContext`."""
-
-    _fields_ = (
-        ("arguments", ctypes.c_char_p),
-        ("runtime", ctypes.c_void_p),
-        ("thread", ctypes.c_int32),
-        ("results", ctypes.c_void_p),
-    )
+Launch = Callable[[Sequence[Any]], None]
 
 
 class Fixed:
@@ -49,64 +15,55 @@ class Fixed:
     __slots__ = ("array", "shape", "words")
 
     def __init__(self, array: Any) -> None:
-        self.array, self.shape, self.words = array, array.shape, _words(array)
+        self.array, self.shape, self.words = array, array.shape, array_words(array)
 
 
 def unwrapped(argument: Any) -> Any:
     return argument.array if type(argument) is Fixed else argument
 
 
-def _words(array: Any) -> tuple[int, ...]:
+def array_words(array: Any) -> tuple[int, ...]:
+    """Its shape, and then its address."""
     if isinstance(array, ti.Ndarray):
         return *array.shape, impl.get_runtime().prog.get_ndarray_data_ptr_as_int(array.arr)
     assert array.is_contiguous()
     return *array.shape, array.data_ptr()
 
 
-class Launcher:
-    """Takes arguments of these Taichi types, and with as many dimensions as the example's."""
+class CpuLauncher:
+    """Keeps Taichi's launch context and sets only the arguments that have changed, since each costs microseconds."""
 
-    def __init__(self, engine: Any, types: Sequence[Any], example: Sequence[Any]) -> None:
-        self._engine, self.address = engine, engine.get_function_address("launch")  # the engine owns the code
-        # It holds the GIL, as Taichi does: the pool and the runtime's scratch serve one launch at a time.
-        self._entry = ctypes.PYFUNCTYPE(None, ctypes.POINTER(_Context))(self.address)
-        self._runtime = _runtime_address(impl.get_runtime().prog)
-        self._pack = struct.Struct("".join(map(_format, types, example))).pack
+    def __init__(self, traced: Any, compiled: Any, types: Sequence[Any]) -> None:
+        self._traced, self._compiled, self._launch = traced, compiled, impl.get_runtime().prog.launch_kernel
         self._gradients = [getattr(kind, "needs_grad", None) for kind in types]  # None for a number
-
-    def context(self, arguments: Sequence[Any]) -> _Context:
-        values = []
-        for argument, with_gradient in zip(arguments, self._gradients, strict=True):
-            if with_gradient is None:
-                values.append(argument)
-                continue
-            values += argument.words if type(argument) is Fixed else _words(argument)
-            if with_gradient:
-                values.append(unwrapped(argument).grad.data_ptr())
-        return _Context(self._pack(*values), self._runtime)
+        self._idle: list[tuple[Any, list[Any]]] = []  # contexts that no thread is filling, each with what it holds
 
     def __call__(self, arguments: Sequence[Any]) -> None:
-        self._entry(self.context(arguments))
+        try:
+            context, held = self._idle.pop()
+        except IndexError:
+            context, held = self._traced.make_launch_context(), [None] * len(arguments)
+        for place, (argument, with_gradient) in enumerate(zip(arguments, self._gradients, strict=True)):
+            if with_gradient is None:
+                if isinstance(argument, float):  # -0.0 would pass for 0.0
+                    context.set_arg_float((place,), argument)
+                elif argument != held[place]:
+                    context.set_arg_int((place,), argument)
+                held[place] = argument
+                continue
+            words = argument.words if type(argument) is Fixed else array_words(argument)
+            if with_gradient or words != held[place]:
+                gradient = unwrapped(argument).grad.data_ptr() if with_gradient else 0
+                context.set_arg_external_array_with_shape(
+                    (place,), words[-1], 0, words[:-1], gradient
+                )  # no copy, no size
+                held[place] = words
+        self._launch(self._compiled, context)
+        self._idle.append((context, held))
 
 
-class Chain:
-    """One or more launches, which a single call makes in order, without the GIL. The caller keeps their arrays alive.
-
-    Threads may run chains at once. So each kernel must be one block of a loop whose bound is a constant: any other
-    uses the pool or the runtime's scratch.
-    """
-
-    def __init__(self, launches: Sequence[tuple[Launcher, Sequence[Any]]]) -> None:
-        self._contexts = [launcher.context(arguments) for launcher, arguments in launches]
-        pairs = zip((launcher.address for launcher, _ in launches), map(ctypes.addressof, self._contexts), strict=True)
-        self._calls = (ctypes.c_void_p * (2 * len(launches) + 1))(*itertools.chain.from_iterable(pairs))
-        self._run = _chain_runner()
-
-    def __call__(self) -> None:
-        self._run(self._calls)
-
-
-def launch_through_taichi(program: Any, traced: Any, compiled: Any, arguments: Sequence[Any]) -> None:
+def launch_on_gpu(traced: Any, compiled: Any, arguments: Sequence[Any]) -> None:
+    """A launch there changes its context, so each has a new one."""
     context = traced.make_launch_context()
     for place, argument in enumerate(map(unwrapped, arguments)):
         if isinstance(argument, int):
@@ -122,41 +79,8 @@ def launch_through_taichi(program: Any, traced: Any, compiled: Any, arguments: S
                 (place,), argument.data_ptr(), argument.nbytes, argument.shape, gradient
             )
     try:
-        program.launch_kernel(compiled, context)
+        impl.get_runtime().prog.launch_kernel(compiled, context)
     except RuntimeError as error:
         if "CUDA" not in str(error):
             raise
         raise cuda.explained(error) from error
-
-
-@functools.cache
-def _chain_runner() -> Any:
-    engine = machine_code.load_ir(_RUN_CHAIN)
-    run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address("run_chain"))
-    run.engine = engine  # type: ignore[attr-defined]  # which owns the code
-    return run
-
-
-def _format(kind: Any, example: Any) -> str:
-    """For `struct`. An array is a C struct of its shape and its addresses."""
-    if isinstance(kind, ti.types.ndarray):
-        return f"0P{len(example.shape)}iP{'P' * kind.needs_grad}"
-    return _SCALAR_FORMATS[impl.get_runtime().default_fp if kind is float else kind]
-
-
-@functools.lru_cache(maxsize=1)
-def _runtime_address(program: Any) -> int:
-    """Of Taichi's `LLVMRuntime`. Python is never told it, but a launch leaves it in the launch's context."""
-
-    def declare_nothing(kernel: Any) -> None:
-        kernel.finalize_rets()
-        kernel.finalize_params()
-
-    def pointer_at(address: int) -> int:
-        return ctypes.c_size_t.from_address(address).value
-
-    empty = program.create_kernel(declare_nothing, "empty", ti._lib.core.AutodiffMode.NONE)
-    launch = empty.make_launch_context()
-    program.launch_kernel(program.compile_kernel(program.config(), program.get_device_caps(), empty), launch)
-    builder = pointer_at(id(launch) + object.__basicsize__)  # pybind11 keeps the C++ object's address first
-    return _Context.from_address(pointer_at(builder + ctypes.sizeof(ctypes.c_void_p))).runtime  # after the kernel's

@@ -1,37 +1,28 @@
 """What a user sees of a cold start. A warm one says nothing."""
 
 import contextlib
-import sys
-import time
+import functools
+import logging
 from collections.abc import Iterator
 
-_NOTICE = "carl_taichi: compiling kernels (up to a minute the first time, then cached)"
+from carl_taichi.runtime.cache import cache_folder, is_writable
+
+_log = logging.getLogger(__name__)
 
 
-class CompileProgress:
+@contextlib.contextmanager
+def compiling(name: str) -> Iterator[None]:
     """One notice in a process. On a terminal, a line under it also names each kernel while it compiles."""
+    from tqdm import tqdm
 
-    def __init__(self) -> None:
-        self._is_cold = False
-        self._count, self._seconds = 0, 0.0
-
-    def announce(self) -> None:
-        if not self._is_cold:
-            print(_NOTICE, file=sys.stderr, flush=True)
-        self._is_cold = True
-
-    @contextlib.contextmanager
-    def working_on(self, name: str, *, counts: bool = True) -> Iterator[None]:
-        self._count += counts
-        shown, began = self._is_cold and sys.stderr is not None and sys.stderr.isatty(), time.perf_counter()
-        if shown:
-            print(f"  kernel {self._count}: {name}, {self._seconds:.0f} s so far", end="", file=sys.stderr, flush=True)
-        try:
-            yield
-        finally:
-            self._seconds += time.perf_counter() - began
-            if shown:
-                print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+    _announce()
+    with tqdm(desc=f"  compiling {name}", bar_format="{desc}", leave=False, disable=None):
+        yield
 
 
-progress = CompileProgress()
+@functools.cache
+def _announce() -> None:
+    if is_writable(folder := cache_folder()):
+        _log.warning("carl_taichi: compiling kernels, which takes a while the first time. They are then cached")
+    else:
+        _log.warning("carl_taichi: compiling kernels, since %s cannot be written. Set CARL_TAICHI_CACHE", folder)

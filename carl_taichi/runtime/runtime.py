@@ -1,7 +1,9 @@
 """The one owner of `ti.init`, and of the compiler flags without which Taichi 1.7.4 miscompiles."""
 
+import atexit
 import contextlib
 import ctypes
+import hashlib
 import io
 import itertools
 import os
@@ -10,9 +12,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from carl_taichi.runtime import cuda
+from carl_taichi.runtime import cuda, processor
 from carl_taichi.runtime.backend import impl, ti
-from carl_taichi.runtime.cache import CACHE_LIMIT_BYTES, cache_folder, open_cache
+from carl_taichi.runtime.cache import TaichiCache
 from carl_taichi.runtime.lanes import gpu_block_size, gpu_holds_locals
 
 # Loop-invariant caching reads stale values when two indices alias, and the "advanced" passes can read
@@ -60,12 +62,16 @@ class Runtime:
 
 
 _runtime: Runtime | None = None
-_caches: dict[Any, Path | None] = {}  # of the program that was started here
+_taichi_cache: TaichiCache | None = None  # of the program that was started here
 
 
-def cache_in_use() -> Path | None:
-    """None if it cannot be written to, or if the application started Taichi, whose cache is then its own affair."""
-    return _caches.get(impl.get_runtime().prog)
+def is_ours() -> bool:
+    """Whether Taichi was started here. If the application started it, its settings and cache are the application's."""
+    return _taichi_cache is not None and _taichi_cache.program is impl.get_runtime().prog
+
+
+def started_cold() -> bool:
+    return _taichi_cache is not None and is_ours() and _taichi_cache.is_empty
 
 
 def compiler_settings() -> tuple[Any, ...]:
@@ -128,13 +134,26 @@ def start(device: str, precision: int | None = None) -> Runtime:
 
 def stop(*, device_has_failed: bool = False) -> None:
     """Ends every simulation of this process, so that the next one starts Taichi and traces its kernels afresh."""
+    global _taichi_cache
     if device_has_failed and impl.get_runtime().prog is not None:
         impl.current_cfg().arch = ti._lib.core.host_arch()  # Taichi then leaves the driver alone
+    if _taichi_cache is not None:
+        _taichi_cache.close()
+        _taichi_cache = None
     ti.reset()
 
 
+@atexit.register  # on import, so that it runs after the handlers that an application registers for its simulations
+def _stop_at_exit() -> None:
+    """Taichi would write its cache later, unguarded."""
+    if _taichi_cache is not None and (_runtime is None or _runtime.process_id == os.getpid()):
+        stop() if is_ours() else _taichi_cache.close()
+
+
 def _init_taichi(device: str, precision: int) -> None:
-    folder = open_cache()
+    global _taichi_cache
+    if _taichi_cache is not None:  # the application has reset the last program
+        stop()
     overridden = os.environ.pop("TI_ARCH", None)  # it would silently win over `arch`
     try:
         with contextlib.redirect_stdout(io.StringIO()), _float_mode_kept():
@@ -144,18 +163,13 @@ def _init_taichi(device: str, precision: int) -> None:
                 default_fp=ti.f64 if precision == 64 else ti.f32,
                 cpu_max_num_threads=available_cores(),
                 cache_loop_invariant_global_vars=False,  # for users' own kernels on our fields too
-                **({"num_compile_threads": 0} if device == "cpu" else {}),  # a fork that compiles would have none
                 log_level="warn",
-                offline_cache=folder is not None,
-                offline_cache_max_size_of_files=CACHE_LIMIT_BYTES,
             )
     finally:
         if overridden is not None:
             os.environ["TI_ARCH"] = overridden
-    # As bytes, and only now, since `ti.init` would read it back as UTF-8, which a folder's name need not be.
-    impl.current_cfg().offline_cache_file_path = os.fsencode(folder or cache_folder())
-    _caches.clear()
-    _caches[impl.get_runtime().prog] = folder
+    optimised_for = processor.optimised_for() if device == "cpu" else device  # Taichi's key leaves the processor out
+    _taichi_cache = TaichiCache(f"taichi-{hashlib.sha256(optimised_for.encode()).hexdigest()[:8]}")
 
 
 @contextlib.contextmanager

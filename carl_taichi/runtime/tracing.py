@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar, get_origin
 
+from carl_taichi.runtime import sources
 from carl_taichi.runtime.backend import Expr, impl, ti
 from carl_taichi.runtime.shortcuts import no_module_search
 
@@ -154,5 +155,6 @@ def func(function: Function) -> Function:
         for name, annotation in function.__annotations__.items()
         if name != "return" and (is_static(annotation) or annotation in ARRAY_TYPES)
     }
+    sources.keep(function)
     with no_module_search():
         return ti.func(function)

@@ -5,23 +5,40 @@ import pytest
 import torch
 
 from carl_taichi import Simulation
-from carl_taichi.runtime import machine_code, runtime
+from carl_taichi.runtime import native, runtime
 from carl_taichi.runtime.arrays import device_array
 from carl_taichi.runtime.backend import ti
-from carl_taichi.runtime.hoisting import with_loads_hoisted
 from carl_taichi.runtime.kernel import gradient_kernel, kernel
-from carl_taichi.runtime.launch import Chain, Fixed
-from carl_taichi.runtime.threads import run_together
+from carl_taichi.runtime.launch import Fixed
+from carl_taichi.runtime.native.hoisting import with_loads_hoisted
+from carl_taichi.runtime.native.machine_code import llvm_ir
 from carl_taichi.runtime.tracing import Bytes, Differentiable, Floats, Ints
 
 
-@pytest.fixture(params=["machine code", "taichi"], autouse=True)
-def launcher(request, monkeypatch):
-    if request.param == "taichi":
-        monkeypatch.setattr(machine_code, "is_supported", lambda: False)
+@pytest.fixture(params=["native", "plain"])
+def path(request, monkeypatch):
+    """Each test defines its own kernels, so they compile for this path."""
+    monkeypatch.setenv("CARL_TAICHI_NATIVE", str(int(request.param == "native")))
+    if request.param == "native" and not native.can_chain():
+        pytest.skip("only built-in kernels have a native path here, if any do")
+    return request.param
 
 
-def test_every_kind_of_argument_arrives(device):
+def test_the_switch_chooses_the_launcher(path, monkeypatch):
+    @kernel
+    def fill(x: Ints) -> None:
+        for index in range(x.shape[0]):
+            x[index] = 1
+
+    if runtime.running_device() == "cpu":
+        launcher, _ = fill.prepare(torch.zeros(1, dtype=torch.int32))
+        assert ("native" in type(launcher).__module__) == (path == "native")
+    monkeypatch.setenv("CARL_TAICHI_NATIVE", "off")
+    with pytest.raises(ValueError, match="CARL_TAICHI_NATIVE must be one of '0', '1'"):
+        native.obstacle()
+
+
+def test_every_kind_of_argument_arrives(device, path):
     @kernel
     def gather(first: int, cube: Floats, scale: float, table: Ints, flags: Bytes, last: int, out: Floats) -> None:
         for index in range(out.shape[0]):
@@ -36,7 +53,20 @@ def test_every_kind_of_argument_arrives(device):
         assert out.tolist() == expected
 
 
-def test_a_kernels_loops_run_in_order(device):
+def test_a_launch_keeps_nothing_of_the_last_one(path):
+    @kernel
+    def write(x: Floats, whole: int, real: float) -> None:
+        for index in range(x.shape[0]):
+            x[index] = real * whole
+
+    first, second = torch.ones(4), torch.ones(4)
+    write(first[:2], 2, 0.0)
+    write(first[:3], 2, -0.0)  # the same address, another shape, and a number that equals the last
+    write(second[:3], 3, 0.5)
+    assert (first.signbit().tolist(), second.tolist()) == ([True, True, True, False], [1.5, 1.5, 1.5, 1])
+
+
+def test_a_kernels_loops_run_in_order(device, path):
     @kernel
     def horner(x: Ints) -> None:
         for index in range(x.shape[0]):
@@ -52,7 +82,7 @@ def test_a_kernels_loops_run_in_order(device):
         assert x.tolist() == [3 * index + size for index in range(size)]
 
 
-def test_gradients_reach_the_array_beside_the_values(device):
+def test_gradients_reach_the_array_beside_the_values(device, path):
     @gradient_kernel
     def square(count: int, x: Differentiable) -> None:
         for index in range(count):
@@ -64,10 +94,8 @@ def test_gradients_reach_the_array_beside_the_values(device):
     assert x.grad[0].tolist() == [2, 40]
 
 
-@pytest.mark.skipif("not machine_code.is_supported()")
-def test_denormals_are_flushed_on_the_calling_thread_as_in_the_pool(monkeypatch):
+def test_denormals_are_flushed_on_the_calling_thread_as_in_the_pool(path):
     """Or a match's result would depend on the size of its batch."""
-    monkeypatch.undo()
 
     @kernel
     def quarter(x: Floats) -> None:
@@ -80,10 +108,8 @@ def test_denormals_are_flushed_on_the_calling_thread_as_in_the_pool(monkeypatch)
         assert not x.view(torch.int32).any()
 
 
-@pytest.mark.skipif("not machine_code.is_supported()")
 @pytest.mark.parametrize("more_threads", [0, 1], ids=["torch's threads", "Taichi's pool"])
-def test_each_block_runs_once_and_torchs_threads_keep_their_denormals(more_threads, monkeypatch):
-    monkeypatch.undo()
+def test_each_block_runs_once_and_torchs_threads_keep_their_denormals(more_threads, path):
 
     @kernel
     def add_index(x: Ints) -> None:
@@ -102,9 +128,7 @@ def test_each_block_runs_once_and_torchs_threads_keep_their_denormals(more_threa
     assert halved.view(torch.int32).all()
 
 
-@pytest.mark.skipif("not machine_code.is_supported()")
-def test_a_chain_makes_its_launches_in_order_each_time_it_is_called(monkeypatch):
-    monkeypatch.undo()
+def test_a_chain_makes_its_launches_in_order_each_time_it_is_called(path):
 
     @kernel
     def append_digit(x: Ints, digit: int) -> None:
@@ -112,7 +136,7 @@ def test_a_chain_makes_its_launches_in_order_each_time_it_is_called(monkeypatch)
             x[index] = 10 * x[index] + digit
 
     x = torch.zeros(1, dtype=torch.int32)
-    chain = Chain([append_digit.prepare(x, digit) for digit in (1, 2, 3)])
+    chain = native.in_order([append_digit.prepare(x, digit) for digit in (1, 2, 3)], chained=True)
     chain(), chain()
     assert x.item() == 123123
 
@@ -132,7 +156,7 @@ def test_hoisting_keeps_what_a_store_may_change_and_moves_what_it_cannot():
     x = torch.zeros(1, dtype=torch.int32)
     alternate(x, x, 3)
     assert x.item() == 14
-    before = machine_code.llvm_ir(alternate.trace(x, x, 3))
+    before = llvm_ir(alternate.trace(x, x, 3))
     after = re.sub(r".*%hoisted\.\d+ = .*", "", with_loads_hoisted(before))
     pointer_loads = [
         len(re.findall(r"= load \S+\*,", ir.split("@function_body(")[1].split("\n}")[0])) for ir in (before, after)
@@ -140,12 +164,11 @@ def test_hoisting_keeps_what_a_store_may_change_and_moves_what_it_cannot():
     assert pointer_loads[0] > pointer_loads[1] == 0
 
 
-@pytest.mark.skipif("not machine_code.is_supported()")
 @pytest.mark.parametrize("more_jobs", [0, 1], ids=["torch's threads", "new threads"])
 def test_jobs_run_at_once_and_an_error_reaches_the_caller(more_jobs):
     count = torch.get_num_threads() + more_jobs
     meeting, arrivals = threading.Barrier(count, timeout=30), []
-    run_together([lambda: arrivals.append(meeting.wait())] * count)
+    native.run_together([lambda: arrivals.append(meeting.wait())] * count)
     assert sorted(arrivals) == list(range(count))
     with pytest.raises(ZeroDivisionError):
-        run_together([*[list] * (count - 1), lambda: 1 / 0])
+        native.run_together([*[list] * (count - 1), lambda: 1 / 0])

@@ -3,29 +3,31 @@ import torch
 
 import carl_taichi
 from carl_taichi.game import kernels
-from carl_taichi.runtime import machine_code, processor
+from carl_taichi.runtime import processor, runtime
 from carl_taichi.runtime.kernel import Kernel
+from carl_taichi.runtime.native.machine_code import llvm_ir
 
 
 @pytest.fixture(autouse=True)
 def on_avx2():
-    carl_taichi.Simulation(1, 1, 1, device="cpu")
-    if not machine_code.is_supported() or "+avx2" not in machine_code.host()[1]:
-        pytest.skip("needs Linux and AVX2")
+    if runtime.start(runtime.running_device()).device != "cpu" or not (
+        processor.name_in_taichi() and processor.has_avx2()
+    ):
+        pytest.skip("needs AVX2, and an LLVM that can be asked for the processor's name")
 
 
 def test_an_unknown_processor_has_a_stand_in_for_a_while():
     own = processor.name_in_taichi()
-    with processor.named(b"generic"):
+    with processor.named("generic"):
         with processor.recognised():
-            assert processor.name_in_taichi() == b"haswell"
-        assert processor.name_in_taichi() == b"generic"
+            assert processor.name_in_taichi() == "haswell"
+        assert processor.name_in_taichi() == "generic"
     assert processor.name_in_taichi() == own
 
 
 def test_a_known_processor_keeps_its_name():
-    with processor.named(b"skylake"), processor.recognised():
-        assert processor.name_in_taichi() == b"skylake"
+    with processor.named("skylake"), processor.recognised():
+        assert processor.name_in_taichi() == "skylake"
 
 
 @pytest.mark.slow
@@ -35,5 +37,6 @@ def test_the_tick_runs_in_simd(monkeypatch):
     monkeypatch.setattr(Kernel, "__call__", lambda *call: launches.append(call) or launch(*call))
     carl_taichi.Simulation(8, 1, 1, device="cpu").step(torch.zeros(8, 2, 8))
     arguments = next(arguments for kernel, *arguments in launches if kernel is kernels.step)
-    ir = kernels.step.optimised_ir(arguments)
+    with runtime.compiler_flags(runtime.FORWARD_FLAGS), processor.recognised():
+        ir = llvm_ir(kernels.step.trace(*arguments))
     assert sum("fmul" in line and "<8 x float>" in line for line in ir.splitlines()) > 400

@@ -1,0 +1,113 @@
+"""The native path: machine code that is stored from run to run, and called without Taichi's launcher.
+
+This module is the only door to it, and `CARL_TAICHI_NATIVE=0` shuts it. docs/runtime.md has what each part gains.
+"""
+
+import ctypes
+import functools
+import logging
+import os
+import platform
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from carl_taichi.runtime import processor, progress, runtime
+from carl_taichi.runtime.backend import impl
+from carl_taichi.runtime.launch import Launch
+from carl_taichi.runtime.native import machine_code
+from carl_taichi.runtime.native.code_cache import stored_or_made
+from carl_taichi.runtime.native.launcher import Chain, Launcher
+from carl_taichi.runtime.native.threads import run_together
+from carl_taichi.runtime.symbols import function_address, object_address
+from carl_taichi.util.checks import one_of
+
+__all__ = ["Job", "can_chain", "compile", "in_order", "obstacle", "run_together"]
+
+PLATFORMS = (("linux", "x86_64"),)
+# taichi::lang::get_hashed_offline_cache_key(const CompileConfig &, const DeviceCapabilityConfig &, Kernel *)
+_TRACE_HASHER = (
+    b"_ZN6taichi4lang28get_hashed_offline_cache_keyB5cxx11"
+    b"ERKNS0_13CompileConfigERKNS0_22DeviceCapabilityConfigEPNS0_6KernelE"
+)
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Job:
+    """A kernel to compile."""
+
+    name: str
+    trace: Callable[[], Any]
+    settings: str  # of the compiler
+    source: str | None  # names a built-in kernel's code, which then needs no trace once it is stored
+    tree_id: int | None  # of a built-in kernel's fields. It depends on what the process made before them
+    optimise_again: bool  # after `hoisting`
+
+
+def obstacle() -> str | None:
+    """Why kernels take the plain path, if they do."""
+    if one_of("CARL_TAICHI_NATIVE", os.environ.get("CARL_TAICHI_NATIVE") or "1", ("0", "1")) == "0":
+        return "CARL_TAICHI_NATIVE is 0"
+    if (sys.platform, platform.machine()) not in PLATFORMS:
+        return "the native path is for x86-64 Linux"
+    if runtime.running_device() != "cpu":
+        return "the native path is for the CPU"
+    config = impl.current_cfg()
+    return "Taichi's debugger or profiler is on" if config.debug or config.kernel_profiler else None
+
+
+def compile(job: Job, types: Sequence[Any], example: Sequence[Any]) -> Launch | None:
+    """None if the kernel must take the plain path after all. `example` holds arguments of these Taichi types."""
+    can_hash_traces = function_address(_TRACE_HASHER) is not None
+    if job.source is None and not can_hash_traces:
+        return None
+    settings = job.settings, job.optimise_again, job.tree_id is None, processor.name_in_taichi()
+
+    def generate() -> bytes:
+        with progress.compiling(job.name), runtime.compiler_flags({"offline_cache": False}):
+            ir = machine_code.llvm_ir(job.trace())
+            return machine_code.generate(ir, optimise_again=job.optimise_again, tree_id=job.tree_id)
+
+    def by_trace() -> bytes:
+        """So an edit elsewhere in the package costs a built-in kernel only its trace."""
+        return stored_or_made(repr((settings, _trace_hash(job.trace()))), generate) if can_hash_traces else generate()
+
+    try:
+        code = by_trace() if job.source is None else stored_or_made(repr((settings, job.source)), by_trace)
+    except machine_code.NoRoomError as error:
+        _warn_once(f"carl_taichi: {error}, so kernels are slower and are not cached")
+        return None
+    return Launcher(machine_code.load(code, job.tree_id), types, example)
+
+
+def can_chain() -> bool:
+    """Whether `in_order` can be expected to make one call of many launches, gradient kernels' among them."""
+    return obstacle() is None and function_address(_TRACE_HASHER) is not None
+
+
+def in_order(launches: Sequence[tuple[Any, Sequence[Any]]], *, chained: bool) -> Callable[[], None]:
+    """Makes these launches each time it is called. `Chain` says which kernels may be `chained`."""
+    if chained and all(isinstance(launcher, Launcher) for launcher, _ in launches):
+        return Chain(launches)
+
+    def launch_each() -> None:
+        for launcher, arguments in launches:
+            launcher(arguments)
+
+    return launch_each
+
+
+def _trace_hash(traced: Any) -> bytes:
+    """The key that Taichi's own cache gives a traced kernel. It covers the syntax tree, its fields and the settings."""
+    program, string = impl.get_runtime().prog, (ctypes.c_size_t * 4)()  # a std::string: its text, then its length
+    arguments = program.config(), program.get_device_caps(), traced
+    hasher = ctypes.PYFUNCTYPE(*[ctypes.c_void_p] * 5)(function_address(_TRACE_HASHER) or 0)
+    hasher(string, *map(object_address, arguments))
+    return ctypes.string_at(string[0], string[1])
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    _log.warning(message)
