@@ -12,6 +12,8 @@ import platform
 import struct
 from collections.abc import Iterator
 
+import numpy as np
+
 from carl_taichi.runtime.symbols import function_address
 
 UNKNOWN, STAND_IN = "generic", "haswell"  # Zen 3's name gives no faster code, and a compile half as long again
@@ -55,9 +57,9 @@ def named(name: str) -> Iterator[None]:
 
 
 def has_avx2() -> bool:
-    from numpy._core._multiarray_umath import __cpu_features__ as features
-
-    return bool(features["AVX2"] and features["FMA3"])
+    """By NumPy's account, whose newer releases name a level of x86-64 instead."""
+    extensions = np.show_config(mode="dicts")["SIMD Extensions"]
+    return bool({"AVX2", "X86_V3"} & {*extensions.get("baseline", ()), *extensions.get("found", ())})
 
 
 def _overwrite(address: int, code: bytes) -> None:
