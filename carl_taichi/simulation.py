@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from carl_taichi.constants import MAX_TEAM_SIZE
 from carl_taichi.constants.actions import CONTROLS
 from carl_taichi.constants.bodies import CAR_BODIES
 from carl_taichi.constants.modes import GAME_MODES
@@ -18,20 +17,21 @@ from carl_taichi.fields.store import MAX_BATCH_UNITS
 from carl_taichi.game.batch import Batch
 from carl_taichi.game.controls import ActionFormat
 from carl_taichi.game.scene import Setup
-from carl_taichi.meshes.arena import load_arena
 from carl_taichi.runtime import runtime
 from carl_taichi.runtime.backend import ti
 from carl_taichi.runtime.lanes import thread_count
 from carl_taichi.runtime.rng import MAX_SEED
 from carl_taichi.state.bridge import Bridge, Fields
 from carl_taichi.state.edit import edit_state, moves_cars
+from carl_taichi.state.guard import Guard
+from carl_taichi.state.match_spec import MatchSpec
 from carl_taichi.state.prediction import BallPrediction, predict_ball
 from carl_taichi.state.rules import mutator_values, write_rules
 from carl_taichi.state.snapshot import Snapshot
-from carl_taichi.state.teams import absent_counts, checked_team_sizes, keep_absent_cars_out
-from carl_taichi.state.tensors import check_finite, choose_device, kernel_input, match_indices
+from carl_taichi.state.teams import absent_counts, keep_absent_cars_out
+from carl_taichi.state.tensors import choose_device, kernel_input, match_indices
 from carl_taichi.state.view import State
-from carl_taichi.util.checks import one_of, switch, whole_number
+from carl_taichi.util.checks import switch, whole_number
 
 MAX_TICKS_PER_STEP = 1_000_000
 MAX_PREDICTED_POINTS = 1 << 27  # 5 GB
@@ -67,33 +67,39 @@ class Simulation:
         contacts: str = "rocketsim",
         check_inputs: bool = False,
     ) -> None:
-        self.n_blue = whole_number("n_blue", n_blue, 0, MAX_TEAM_SIZE)
-        self.n_orange = whole_number("n_orange", n_orange, 0, MAX_TEAM_SIZE)
-        self.n_cars = self.n_blue + self.n_orange
+        match = self.match = MatchSpec(
+            n_blue=n_blue,
+            n_orange=n_orange,
+            team_sizes=team_sizes,
+            game_mode=game_mode,
+            arena=arena,
+            car_body=car_body,
+            mutators=mutators,
+            contacts=contacts,
+        )
+        self.n_blue, self.n_orange, self.n_cars = match.n_blue, match.n_orange, match.n_cars
+        self.game_mode, self.arena, self.contacts = match.game_mode, match.arena, match.contacts
+        self.car_bodies = match.car_bodies
         self.n_sim = whole_number("n_sim", n_sim, 1, MAX_BATCH_UNITS // pairs_of_cars(self.n_cars))
-        if team_sizes is not None:
-            team_sizes = checked_team_sizes(team_sizes, self.n_sim, self.n_blue, self.n_orange)
+        if match.team_sizes is not None and len(match.team_sizes) != self.n_sim:
+            raise ValueError(f"team_sizes must have shape ({self.n_sim}, 2), got ({len(match.team_sizes)}, 2)")
         threads = thread_count(num_threads)
         whole_number("seed", seed, 0, MAX_SEED)
-        self.contacts = one_of("contacts", contacts, ("rocketsim", "persistent"))
-        self.game_mode = one_of("game_mode", game_mode, GAME_MODES)
-        self.check_inputs = switch("check_inputs", check_inputs)
-        self.car_bodies = _body_names(car_body, self.n_cars)
         chosen_device = choose_device(device)
-        is_default = isinstance(arena, str) and arena == "soccar"  # which stands for the game mode's own
-        self.arena = load_arena(None if is_default else arena, game_mode)
+        self.guard = Guard(at_once=switch("check_inputs", check_inputs) or chosen_device == "cpu")
 
         bodies = [CAR_BODIES[name] for name in self.car_bodies]
         setup = Setup(self.arena, GAME_MODES[game_mode], self.n_blue, bodies, contacts == "persistent")
         rules = self._rules(mutators, self.n_sim)
         self.bridge = Bridge(Batch(runtime.start(chosen_device), self.n_sim, setup, _largest_ball(rules), threads))
         self.device = self.bridge.device
+        self.check_inputs = check_inputs
         self.fields = Fields(self.bridge)
         self._reported_drops = 0
         self.bridge.begin(seed, rules)
         if team_sizes is not None:
             flat = self.bridge.read(self.bridge.all_matches)
-            absent_counts(flat).copy_(torch.tensor([self.n_blue, self.n_orange]) - team_sizes)
+            absent_counts(flat).copy_(torch.tensor([self.n_blue, self.n_orange]) - torch.tensor(match.team_sizes))
             self.bridge.write(self.bridge.all_matches, flat)
             self.reset(seed=seed)
 
@@ -141,9 +147,14 @@ class Simulation:
         if controls is None and self.n_cars == 0:
             controls = torch.empty(shape, dtype=torch.float32, device=self.device)
         tensor = kernel_input("controls", controls, torch.float32, self.device, shape)
-        if self.check_inputs:
-            check_finite("controls", tensor)
-        self.bridge.step(tensor, ActionFormat.CONTROLS, ticks, whole_number("delay", delay, 0, ticks))
+        delay = whole_number("delay", delay, 0, ticks)
+        self.guard.finite("controls", tensor)
+        self.bridge.step(tensor, ActionFormat.CONTROLS, ticks, delay)
+
+    def check(self) -> None:
+        """Waits for a GPU, and raises if any step so far had a bad input. On a CPU that step has raised already."""
+        self.bridge.batch.check()
+        self.guard.check()
 
     def snapshot(self, simulation_indices: Any = None) -> Snapshot:
         """Everything about the chosen matches, team sizes, mutators and random numbers included."""
@@ -219,11 +230,3 @@ class Simulation:
 
 def _largest_ball(rules: dict[str, Any]) -> float:
     return float(np.max(rules["ball_radius"]))
-
-
-def _body_names(car_body: Any, n_cars: int) -> tuple[str, ...]:
-    if isinstance(car_body, str) or not isinstance(car_body, Sequence):
-        return (one_of("car_body", car_body, CAR_BODIES),) * n_cars
-    if len(car_body) != n_cars:
-        raise ValueError(f"car_body must be one name, or one for each of the {n_cars} cars, got {len(car_body)}")
-    return tuple(one_of("car_body", name, CAR_BODIES) for name in car_body)

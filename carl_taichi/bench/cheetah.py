@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from carl_taichi.articulated.mjcf import load_model
 from carl_taichi.articulated.tasks import TASKS
 from carl_taichi.gymnasium.articulated import ArticulatedVectorEnv
-from carl_taichi.gymnasium.mujoco import mujoco_is_installed, quiet_mujoco
+from carl_taichi.reference.mujoco import mujoco_is_installed, quiet_mujoco
 from carl_taichi.runtime.runtime import available_cores
 
 INSTALL_PEERS = "pip install mujoco imageio envpool"

@@ -8,8 +8,8 @@ import torch
 from carl_taichi.constants import PHYS_TICKS_PER_SECOND
 from carl_taichi.play.agents import scripted
 from carl_taichi.play.matches import Matches, Step
-from carl_taichi.play.rocketsim import RocketSimulation
 from carl_taichi.play.scripted import chase
+from carl_taichi.reference.simulation import RocketSimulation
 from carl_taichi.simulation import Simulation
 
 UPSIDE_DOWN_BELOW = -0.7  # the z of a car's up

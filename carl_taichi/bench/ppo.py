@@ -8,8 +8,8 @@ from typing import Any
 
 from carl_taichi.bench.plots import figure
 from carl_taichi.gymnasium import SoccarVectorEnv
-from carl_taichi.gymnasium.rocketsim import RocketSimVectorEnv
 from carl_taichi.reference.rocketsim import rocketsim_is_installed
+from carl_taichi.reference.vector_env import RocketSimVectorEnv
 from carl_taichi.train.group import Group
 from carl_taichi.train.ppo import PPO
 from carl_taichi.train.run import keep_freed_memory, new_policy

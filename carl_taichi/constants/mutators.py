@@ -15,17 +15,8 @@ Number = float | Sequence[float]  # one for all matches, or one for each
 DEMO_MODES = ("normal", "on_contact", "disabled")
 
 
-class ModeDefault(float):
-    """Reads as soccar's value, and stands for that of whichever mode is played."""
-
-
 def _number(default: float | None, low: float, high: float) -> Any:
     return field(default=default, metadata={"range": (low, high)})
-
-
-def _by_mode(default: float, low: float, high: float) -> Any:
-    """The default is an object of its own, so that an equal number that is given can be told from it."""
-    return field(default=float(repr(default)), metadata={"range": (low, high), "by_mode": True})
 
 
 def _seconds(default: float) -> Any:
@@ -36,18 +27,18 @@ def _seconds(default: float) -> Any:
 class Mutators:
     """Each number may also be a list, array or tensor with one value for each match.
 
-    None is the game mode's own, and so are the ball's mass, radius, friction and restitution unless they are given.
+    None stands for the game mode's own value, or the arena's.
     """
 
     gravity_x: Number = _number(0.0, -1e5, 1e5)
     gravity_y: Number = _number(0.0, -1e5, 1e5)
     gravity_z: Number = _number(constants.GRAVITY_Z, -1e5, 1e5)
-    ball_mass: Number = _by_mode(constants.BALL_MASS, 0.1, 1e5)
-    ball_radius: Number = _by_mode(constants.BALL_RADIUS, 10, 500)
+    ball_mass: Number | None = _number(None, 0.1, 1e5)
+    ball_radius: Number | None = _number(None, 10, 500)
     ball_drag: Number = _number(constants.BALL_DRAG, 0, 0.999)
     ball_max_speed: Number = _number(constants.BALL_MAX_SPEED, 1, 1e5)
-    ball_world_friction: Number = _by_mode(constants.BALL_ON_ARENA[0], 0, 100)
-    ball_world_restitution: Number = _by_mode(constants.BALL_ON_ARENA[1], 0, 10)
+    ball_world_friction: Number | None = _number(None, 0, 100)
+    ball_world_restitution: Number | None = _number(None, 0, 10)
     ball_hit_extra_force_scale: Number = _number(1.0, 0, 100)
     car_mass: Number = _number(constants.CAR_MASS, 0.1, 1e5)
     car_world_friction: Number = _number(constants.CAR_ON_ARENA[0], 0, 100)
@@ -78,10 +69,12 @@ class Mutators:
                 one_of(name, value, DEMO_MODES)
             elif name not in RANGES:
                 object.__setattr__(self, name, switch(name, value))
-            elif value is declared.default and declared.metadata.get("by_mode"):
-                object.__setattr__(self, name, ModeDefault(getattr(self, name)))
-            elif value is not declared.default and not isinstance(value, ModeDefault):
+            elif value is not declared.default:
                 object.__setattr__(self, name, checked_number(name, value))
+
+    def changes(self) -> dict[str, Any]:
+        """The values that differ from the defaults."""
+        return {name: value for name, value in vars(self).items() if value != getattr(Mutators, name)}
 
 
 RANGES: dict[str, tuple[float, float]] = {

@@ -15,9 +15,9 @@ from carl_taichi.gymnasium.vector import SoccarVectorEnv
 
 if TYPE_CHECKING:
     from carl_taichi.gymnasium.articulated import ArticulatedVectorEnv
-    from carl_taichi.gymnasium.pack_start import PackStart
     from carl_taichi.gymnasium.recording import RecordMatches
-    from carl_taichi.gymnasium.replay_start import ReplayStart
+    from carl_taichi.packs.starts import PackStart
+    from carl_taichi.replay.replay_start import ReplayStart
 
 __all__ = [
     "BOOST_PAD_POSITIONS",
@@ -50,17 +50,17 @@ __all__ = [
 
 # Loaded when they are first used, so that other programs start sooner
 _HOMES = {
-    "ArticulatedVectorEnv": "articulated",
-    "PackStart": "pack_start",
-    "RecordMatches": "recording",
-    "ReplayStart": "replay_start",
+    "ArticulatedVectorEnv": "gymnasium.articulated",
+    "PackStart": "packs.starts",
+    "RecordMatches": "gymnasium.recording",
+    "ReplayStart": "replay.replay_start",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"carl_taichi.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -13,7 +13,7 @@ from carl_taichi.constants import PHYS_TICKS_PER_SECOND
 from carl_taichi.play.agents import TIMING, Player
 from carl_taichi.play.matches import Matches
 from carl_taichi.play.ratings import Z_95, fit_ratings, wilson_interval
-from carl_taichi.play.rocketsim import ENGINES
+from carl_taichi.reference.simulation import ENGINES
 from carl_taichi.simulation import Simulation
 from carl_taichi.util.checks import one_of
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from carl_taichi.constants import ARENA_SURFACE, PHYS_DT
 from carl_taichi.constants.modes import GameMode
-from carl_taichi.constants.mutators import DEMO_MODES, RANGES, ModeDefault, Mutators, checked_number
+from carl_taichi.constants.mutators import DEMO_MODES, RANGES, Mutators, checked_number
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.schema import column_of
 from carl_taichi.state.flat import FlatState
@@ -22,10 +22,7 @@ def mutator_values(mutators: Mutators | None, mode: GameMode, goal_line: float, 
     if not isinstance(mutators, Mutators | None):
         raise TypeError(f"mutators must be a Mutators or None, got {type(mutators).__name__}")
     defaults = {**asdict(mode), "goal_base_threshold_y": goal_line}
-    values = {
-        name: defaults[name] if isinstance(value, ModeDefault | None) else value
-        for name, value in vars(mutators or Mutators()).items()
-    }
+    values = {name: defaults[name] if value is None else value for name, value in vars(mutators or Mutators()).items()}
     for name, value in values.items():
         _check_length(name, value, n_matches)
     return values | {"demo_mode": DEMO_MODES.index(values["demo_mode"])}

@@ -7,22 +7,22 @@ import torch
 from carl_taichi.fields.match import TEAMS
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import NAMES
-from carl_taichi.state.tensors import as_tensor, check_shape
+from carl_taichi.state.tensors import as_tensor
 
 
-def checked_team_sizes(team_sizes: Any, n_sim: int, n_blue: int, n_orange: int) -> torch.Tensor:
-    sizes = as_tensor("team_sizes", team_sizes)
+def checked_team_sizes(team_sizes: Any, n_blue: int, n_orange: int) -> tuple[tuple[int, int], ...]:
+    sizes = as_tensor("team_sizes", team_sizes).cpu()
     if sizes.is_floating_point() or sizes.dtype == torch.bool:
         raise TypeError(f"team_sizes must be integers, got {sizes.dtype}")
-    check_shape("team_sizes", sizes, (n_sim, 2))
-    sizes = sizes.to("cpu", torch.int64)
+    if sizes.shape[1:] != (2,) or not len(sizes):
+        raise ValueError(f"team_sizes must have shape (n_sim, 2), got {tuple(sizes.shape)}")
     if (wrong := ((sizes < 0) | (sizes > torch.tensor([n_blue, n_orange]))).any(1)).any():
         match = int(wrong.nonzero()[0])
         raise ValueError(
             f"team_sizes must be from 0 to n_blue={n_blue} and from 0 to n_orange={n_orange}, "
             f"got {sizes[match].tolist()} for match {match}"
         )
-    return sizes
+    return tuple(map(tuple, sizes.tolist()))
 
 
 def absent_counts(flat: FlatState) -> torch.Tensor:

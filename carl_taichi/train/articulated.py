@@ -12,8 +12,8 @@ from gymnasium.vector import SyncVectorEnv
 
 from carl_taichi.articulated.tasks import TASKS
 from carl_taichi.gymnasium.articulated import ArticulatedVectorEnv
-from carl_taichi.gymnasium.mujoco import mujoco_env
 from carl_taichi.gymnasium.recording import RecordMatches
+from carl_taichi.reference.mujoco import mujoco_env
 from carl_taichi.train.policy import Policy
 from carl_taichi.train.settings import Settings
 from carl_taichi.train.tasks import EvalOptions, Task

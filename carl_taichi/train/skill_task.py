@@ -11,7 +11,7 @@ from torch import Tensor
 
 from carl_taichi.autograd import DifferentiableEnv
 from carl_taichi.constants import PHYS_DT
-from carl_taichi.play.rocketsim import ENGINES
+from carl_taichi.reference.simulation import ENGINES
 from carl_taichi.replay.capture import Capture
 from carl_taichi.state.flat import FlatState
 from carl_taichi.train.policy import Policy

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from carl_taichi.constants import ACTION_NVECS
-from carl_taichi.constants.mutators import ModeDefault, Mutators
+from carl_taichi.constants.mutators import Mutators
 from carl_taichi.env.layout import observation_layout
 from carl_taichi.env.observe_rlgym import DefaultObs
 from carl_taichi.env.terms.rewards import STOCK_REWARDS
@@ -37,7 +37,7 @@ def _plain(value: Any) -> Any:
     if type(value) in AS_DICTS.values():
         values = ((each, getattr(value, each.name)) for each in dataclasses.fields(value))
         chosen = {each.name: given for each, given in values if given is not each.default}
-        return _plain({name: given for name, given in chosen.items() if not isinstance(given, ModeDefault)})
+        return _plain(chosen)
     raise _Code
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from carl_taichi.gymnasium import ArticulatedVectorEnv
-from carl_taichi.gymnasium.mujoco import mujoco_is_installed, quiet_mujoco
+from carl_taichi.reference.mujoco import mujoco_is_installed, quiet_mujoco
 from tests.viewer.desktop import need
 
 

@@ -8,7 +8,7 @@ from carl_taichi.articulated.forces import actuator_forces, passive_forces
 from carl_taichi.articulated.mjcf import model_from
 from carl_taichi.articulated.tasks import TASKS
 from carl_taichi.articulated.tree import Pose
-from carl_taichi.gymnasium.mujoco import mujoco_env
+from carl_taichi.reference.mujoco import mujoco_env
 from tests.articulated.models import CHANGED_CHEETAH, CHEETAH, CONTRAPTION, DROP, FOLDING, TUMBLER, edited
 
 STATES, EPISODE_STEPS = 2000, 100

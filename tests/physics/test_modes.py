@@ -209,7 +209,6 @@ def test_the_ball_has_the_modes_values_unless_a_mutator_is_given(device):
             sim.set_state(ball_position=[[100, 0, 50]], ball_velocity=[[100, 0, 0]])
             return after(sim, 20).ball_position[0, 2].item()
 
-    assert Mutators().ball_radius == 91.25
     assert resting_height(Mutators(ball_drag=0.1)) == pytest.approx(96.3831, abs=0.01)
     assert resting_height(Mutators(ball_radius=91.25)) == pytest.approx(91.25, abs=0.01)
 

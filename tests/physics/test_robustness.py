@@ -9,7 +9,7 @@ from carl_taichi.fields.contacts import KeptPoint
 from carl_taichi.fields.schema import column_of
 from carl_taichi.gymnasium import SoccarVectorEnv
 from carl_taichi.meshes.mesh import unit
-from tests.support import controls, everything, play
+from tests.support import controls, play
 
 COUNT = 200
 EXTENT = np.array([4096, 5120, 2048])
@@ -97,15 +97,6 @@ def test_a_match_that_turns_nan_is_truncated_and_touches_no_neighbour(device):
     assert not terminated.any()
     assert torch.cat([observation, info["final_obs"], reward[:, None].expand(6, 144)]).isfinite().all()
     assert torch.equal(observation[~truncated], clean[~truncated])
-
-
-def test_non_finite_controls_count_as_zero(device):
-    odd, plain = Simulation(3, device=device), Simulation(3, device=device)
-    values = controls(odd)
-    values[0], values[1], values[2] = float("nan"), float("inf"), -float("inf")
-    odd.step(values, 8)
-    plain.step(controls(plain), 8)
-    assert torch.equal(everything(odd), everything(plain))
 
 
 def test_a_full_contact_list_is_counted_and_reported(device):

@@ -74,7 +74,7 @@ def test_episodes_start_at_the_shots_and_other_cars_wait_apart(device):
     assert state.car_on_ground.all()
     bodies = torch.cat([state.car_position, state.ball_position[:, None]], dim=1)[is_first]
     assert (torch.cdist(bodies, bodies) + 1e4 * torch.eye(5, device=device)).min() > 700
-    with pytest.raises(ValueError, match="'wide of the net' of sample needs teams of at least 1v1, got 1v0"):
+    with pytest.raises(ValueError, match="'wide of the net' of 'sample' needs teams of at least 1v1, got 1v0"):
         SoccarVectorEnv(1, 1, 0, reset_state_provider=PackStart(SAMPLE), device=device)
 
 

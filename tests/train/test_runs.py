@@ -18,7 +18,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from carl_taichi.cli import main
 from carl_taichi.gymnasium import RandomStart, SoccarVectorEnv
-from carl_taichi.gymnasium.rocketsim import RocketSimVectorEnv
+from carl_taichi.reference.vector_env import RocketSimVectorEnv
 from carl_taichi.replay import load_recording
 from carl_taichi.train import checkpoint, load_policy, ppo
 from tests.support import ROOT, SAMPLES, result_of

@@ -10,7 +10,7 @@ from carl_taichi.env.runner import Runner
 from carl_taichi.episodes.result import StepResult
 from carl_taichi.game.controls import ActionFormat
 from carl_taichi.gymnasium.vector import SoccarVectorEnv
-from carl_taichi.play.rocketsim import RocketSimulation
+from carl_taichi.reference.simulation import RocketSimulation
 
 
 class _RocketSimRunner(Runner):
