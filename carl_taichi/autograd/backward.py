@@ -55,7 +55,7 @@ class Backward:
         self.scene, self.n_cars = batch.scene, batch.n_cars
         self._device, self._dtype, self._n_sim = bridge.device, bridge.dtype, batch.n_sim
         self._back_end = "cpu" if batch.runtime.device == "cpu" else "cuda"
-        self._chained = self._back_end == "cpu" and native.can_chain()
+        self._chained = self._back_end == "cpu" and native.obstacle() is None
         self._plan = _CHAINED_PLAN if self._chained else _PLANS[self._back_end]
         self._threads = min(batch.lanes, batch.runtime.threads) if self._chained else 1
         self._runtime, self._lock = batch.runtime, threading.Lock()

@@ -158,7 +158,7 @@ def test_a_step_longer_than_the_tape_has_the_gradient_of_its_ticks(device):
 @pytest.mark.slow
 def test_a_gpus_way_through_the_tape_gives_the_same_gradient(monkeypatch):
     chained = gradient_of_play("auto")
-    monkeypatch.setattr(backward.native, "can_chain", lambda: False)
+    monkeypatch.setenv("CARL_TAICHI_NATIVE", "0")
     monkeypatch.setitem(backward.GROUP_SIZE, "cpu", backward.GROUP_SIZE["cuda"])
     assert_alike(gradient_of_play("auto"), chained)
 

@@ -57,8 +57,6 @@ class Starter:
 
     def __call__(self, folder, stderr=subprocess.PIPE, package=ROOT, **variables):
         variables = {"CARL_TAICHI_NATIVE": str(int(self.is_native)), "PYTHONPATH": str(package)} | variables
-        if self.is_native and not native.can_chain():  # only built-in kernels take the path there
-            variables["BUILT_IN"] = ""
         environment = os.environ | {"CARL_TAICHI_CACHE": str(folder)} | variables
         return subprocess.run(
             [sys.executable, self.program], env=environment, stdout=subprocess.PIPE, stderr=stderr, text=True

@@ -19,8 +19,8 @@ from carl_taichi.runtime.tracing import Bytes, Differentiable, Floats, Ints
 def path(request, monkeypatch):
     """Each test defines its own kernels, so they compile for this path."""
     monkeypatch.setenv("CARL_TAICHI_NATIVE", str(int(request.param == "native")))
-    if request.param == "native" and not native.can_chain():
-        pytest.skip("only built-in kernels have a native path here, if any do")
+    if request.param == "native" and native.obstacle():
+        pytest.skip(native.obstacle())
     return request.param
 
 

@@ -7,8 +7,6 @@ import ctypes
 import functools
 import logging
 import os
-import platform
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,17 +18,11 @@ from carl_taichi.runtime.native import machine_code
 from carl_taichi.runtime.native.code_cache import stored_or_made
 from carl_taichi.runtime.native.launcher import Chain, Launcher
 from carl_taichi.runtime.native.threads import run_together
-from carl_taichi.runtime.symbols import function_address, object_address
+from carl_taichi.runtime.symbols import KERNEL_HASH, address_of, object_address
 from carl_taichi.util.checks import one_of
 
-__all__ = ["Job", "can_chain", "compile", "in_order", "obstacle", "run_together"]
+__all__ = ["Job", "compile", "in_order", "obstacle", "run_together"]
 
-PLATFORMS = (("linux", "x86_64"),)
-# taichi::lang::get_hashed_offline_cache_key(const CompileConfig &, const DeviceCapabilityConfig &, Kernel *)
-_TRACE_HASHER = (
-    b"_ZN6taichi4lang28get_hashed_offline_cache_keyB5cxx11"
-    b"ERKNS0_13CompileConfigERKNS0_22DeviceCapabilityConfigEPNS0_6KernelE"
-)
 _log = logging.getLogger(__name__)
 
 
@@ -50,8 +42,8 @@ def obstacle() -> str | None:
     """Why kernels take the plain path, if they do."""
     if one_of("CARL_TAICHI_NATIVE", os.environ.get("CARL_TAICHI_NATIVE") or "1", ("0", "1")) == "0":
         return "CARL_TAICHI_NATIVE is 0"
-    if (sys.platform, platform.machine()) not in PLATFORMS:
-        return "the native path is for x86-64 Linux"
+    if address_of(KERNEL_HASH) is None:
+        return "the native path needs Taichi's published build for x86-64 Linux or Windows"
     if runtime.running_device() != "cpu":
         return "the native path is for the CPU"
     config = impl.current_cfg()
@@ -60,9 +52,6 @@ def obstacle() -> str | None:
 
 def compile(job: Job, types: Sequence[Any], example: Sequence[Any]) -> Launch | None:
     """None if the kernel must take the plain path after all. `example` holds arguments of these Taichi types."""
-    can_hash_traces = function_address(_TRACE_HASHER) is not None
-    if job.source is None and not can_hash_traces:
-        return None
     settings = job.settings, job.optimise_again, job.tree_id is None, processor.name_in_taichi()
 
     def generate() -> bytes:
@@ -72,7 +61,7 @@ def compile(job: Job, types: Sequence[Any], example: Sequence[Any]) -> Launch | 
 
     def by_trace() -> bytes:
         """So an edit elsewhere in the package costs a built-in kernel only its trace."""
-        return stored_or_made(repr((settings, _trace_hash(job.trace()))), generate) if can_hash_traces else generate()
+        return stored_or_made(repr((settings, _trace_hash(job.trace()))), generate)
 
     try:
         code = by_trace() if job.source is None else stored_or_made(repr((settings, job.source)), by_trace)
@@ -80,11 +69,6 @@ def compile(job: Job, types: Sequence[Any], example: Sequence[Any]) -> Launch | 
         _warn_once(f"carl_taichi: {error}, so kernels are slower and are not cached")
         return None
     return Launcher(machine_code.load(code, job.tree_id), types, example)
-
-
-def can_chain() -> bool:
-    """Whether `in_order` can be expected to make one call of many launches, gradient kernels' among them."""
-    return obstacle() is None and function_address(_TRACE_HASHER) is not None
 
 
 def in_order(launches: Sequence[tuple[Any, Sequence[Any]]], *, chained: bool) -> Callable[[], None]:
@@ -101,11 +85,11 @@ def in_order(launches: Sequence[tuple[Any, Sequence[Any]]], *, chained: bool) ->
 
 def _trace_hash(traced: Any) -> bytes:
     """The key that Taichi's own cache gives a traced kernel. It covers the syntax tree, its fields and the settings."""
-    program, string = impl.get_runtime().prog, (ctypes.c_size_t * 4)()  # a std::string: its text, then its length
+    program, string = impl.get_runtime().prog, (ctypes.c_size_t * 4)()  # room for a std::string
     arguments = program.config(), program.get_device_caps(), traced
-    hasher = ctypes.PYFUNCTYPE(*[ctypes.c_void_p] * 5)(function_address(_TRACE_HASHER) or 0)
+    hasher = ctypes.PYFUNCTYPE(*[ctypes.c_void_p] * 5)(address_of(KERNEL_HASH) or 0)
     hasher(string, *map(object_address, arguments))
-    return ctypes.string_at(string[0], string[1])
+    return ctypes.string_at(string[0])  # one this long starts with the address of its text
 
 
 @functools.cache

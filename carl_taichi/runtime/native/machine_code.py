@@ -13,10 +13,11 @@ from carl_taichi.runtime.cache import taichi_path
 from carl_taichi.runtime.native import hoisting, threads
 
 _OWN_SOURCE = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-_TASK = re.compile(r"^define void @(\w+_kernel_(\d+)_\w+)\(", re.MULTILINE)
+_TASK = re.compile(r"^define (?:dso_local )?void @(\w+_kernel_(\d+)_\w+)\(", re.MULTILINE)
 _POOL_CALL = re.compile(r"call void (%[\w.]+)\((?=.*@cpu_parallel_range_for_task\))")
 _FAST_ARITHMETIC = re.compile(r"= (fmul|fadd|fsub) reassoc ")  # Taichi's fast maths leaves out fused multiply-add
 _LOCAL_ARRAY = re.compile(r"(alloca [\[<]\d+ x \w+[\]>]), align \d+")  # or half of its vectors straddle cache lines
+_LINKER_OPTIONS = re.compile(r"^!llvm\.linker\.options.*", re.MULTILINE)  # Windows' are no use without a linker
 _TREE_ADDRESS = r"(?m)^  %([\w.]+)( = getelementptr .*%struct\.LLVMRuntime.*, i32 7, i64 )"  # and then the tree's id
 
 _ENTRY = """
@@ -82,7 +83,7 @@ def _completed(ir: str, tree_id: int | None) -> str:
     ir = _POOL_CALL.sub(r"call void @run_blocks(ptr \1, ", hoisting.with_loads_hoisted(ir))
     if tree_id is not None:
         ir = re.sub(f"{_TREE_ADDRESS}{tree_id}$", r"  %tree.\1 = load i64, ptr @tree_id\n  %\1\2%tree.\1", ir)
-    ir = _LOCAL_ARRAY.sub(r"\1, align 32", ir)
+    ir = _LOCAL_ARRAY.sub(r"\1, align 32", _LINKER_OPTIONS.sub("", ir))
     return _FAST_ARITHMETIC.sub(r"= \1 contract reassoc ", ir) + threads.IR + _ENTRY.format(calls=calls)
 
 

@@ -10,6 +10,7 @@ Each thread flushes denormals while it runs our code, as Taichi's own always do.
 
 import ctypes
 import os
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -126,6 +127,8 @@ def run_together(jobs: Sequence[Callable[[], None]]) -> None:
 
 def _loaded_openmp() -> ctypes.CDLL | None:
     """Only if something else in the process has loaded it."""
+    if sys.platform != "linux":
+        return None
     try:
         return ctypes.CDLL(OPENMP_LIBRARY, os.RTLD_NOLOAD)
     except OSError:
