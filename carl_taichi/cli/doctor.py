@@ -3,7 +3,6 @@
 import argparse
 import importlib.metadata
 import importlib.util
-import os
 import platform
 from typing import Any
 
@@ -44,8 +43,8 @@ def _installation() -> tuple[dict[str, Any], list[str]]:
     from carl_taichi.meshes.sources import INSTALL_GAME_MESHES, game_meshes_folder
     from carl_taichi.reference.rocketsim import INSTALL_ROCKETSIM, rocketsim_is_installed
     from carl_taichi.replay.game_replay import INSTALL_REPLAY_READER
-    from carl_taichi.runtime import runtime
-    from carl_taichi.runtime.cache import cache_folder
+    from carl_taichi.runtime import native, processor, runtime
+    from carl_taichi.runtime.cache import cache_folder, is_writable
     from carl_taichi.state.tensors import choose_device, cuda_obstacle
     from carl_taichi.viewer.export import INSTALL_VIDEO
     from carl_taichi.viewer.requirements import display_obstacle, vulkan_obstacle
@@ -53,11 +52,13 @@ def _installation() -> tuple[dict[str, Any], list[str]]:
     device, cache, meshes = choose_device("auto"), cache_folder(), game_meshes_folder()
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("taichi", "torch", "gymnasium"))
     cached_bytes = sum(path.stat().st_size for path in cache.rglob("*") if path.is_file())
-    cache_is_writable = os.access(next(folder for folder in (cache, *cache.parents) if folder.exists()), os.W_OK)
+    not_native, no_simd = native.obstacle(device), processor.simd_obstacle()
     no_vulkan, no_display = vulkan_obstacle(), display_obstacle()
     findings = {
         "versions": (True, f"carl_taichi {__version__}, Python {platform.python_version()}, {versions}"),
         "back_end": (True, f"{device}: {hardware(device)}, {runtime.available_cores()} CPU threads"),
+        "kernel_path": (True, f"plain: {not_native}" if not_native else "native"),
+        "simd": _finding(no_simd is None, f"on, optimised for {processor.optimised_for()}", f"off: {no_simd}"),
         "cuda": _finding(
             cuda_obstacle() is None,
             "available",
@@ -66,7 +67,9 @@ def _installation() -> tuple[dict[str, Any], list[str]]:
         "vulkan": _finding(no_vulkan is None, "available", f"only for the viewer: {no_vulkan}"),
         "display": _finding(no_display is None, "available", f"only for the viewer's window: {no_display}"),
         "kernel_cache": _finding(
-            cache_is_writable, f"{cache}, {cached_bytes / 1e6:.1f} MB", f"{cache} is read-only. Set CARL_TAICHI_CACHE"
+            is_writable(cache),
+            f"{cache}, {cached_bytes / 1e6:.1f} MB",
+            f"{cache} cannot be written, so new kernels are not kept. Set CARL_TAICHI_CACHE",
         ),
         "game_meshes": _finding(meshes is not None, str(meshes), f"only for arena='rlgym': {INSTALL_GAME_MESHES}"),
         "video": _extra("av", f"only for GIF and MP4: {INSTALL_VIDEO}"),

@@ -34,7 +34,7 @@ from carl_taichi.state.names import Name, Rows, hidden
 from carl_taichi.state.tensors import as_tensor, match_indices
 
 DEFAULT_MATCH_COUNT = 4
-MOST_PACKED_STATES = 1024  # a state is ten times the size of its frame
+MOST_PACKED_STATES = 4096  # over all the matches; a state is ten times the size of its frame
 
 
 def chosen_matches(name: str, matches: Any, count: int, device: torch.device) -> torch.Tensor:
@@ -73,7 +73,7 @@ class Capture:
         self._states: list[FlatState] = []
         self._rewards: dict[int, torch.Tensor] = {}  # by place in `_states`; the sum, then its terms
         self._last = blank_frames(len(indices), n_cars)  # a row for each match
-        self._unpacked: list[dict[int, Frames]] = []
+        self._unpacked: list[Frames] = []  # the frames of all the matches, in order of time
         self._score = Scoreboard(len(indices))
         self.begin_again()
 
@@ -95,7 +95,7 @@ class Capture:
         ]
         self._rewards[len(self._states)] = torch.stack([total, *parts], dim=-1)
         self._states.append(self._final_state())
-        if len(self._states) > MOST_PACKED_STATES:
+        if len(self._states) * len(self.matches) > MOST_PACKED_STATES:
             self._unpacked.append(self._frames())
 
     def _chosen_rows(self, by_car: torch.Tensor) -> torch.Tensor:
@@ -112,14 +112,18 @@ class Capture:
     def take(self) -> dict[int, Frames]:
         """Each match's frames since the last call."""
         pieces, self._unpacked = [*self._unpacked, self._frames()], []
-        return {match: joined([piece[match] for piece in pieces]) for match in self.matches}
+        columns = np.concatenate([piece.pop("column") for piece in pieces])
+        order, ends = np.argsort(columns, kind="stable"), np.bincount(columns, minlength=len(self.matches)).cumsum()
+        # One array at a time, so that a large recording is never in memory twice.
+        frames = {name: np.concatenate([piece.pop(name) for piece in pieces])[order] for name in list(pieces[0])}
+        spans = map(slice, [0, *ends], ends)
+        return {match: rows(frames, span) for match, span in zip(self.matches, spans, strict=True)}
 
-    def _frames(self) -> dict[int, Frames]:
+    def _frames(self) -> Frames:
+        """Of the states that wait. Each frame's `column` is its match's place in `matches`."""
         if not self._states:
-            return {
-                match: blank_frames(0, self.rows_per_match, self._term_count, self._simulation.game_mode)
-                for match in self.matches
-            }
+            none = blank_frames(0, self.rows_per_match, self._term_count, self._simulation.game_mode)
+            return none | {"column": np.zeros(0, np.intp)}
         stepped = np.isin(np.arange(len(self._states)), list(self._rewards))[:, None]
         now = self._unpack()
         before = joined([rows(self._last, None), rows(now, slice(-1))])
@@ -133,7 +137,7 @@ class Capture:
         self._last, self._last_was_kept = rows(now, -1), (played | ~stepped)[-1]
         keep = played | now["cut"]
         now = now | self._score.running(now)
-        return {match: rows(now, (keep[:, column], column)) for column, match in enumerate(self.matches)}
+        return rows(now, keep) | {"column": keep.nonzero()[1]}
 
     def recording(self, matches: dict[int, Frames]) -> Recording:
         return Recording(self.settings, self.stage, matches)

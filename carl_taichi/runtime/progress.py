@@ -2,12 +2,10 @@
 
 import contextlib
 import functools
-import logging
 from collections.abc import Iterator
 
 from carl_taichi.runtime.cache import cache_folder, is_writable
-
-_log = logging.getLogger(__name__)
+from carl_taichi.util.log import log
 
 
 @contextlib.contextmanager
@@ -23,6 +21,6 @@ def compiling(name: str) -> Iterator[None]:
 @functools.cache
 def _announce() -> None:
     if is_writable(folder := cache_folder()):
-        _log.warning("carl_taichi: compiling kernels, which takes a while the first time. They are then cached")
+        log.info("carl_taichi: compiling kernels, which takes a while the first time. They are then cached")
     else:
-        _log.warning("carl_taichi: compiling kernels, since %s cannot be written. Set CARL_TAICHI_CACHE", folder)
+        log.warning("carl_taichi: compiling kernels, since %s cannot be written. Set CARL_TAICHI_CACHE", folder)

@@ -3,11 +3,13 @@
 import contextlib
 import os
 import secrets
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 AnyPath = str | os.PathLike[str]
+REPLACE_PAUSES_S = (0.02, 0.1, 0.4, 1.5)
 
 
 def as_path(name: str, path: AnyPath) -> Path:
@@ -41,6 +43,15 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _replace(source: Path, target: Path) -> None:
+    """Windows refuses while another program, such as a virus scanner, has either file open."""
+    for pause_s in REPLACE_PAUSES_S:
+        with contextlib.suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(pause_s)
+    return os.replace(source, target)

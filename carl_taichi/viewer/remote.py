@@ -23,6 +23,9 @@ from carl_taichi.meshes.arena import Arena
 from carl_taichi.replay.frames import Frames
 
 MOST_WAITING_MESSAGES = 200  # ten seconds' worth, which covers the viewer's start
+_OWN_PROCESS_GROUP = 0
+if sys.platform == "win32":
+    _OWN_PROCESS_GROUP = subprocess.CREATE_NEW_PROCESS_GROUP
 Pictures = dict[int, list[NDArray[np.uint8]]]  # by match, then by car
 
 
@@ -52,12 +55,13 @@ def python_command(module: str) -> dict[str, Any]:
 
 class RemoteViewer:
     def __init__(self, setup: Setup) -> None:
-        # In a session of its own, Ctrl-C reaches only the program that the user started.
+        # In a session of its own, or on Windows a process group, Ctrl-C reaches only the program that the user started.
         self._process = subprocess.Popen(
             **python_command("carl_taichi.viewer.process"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,
+            creationflags=_OWN_PROCESS_GROUP,
         )
         self._outbox: queue.SimpleQueue[Setup | Update | None] = queue.SimpleQueue()
         self._outbox.put(setup)

@@ -6,6 +6,7 @@ from carl_taichi.game import kernels
 from carl_taichi.runtime import processor, runtime
 from carl_taichi.runtime.kernel import Kernel
 from carl_taichi.runtime.native.machine_code import llvm_ir
+from tests.support import result_of
 
 
 @pytest.fixture(autouse=True)
@@ -40,3 +41,14 @@ def test_the_tick_runs_in_simd(monkeypatch):
     with runtime.compiler_flags(runtime.FORWARD_FLAGS), processor.recognised():
         ir = llvm_ir(kernels.step.trace(*arguments))
     assert sum("fmul" in line and "<8 x float>" in line for line in ir.splitlines()) > 400
+
+
+def test_doctor_names_the_path_and_says_whether_simd_is_on(capsys, monkeypatch):
+    monkeypatch.setenv("CARL_TAICHI_NATIVE", "1")
+    found = result_of(capsys, "doctor")
+    assert (found["kernel_path"]["detail"], found["simd"]["ok"]) == ("native", True)
+    monkeypatch.setenv("CARL_TAICHI_NATIVE", "0")
+    with processor.named("generic"), monkeypatch.context() as forbidding:
+        forbidding.setattr(processor, "_overwrite", lambda address, code: None)
+        found = result_of(capsys, "doctor")
+    assert (found["kernel_path"]["detail"], found["simd"]["ok"]) == ("plain: CARL_TAICHI_NATIVE is 0", False)

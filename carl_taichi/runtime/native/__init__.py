@@ -5,7 +5,6 @@ This module is the only door to it, and `CARL_TAICHI_NATIVE=0` shuts it. docs/ru
 
 import ctypes
 import functools
-import logging
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,10 +19,10 @@ from carl_taichi.runtime.native.launcher import Chain, Launcher
 from carl_taichi.runtime.native.threads import run_together
 from carl_taichi.runtime.symbols import KERNEL_HASH, address_of, object_address
 from carl_taichi.util.checks import one_of
+from carl_taichi.util.log import log
 
 __all__ = ["Job", "compile", "in_order", "obstacle", "run_together"]
-
-_log = logging.getLogger(__name__)
+_warn_once = functools.cache(log.warning)
 
 
 @dataclass(frozen=True)
@@ -38,16 +37,17 @@ class Job:
     optimise_again: bool  # after `hoisting`
 
 
-def obstacle() -> str | None:
-    """Why kernels take the plain path, if they do."""
+def obstacle(device: str | None = None) -> str | None:
+    """Why kernels take the plain path, if they do, on `device` or else on the one that runs."""
     if one_of("CARL_TAICHI_NATIVE", os.environ.get("CARL_TAICHI_NATIVE") or "1", ("0", "1")) == "0":
         return "CARL_TAICHI_NATIVE is 0"
     if address_of(KERNEL_HASH) is None:
         return "the native path needs Taichi's published build for x86-64 Linux or Windows"
-    if runtime.running_device() != "cpu":
+    if (device or runtime.running_device()) != "cpu":
         return "the native path is for the CPU"
-    config = impl.current_cfg()
-    return "Taichi's debugger or profiler is on" if config.debug or config.kernel_profiler else None
+    if runtime.running_device() and (impl.current_cfg().debug or impl.current_cfg().kernel_profiler):
+        return "Taichi's debugger or profiler is on"
+    return None
 
 
 def compile(job: Job, types: Sequence[Any], example: Sequence[Any]) -> Launch | None:
@@ -90,8 +90,3 @@ def _trace_hash(traced: Any) -> bytes:
     hasher = ctypes.PYFUNCTYPE(*[ctypes.c_void_p] * 5)(address_of(KERNEL_HASH) or 0)
     hasher(string, *map(object_address, arguments))
     return ctypes.string_at(string[0])  # one this long starts with the address of its text
-
-
-@functools.cache
-def _warn_once(message: str) -> None:
-    _log.warning(message)
