@@ -60,11 +60,12 @@ class Simulation:
         device: str | torch.device = "auto",
         num_threads: int | None = None,
         seed: int = 0,
-        arena: Any = "soccar",
+        arena: Any = None,
         car_body: str | Sequence[str] = "octane",
         mutators: Mutators | None = None,
         game_mode: str = "soccar",
         contacts: str = "rocketsim",
+        physics: str = "game",
         check_inputs: bool = False,
     ) -> None:
         match = self.match = MatchSpec(
@@ -76,10 +77,11 @@ class Simulation:
             car_body=car_body,
             mutators=mutators,
             contacts=contacts,
+            physics=physics,
         )
         self.n_blue, self.n_orange, self.n_cars = match.n_blue, match.n_orange, match.n_cars
         self.game_mode, self.arena, self.contacts = match.game_mode, match.arena, match.contacts
-        self.car_bodies = match.car_bodies
+        self.car_bodies, self.physics = match.car_bodies, match.physics
         self.n_sim = whole_number("n_sim", n_sim, 1, MAX_BATCH_UNITS // pairs_of_cars(self.n_cars))
         if match.team_sizes is not None and len(match.team_sizes) != self.n_sim:
             raise ValueError(f"team_sizes must have shape ({self.n_sim}, 2), got ({len(match.team_sizes)}, 2)")
@@ -89,7 +91,9 @@ class Simulation:
         self.guard = Guard(at_once=switch("check_inputs", check_inputs) or chosen_device == "cpu")
 
         bodies = [CAR_BODIES[name] for name in self.car_bodies]
-        setup = Setup(self.arena, GAME_MODES[game_mode], self.n_blue, bodies, contacts == "persistent")
+        setup = Setup(
+            self.arena, GAME_MODES[game_mode], self.n_blue, bodies, contacts == "persistent", physics == "game"
+        )
         rules = self._rules(mutators, self.n_sim)
         self.bridge = Bridge(Batch(runtime.start(chosen_device), self.n_sim, setup, _largest_ball(rules), threads))
         self.device = self.bridge.device
@@ -208,6 +212,9 @@ class Simulation:
             "car_body": list(self.car_bodies),
             "game_mode": self.game_mode,
             "contacts": self.contacts,
+            "physics": self.physics,
+            "arena": self.arena.name,
+            "arena_digest": self.arena.digest,
         }
 
     def _report_dropped_contacts(self, state: State) -> None:

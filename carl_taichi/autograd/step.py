@@ -16,7 +16,6 @@ from carl_taichi.simulation import Simulation
 from carl_taichi.state.bridge import Bridge
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import hidden
-from carl_taichi.state.view import State
 
 MAX_TICKS = 100_000  # in a step, and in a rollout
 
@@ -79,7 +78,7 @@ class _Step(torch.autograd.Function):
             _gather_events(checkpoints[1:], end)
             bridge.write(bridge.all_matches, end)
         ctx.save_for_backward(checkpoints.ints, checkpoints.reals)
-        ctx.pass_back, ctx.stretches, ctx.options = backward, stretches, options
+        ctx.pass_back, ctx.stretches, ctx.options, ctx.named = backward, stretches, options, bridge.named
         ctx.mark_non_differentiable(end.ints)
         ctx.set_materialize_grads(False)
         return end.reals, end.ints
@@ -99,7 +98,7 @@ class _Step(torch.autograd.Function):
         of_start, of_end = (FlatState(start.ints, each, start.n_cars) for each in (before, pull))
         of_axes = of_start.table(CAR_CONTROLS, real=True)
         of_controls = torch.nn.functional.pad(of_axes, (0, CONTROL_COUNT - FIRST_BUTTON))
-        press = Press(State(start, n_blue=0), of_start, of_end, sum(ctx.stretches))
+        press = Press(ctx.named(start), of_start, of_end, sum(ctx.stretches))
         for button in options.buttons:
             of_controls[..., CONTROLS.index(button)] = ESTIMATES[button](press)
         of_axes.zero_()  # the old controls had no effect

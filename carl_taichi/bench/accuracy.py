@@ -78,9 +78,9 @@ def measure_accuracy(
     reference_arena: Any = None,
     **options: Any,
 ) -> list[dict[str, Any]]:
-    """`options` go to `Simulation`, but Hoops always has its built-in court. RocketSim has ours, or `reference_arena`.
+    """`options` go to `Simulation`, but Hoops always has its built-in arena. RocketSim has ours, or `reference_arena`.
 
-    The floor is RocketSim against itself from a nudged start: the cost of rounding.
+    The noise floor is RocketSim against itself from a nudged start: the cost of rounding.
     """
     rows, engines = [], {}
     theirs = load_arena(options.get("arena") if reference_arena is None else reference_arena)

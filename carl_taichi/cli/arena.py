@@ -1,7 +1,6 @@
 """`carl-taichi arena check` and `arena export`."""
 
 import argparse
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ def add_to(commands: Any) -> None:
     check.add_argument("--picture", type=Path, metavar="OUT.png", help="draw it from above and from the side")
     export = add_command(jobs, "export", "write an arena as a mesh file or a folder of .cmf files", run_export)
     export.add_argument("out", type=Path, metavar="OUT", help="FILE.obj, .stl, .ply, .glb or .off, or a folder")
-    export.add_argument("--arena", help=f"{SOURCE_HELP} (default: the game mode's own)")
+    export.add_argument("--arena", help=f"{SOURCE_HELP} (default: the game mode's built-in one)")
     for parser in (check, export):
         parser.add_argument("--scale", type=float, help="uu for each unit of the file: 100 for metres")
         parser.add_argument("--up", choices=("y", "z"), help="the file's vertical axis")
@@ -36,9 +35,7 @@ def run_check(options: argparse.Namespace) -> int:
     from carl_taichi.meshes.leaks import find_leaks
     from carl_taichi.meshes.sketch import write_sketch
 
-    with warnings.catch_warnings(record=True) as doubts:
-        warnings.simplefilter("always", UserWarning)
-        arena = Arena(options.arena, scale=options.scale, up=options.up, game_mode=options.game_mode)
+    arena = Arena(options.arena, scale=options.scale, up=options.up, game_mode=options.game_mode)
     if options.picture and options.picture.suffix.lower() != ".png":
         raise ValueError(f"--picture must end in .png, got {options.picture}")
     corners = np.concatenate([part.corners.reshape(-1, 3) for part in arena.parts])
@@ -60,7 +57,6 @@ def run_check(options: argparse.Namespace) -> int:
             "mean_list": float(lists[lists > 0].mean()),
             "longest_list": int(lists.max()),
         },
-        "warnings": [str(doubt.message) for doubt in doubts],
     }
     if options.picture:
         write_sketch(arena, leaks.holes, options.picture)
@@ -92,7 +88,7 @@ def _describe(result: dict[str, Any]) -> list[str]:
     ]
     if stranded := places(result["stranded_spots"]):
         lines.append(f"warning    cars would start out of play at {stranded}: set kickoff_spots and respawn_spots")
-    return lines + [f"warning    {text}" for text in result["warnings"]]
+    return lines
 
 
 def run_export(options: argparse.Namespace) -> None:

@@ -40,7 +40,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _installation() -> tuple[dict[str, Any], list[str]]:
-    from carl_taichi.meshes.sources import INSTALL_GAME_MESHES, game_meshes_folder
+    from carl_taichi.meshes.game_meshes import game_meshes_status
     from carl_taichi.reference.rocketsim import INSTALL_ROCKETSIM, rocketsim_is_installed
     from carl_taichi.replay.game_replay import INSTALL_REPLAY_READER
     from carl_taichi.runtime import native, processor, runtime
@@ -49,7 +49,7 @@ def _installation() -> tuple[dict[str, Any], list[str]]:
     from carl_taichi.viewer.export import INSTALL_VIDEO
     from carl_taichi.viewer.requirements import display_obstacle, vulkan_obstacle
 
-    device, cache, meshes = choose_device("auto"), cache_folder(), game_meshes_folder()
+    device, cache = choose_device("auto"), cache_folder()
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("taichi", "torch", "gymnasium"))
     cached_bytes = sum(path.stat().st_size for path in cache.rglob("*") if path.is_file())
     not_native, no_simd = native.obstacle(device), processor.simd_obstacle()
@@ -71,7 +71,7 @@ def _installation() -> tuple[dict[str, Any], list[str]]:
             f"{cache}, {cached_bytes / 1e6:.1f} MB",
             f"{cache} cannot be written, so new kernels are not kept. Set CARL_TAICHI_CACHE",
         ),
-        "game_meshes": _finding(meshes is not None, str(meshes), f"only for arena='rlgym': {INSTALL_GAME_MESHES}"),
+        "game_meshes": game_meshes_status(),
         "video": _extra("av", f"only for GIF and MP4: {INSTALL_VIDEO}"),
         "game_replays": _extra("subtr_actor", f"only for .replay files: {INSTALL_REPLAY_READER}"),
         "rocketsim": _finding(rocketsim_is_installed(), "installed", f"only for benchmarks: {INSTALL_ROCKETSIM}"),

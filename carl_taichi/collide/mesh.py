@@ -8,7 +8,7 @@ from carl_taichi.collide.packets import PackedTriangle, packet_size
 from carl_taichi.collide.ranks import INDEX_BITS, NO_RANK, lowest_bit, ranked, ranked_distance, ranked_index
 from carl_taichi.collide.raycast import drop_meets_triangle, drop_to_plane
 from carl_taichi.collide.sphere import closest_on_triangle
-from carl_taichi.constants.modes import SEEKER_WALL_FROM_Y, SEEKER_WALL_NORMAL_Y
+from carl_taichi.constants.modes import SEEKER_WALL_DEPTH, SEEKER_WALL_NORMAL_Y
 from carl_taichi.fields.arena import Face, Header
 from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Ball, Body, Car, Surface, Wheel
 from carl_taichi.fields.contacts import Kind
@@ -167,4 +167,5 @@ def find_ball_on_mesh(ball: Ball, radius: float, reach: float) -> None:
                             _keep(ball, manifold, Kind.BALL_TRIANGLE, face, 0, point, distance - radius)
                             side = match.seeker_side
                             facing = side * closest.y >= SEEKER_WALL_NORMAL_Y * distance
-                            match.seeker_meets_wall |= facing and side * centre.y >= SEEKER_WALL_FROM_Y
+                            wall_from = Header(match).goal_centre.y - SEEKER_WALL_DEPTH
+                            match.seeker_meets_wall |= facing and side * centre.y >= wall_from

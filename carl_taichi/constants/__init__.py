@@ -2,6 +2,7 @@
 
 The values are RocketSim 2.2.1's. Its timers add up 1/120 s in float32, which makes some last a tick
 longer than their nominal time; the tick counts here are the ones that it really gives.
+A name that starts with GAME_ is for `physics="game"`, and docs/accuracy.md has the evidence for it.
 """
 
 import math
@@ -11,6 +12,8 @@ PHYS_TICKS_PER_SECOND = 120
 PHYS_DT = 1 / PHYS_TICKS_PER_SECOND
 REGULATION_TICKS = 5 * 60 * PHYS_TICKS_PER_SECOND
 GRAVITY_Z = -650.0  # uu/s^2
+
+PHYSICS = ("game", "rocketsim")
 
 MAX_TEAM_SIZE = 4
 MAX_CARS = 2 * MAX_TEAM_SIZE
@@ -52,6 +55,9 @@ BUMP_ON_GROUND = ((0, 5 / 6), (1400, 1100), (2200, 1530))
 BUMP_IN_AIR = ((0, 5 / 6), (1400, 1390), (2200, 1945))
 BUMP_LIFT = ((0, 1 / 3), (1400, 278), (2200, 417))
 BUMPER_FROM = 64.5  # only a point this far ahead of a car's origin strikes
+# The game asks instead where the victim's box is: the tangents of the widest angles from the attacker's nose
+GAME_BUMP_YAW_TANGENT, GAME_DEMOLITION_YAW_TANGENT = math.tan(math.radians(70)), math.tan(math.acos(0.7))
+GAME_STRIKE_PITCH_TANGENT = 0.75
 BUMP_COOLDOWN_SECONDS = 0.25
 RESPAWN_SECONDS = 3.0
 
@@ -59,6 +65,7 @@ SIDE_WALL_X = 4096.0
 END_WALL_Y = 5120.0
 CEILING_Z = 2048.0
 GOAL_LINE_Y = 5124.25  # the whole ball must be past it
+GOAL_CENTRE_Z = 321.3875
 
 # Blue's spots, as (x, y, yaw). Orange's are the same, turned half a circle about the centre.
 KICKOFF_SPOTS = (
@@ -99,6 +106,7 @@ PADS_BY_Y = tuple(sorted(range(NUM_BOOST_PADS), key=lambda pad: by_row(BOOST_PAD
 PAD_BOOST = (100.0, 12.0)
 PAD_COOLDOWN_SECONDS = (10.0, 4.0)
 PAD_RADIUS = (208.0, 144.0)
+GAME_PAD_RADIUS = (208.0, 176.0)
 PAD_BOX_HALF_WIDTH = (160.0, 120.0)
 PAD_HALF_HEIGHT = 95.0
 PAD_BOX_HEIGHT = 64.0

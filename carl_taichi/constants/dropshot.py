@@ -1,4 +1,4 @@
-"""Dropshot's own numbers: RocketSim 2.2.1's, and for the walls the RLBot wiki's. Lengths are in uu."""
+"""Dropshot's own numbers: RocketSim 2.2.1's, and for the walls and the ceiling the game's. Lengths are in uu."""
 
 import math
 
@@ -7,8 +7,8 @@ TOSS_SPEED = 985.0  # uu/s
 GOAL_DEPTH = 1.75  # ball radii below the tiles
 RECHARGE_PER_SECOND, RECHARGE_DELAY_TICKS = 10.0, 30
 
-CAR_FLOOR_Z, CEILING_Z = 1.5, 2024.0
-WALL_DISTANCE, CORNER_DISTANCE = 4555.0, 5026.0  # from the centre
+CAR_FLOOR_Z, CEILING_Z = 1.5, 2020.2
+WALL_DISTANCE, CORNER_DISTANCE = 4592.0, 5075.0  # from the centre
 
 # Orange's tiles lie in rows along x, each a tile shorter than the last. Blue's are at minus their positions.
 TILE_RADIUS = 442.5  # to a corner

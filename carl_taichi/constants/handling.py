@@ -7,7 +7,7 @@ import math
 
 # Suspension
 SUSPENSION_TRAVEL = 12.0  # uu, either way from neutral
-SUSPENSION_SLACK = 2.5  # uu by which a wheel's ray and its bump stop fall short
+SUSPENSION_SLACK = 2.5  # uu by which a wheel's bump stop falls short, and in RocketSim its ray too
 SUSPENSION_STIFFNESS = 500.0
 COMPRESSION_DAMPING = 25.0
 REBOUND_DAMPING = 40.0
@@ -57,6 +57,7 @@ JUMP_START_SCALE = 0.62
 JUMP_MIN_TICKS = 3
 JUMP_MAX_TICKS = 24
 JUMP_LIFT_OFF_TICKS = 6  # wheels that still touch this early in a jump are not a landing
+GAME_JUMP_LIFT_OFF_TICKS = 15
 SECOND_JUMP_SECONDS = 1.25
 SECOND_JUMP_TICKS = 151
 
@@ -72,6 +73,7 @@ FLIP_ROLL_ACCELERATION = 260.0
 FLIP_PITCH_ACCELERATION = 224.0
 FLIP_TICKS = 79
 FLIP_PITCH_LOCK_TICKS = 115
+GAME_FLIP_CANCEL_FROM_TICKS = 5
 FLIP_DAMPING_FROM_TICK = 18
 FLIP_RISE_DAMPING_TICKS = 26
 FLIP_VERTICAL_RETENTION = 0.65  # per tick
@@ -88,5 +90,6 @@ AUTO_FLIP_FROM_ROLL = 2.8  # rad
 AUTO_FLIP_SPEED = 200.0
 AUTO_FLIP_SECONDS = 0.4  # for half a turn
 AUTO_FLIP_ACCELERATION = 50.0
+GAME_AUTO_FLIP_SPIN_PER_TICK = 1000.0  # rad/s, so the limit on spin is reached at once
 AUTO_ROLL_PULL = 100.0
 AUTO_ROLL_ACCELERATION = 80.0

@@ -1,4 +1,4 @@
-"""Hoops' own numbers: RocketSim 2.2.1's, and for the court's shape the RLBot wiki's. Lengths are in uu."""
+"""Hoops' own numbers: RocketSim 2.2.1's, and for the arena's shape the game's. Lengths are in uu."""
 
 import math
 
@@ -8,10 +8,9 @@ LIFTED_HIT_VERTICAL_SCALE = 0.5425  # of a hit by a car on its wheels
 LIFTED_HIT_FROM_UP_Z = 0.1
 
 SIDE_WALL_X, END_WALL_Y, CEILING_Z = 8900 / 3, 3581.0, 1820.0
-CORNER_WALL = 5782.0  # x + y
-RAMP_RADIUS = 172.0
-RIM_Y, RIM_Z, RIM_RADIUS, PIPE_RADIUS = 2969.0, 364.0, 655.0, 21.0
-NET_VERTICES = 505  # by which RocketSim tells a net from the court's other meshes
+CORNER_WALL = 5782.4  # x + y
+RIM_Y, RIM_Z = 2969.0, 364.0  # the hoop's centre, as observations have it
+NET_VERTICES = 505  # by which RocketSim tells a net from the arena's other meshes
 
 # A goal is the ball's centre below a height, in an ellipse.
 GOAL_BELOW_Z = 270.0

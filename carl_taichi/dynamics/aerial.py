@@ -2,13 +2,15 @@
 
 import math
 
-from carl_taichi.constants import CAR_MAX_SPEED, PHYS_DT, handling
+from carl_taichi.constants import CAR_MAX_ANG_SPEED, CAR_MAX_SPEED, PHYS_DT, handling
+from carl_taichi.dynamics.drive import boosts
+from carl_taichi.fields.arena import Header
 from carl_taichi.fields.bodies import WHEELS_PER_CAR, Car, Event, Surface
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.stage import stage
 from carl_taichi.runtime.backend import ti
-from carl_taichi.runtime.linalg import clamp, cross, dot, sign, squared, unit, vec
-from carl_taichi.runtime.tracing import bind, func, traced
+from carl_taichi.runtime.linalg import clamp, cross, dot, limited, sign, squared, unit, vec
+from carl_taichi.runtime.tracing import Vec, bind, func, traced
 
 ON_ROOF_TANGENT = math.tan(math.pi - handling.AUTO_FLIP_FROM_ROLL)
 
@@ -28,45 +30,73 @@ def _jump_pressed(car: Car) -> bool:
     return car.jump_button > car.is_holding_jump
 
 
+@traced
+def _stick_is_out(car: Car) -> bool:
+    return abs(car.pitch) + abs(car.yaw) + abs(car.roll) >= handling.DODGE_DEAD_ZONE
+
+
+@func
+def _may_jump_again(car: Car) -> bool:
+    unlimited = Rules(car).unlimited_flips if _stick_is_out(car) else Rules(car).unlimited_double_jumps
+    in_time = not car.is_auto_flipping and car.air_ticks_since_jump < handling.SECOND_JUMP_TICKS
+    return in_time and (unlimited != 0 or not (car.has_double_jumped or car.has_flipped))
+
+
+@func
+def _flip_turning(axis: Vec) -> Vec:
+    return vec(handling.FLIP_ROLL_ACCELERATION * axis.x, handling.FLIP_PITCH_ACCELERATION * axis.y, 0)
+
+
 @stage
 def fly(car: Car) -> None:
     """A flip's spin, air control, and the throttle's small push."""
     car.is_flipping = car.is_flipping and car.has_flipped and not car.on_ground and car.flip_ticks < handling.FLIP_TICKS
     if not car.on_ground:
-        axes = car.axes()
+        axes, as_in_game = car.axes(), Header(car).as_in_game != 0
         in_control = car.wheels_down == 0 and not car.is_auto_flipping
         turning = vec(0, 0, 0)
         if car.is_flipping:
-            axis = car.flip_axis
-            cancels, stalls = car.pitch * axis.y > 0.0, squared(axis) == 0.0
-            pitching = axis.y * (1.0 - abs(car.pitch)) if cancels else axis.y
-            turning = vec(handling.FLIP_ROLL_ACCELERATION * axis.x, handling.FLIP_PITCH_ACCELERATION * pitching, 0)
-            in_control = in_control and (cancels or stalls)
+            axis, too_soon = car.flip_axis, as_in_game and car.flip_ticks < handling.GAME_FLIP_CANCEL_FROM_TICKS
+            cancels, stalls = car.pitch * axis.y > 0.0 and not too_soon, squared(axis) == 0.0
+            turning = _flip_turning(axis * vec(1, 1.0 - abs(car.pitch) if cancels else 1.0))
+            in_control = in_control and (cancels or stalls or as_in_game)
         if in_control:
-            pitch = 0.0 if car.has_flipped and car.flip_ticks < handling.FLIP_PITCH_LOCK_TICKS else car.pitch
+            dodges_now = as_in_game and _jump_pressed(car) and _stick_is_out(car) and _may_jump_again(car)
+            is_locked = dodges_now or (car.has_flipped and car.flip_ticks < handling.FLIP_PITCH_LOCK_TICKS)
+            pitch = 0.0 if is_locked else car.pitch
             damping = vec(*handling.AIR_DAMPING) * vec(1, 1.0 - abs(pitch), 1.0 - abs(car.yaw))
             turning += vec(*handling.AIR_ACCELERATION) * vec(car.roll, pitch, car.yaw)
             turning -= damping * axes.to_local(car.spin)
         car.spin_acceleration += axes.to_world(turning)
-        car.acceleration += handling.AIR_THROTTLE_ACCELERATION * car.throttle * axes.forward
+        throttle = 0.0 if as_in_game and boosts(car) else car.throttle  # the air's boost has full throttle in it
+        car.acceleration += handling.AIR_THROTTLE_ACCELERATION * throttle * axes.forward
+
+
+@stage
+def take_off_early(car: Car) -> None:
+    """In the game the springs already feel a jump's impulse, and so give no support in its first tick."""
+    if Header(car).as_in_game and _jump_pressed(car) and car.moves and car.on_ground and not car.is_jumping:
+        car.velocity += Rules(car).jump_immediate_force * car.up
 
 
 @stage
 def jump(car: Car) -> None:
+    as_in_game = Header(car).as_in_game != 0
     if car.is_jumping:
         held = car.jump_button and car.jump_ticks < handling.JUMP_MAX_TICKS
         car.is_jumping = held or car.jump_ticks < handling.JUMP_MIN_TICKS
     elif car.on_ground:
-        if not (car.has_jumped and car.jump_ticks < handling.JUMP_LIFT_OFF_TICKS):
+        lift_off_ticks = handling.GAME_JUMP_LIFT_OFF_TICKS if as_in_game else handling.JUMP_LIFT_OFF_TICKS
+        if not (car.has_jumped and car.jump_ticks < lift_off_ticks):
             if car.has_jumped and car.surfaces == Surface.BALL:
                 car.events |= Event.FLIP_RESET
             car.has_jumped, car.jump_ticks = False, 0
         if _jump_pressed(car):
             car.is_jumping, car.jump_ticks = True, 0
-            car.velocity += Rules(car).jump_immediate_force * car.up
+            car.velocity += (0.0 if as_in_game else Rules(car).jump_immediate_force) * car.up
             car.events |= Event.JUMP
     if car.is_jumping:
-        scale = handling.JUMP_START_SCALE if car.jump_ticks < handling.JUMP_MIN_TICKS else 1.0
+        scale = handling.JUMP_START_SCALE if car.jump_ticks < handling.JUMP_MIN_TICKS and not as_in_game else 1.0
         car.acceleration += scale * Rules(car).jump_accel * car.up
         car.has_jumped = True
     car.jump_ticks += car.has_jumped
@@ -83,7 +113,11 @@ def auto_flip(car: Car) -> None:
             car.auto_flip_direction, car.is_auto_flipping = -sign(car.right.z), True
     if car.is_auto_flipping:
         if car.auto_flip_timer > 0.0:
-            car.spin += handling.AUTO_FLIP_ACCELERATION * PHYS_DT * car.auto_flip_direction * car.forward
+            axis = car.auto_flip_direction * car.forward
+            if Header(car).as_in_game:
+                car.spin = CAR_MAX_ANG_SPEED * unit(car.spin + handling.GAME_AUTO_FLIP_SPIN_PER_TICK * axis)
+            else:
+                car.spin += handling.AUTO_FLIP_ACCELERATION * PHYS_DT * axis
             car.auto_flip_timer -= PHYS_DT
         else:
             car.is_auto_flipping, car.auto_flip_timer = False, 0.0
@@ -97,6 +131,8 @@ def _dodge(car: Car) -> None:
         direction = unit(stick)
     car.flip_axis = vec(-direction.y, direction.x)
     car.has_flipped, car.is_flipping, car.flip_ticks = True, True, 0
+    if Header(car).as_in_game:  # in RocketSim the spin starts a tick later
+        car.spin_acceleration += car.axes().to_world(_flip_turning(car.flip_axis))
 
     ahead = direction.x if abs(direction.x) >= handling.DODGE_AXIS_DEAD_ZONE else 0.0
     aside = direction.y if abs(direction.y) >= handling.DODGE_AXIS_DEAD_ZONE else 0.0
@@ -118,20 +154,21 @@ def second_jump(car: Car) -> None:
     else:
         car.air_ticks += 1
         car.air_ticks_since_jump = car.air_ticks_since_jump + 1 if car.has_jumped and not car.is_jumping else 0
-        if _jump_pressed(car) and not car.is_auto_flipping and car.air_ticks_since_jump < handling.SECOND_JUMP_TICKS:
-            unused = not (car.has_double_jumped or car.has_flipped)
-            if abs(car.pitch) + abs(car.yaw) + abs(car.roll) >= handling.DODGE_DEAD_ZONE:
-                if unused or Rules(car).unlimited_flips:
-                    _dodge(car)
-                    car.events |= Event.DODGE
-            elif unused or Rules(car).unlimited_double_jumps:
+        if _jump_pressed(car) and _may_jump_again(car):
+            if _stick_is_out(car):
+                _dodge(car)
+                car.events |= Event.DODGE
+            else:
                 car.velocity += handling.JUMP_SPEED * car.up
                 car.has_double_jumped = True
                 car.events |= Event.DOUBLE_JUMP
         car.flip_ticks += car.has_flipped
-        if car.is_flipping and handling.FLIP_DAMPING_FROM_TICK <= car.flip_ticks < handling.FLIP_TICKS:
-            if car.velocity.z < 0.0 or car.flip_ticks < handling.FLIP_RISE_DAMPING_TICKS:
+        age = car.flip_ticks - Header(car).as_in_game  # the game does not count this tick yet
+        if car.is_flipping and handling.FLIP_DAMPING_FROM_TICK <= age < handling.FLIP_TICKS:
+            if car.velocity.z < 0.0 or age < handling.FLIP_RISE_DAMPING_TICKS:
                 car.velocity *= vec(1, 1, handling.FLIP_VERTICAL_RETENTION)
+    if Header(car).as_in_game and _jump_pressed(car):  # RocketSim lets an impulse move the car before it is capped
+        car.velocity = limited(car.velocity, CAR_MAX_SPEED)
     car.is_holding_jump = car.jump_button
 
 

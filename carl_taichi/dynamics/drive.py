@@ -1,11 +1,20 @@
 """Throttle, brakes, steering, the force that holds a car to a wall, and boost."""
 
 from carl_taichi.constants import PHYS_DT, handling
-from carl_taichi.fields.bodies import Car, Surface
+from carl_taichi.fields.arena import Header
+from carl_taichi.fields.bodies import Car
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.stage import stage
 from carl_taichi.runtime.backend import ti
 from carl_taichi.runtime.linalg import clamp, curve, sine_and_cosine, squared, unit
+from carl_taichi.runtime.tracing import traced
+
+
+@traced
+def boosts(car: Car) -> bool:
+    """In this tick, as asked before `burn_boost`."""
+    in_shortest_burst = (car.is_boosting != 0) & (car.boosting_ticks < handling.BOOST_MIN_TICKS)
+    return (car.boost > 0.0) & ((car.boost_button != 0) | in_shortest_burst)
 
 
 @stage
@@ -13,7 +22,8 @@ def work_pedals(car: Car) -> None:
     """What the tyres need to know of the controls."""
     ramp = handling.POWERSLIDE_RISE if car.handbrake_button else -handling.POWERSLIDE_FALL
     car.handbrake = clamp(car.handbrake + ramp * PHYS_DT * float(car.moves), 0.0, 1.0)
-    car.drive_throttle = 1.0 if car.boost_button and car.boost > 0.0 else car.throttle
+    is_floored = boosts(car) & (car.boost_button | Header(car).as_in_game != 0)
+    car.drive_throttle = 1.0 if is_floored else car.throttle
     angle = car.steer_angle
     sine_over_angle, cosine = sine_and_cosine(angle * angle)
     car.steered_axle = car.right * cosine - car.forward * (angle * sine_over_angle)
@@ -36,8 +46,8 @@ def drive(car: Car) -> None:
     gripping, sliding = curve(handling.STEER_BY_SPEED, speed), curve(handling.POWERSLIDE_STEER_BY_SPEED, speed)
     car.steer_angle = car.steer * (gripping + car.handbrake * (sliding - gripping))
 
-    if car.surfaces & Surface.ARENA:
-        normal, stickiness = unit(car.wheel_normals), handling.STICKY_ON_FLAT
+    if car.sticks:
+        normal, stickiness = unit(car.wheel_normals + float(car.wheels_down == 0) * car.up), handling.STICKY_ON_FLAT
         if throttle != 0.0 or speed > handling.STOPPING_SPEED:
             stickiness += 1.0 - abs(normal.z)
         car.acceleration -= handling.STICKY_ACCELERATION * stickiness * normal
@@ -45,8 +55,7 @@ def drive(car: Car) -> None:
 
 @stage
 def burn_boost(car: Car) -> None:
-    in_shortest_burst = car.is_boosting and car.boosting_ticks < handling.BOOST_MIN_TICKS
-    if car.boost > 0.0 and (car.boost_button or in_shortest_burst):
+    if boosts(car):
         rules = Rules(car)
         thrust = rules.boost_accel_ground if car.on_ground else rules.boost_accel_air
         car.acceleration += thrust * car.forward
@@ -59,9 +68,13 @@ def burn_boost(car: Car) -> None:
 
 @stage
 def judge_supersonic(car: Car) -> None:
-    bar = handling.SUPERSONIC_SPEED
-    if car.is_supersonic and car.supersonic_ticks < handling.SUPERSONIC_KEEP_TICKS:
+    """The game's second of grace starts when the car slows down, and RocketSim's when it turns supersonic."""
+    bar, speed_squared, as_in_game = handling.SUPERSONIC_SPEED, squared(car.solved_velocity), Header(car).as_in_game
+    grace_used = car.supersonic_grace_ticks if as_in_game else car.supersonic_ticks
+    if car.is_supersonic and grace_used < handling.SUPERSONIC_KEEP_TICKS:
         bar = handling.SUPERSONIC_KEEP_SPEED
-    supersonic = squared(car.solved_velocity) >= bar * bar
+    supersonic = speed_squared >= bar * bar
     car.is_supersonic = supersonic
     car.supersonic_ticks = car.supersonic_ticks + 1 if supersonic else 0
+    is_in_grace = supersonic and speed_squared < handling.SUPERSONIC_SPEED**2
+    car.supersonic_grace_ticks = car.supersonic_grace_ticks + 1 if is_in_grace else 0

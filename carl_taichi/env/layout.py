@@ -14,11 +14,9 @@ from carl_taichi.constants import (
     NUM_BOOST_PADS,
 )
 from carl_taichi.constants.dropshot import TILES
-from carl_taichi.constants.modes import GAME_MODES
 
 ARENA_EXTENT = (4108.0, 6000.0, 2076.0)  # uu
 ARENA_DIAGONAL = 14692.54
-GOAL_CENTRE_Z = GAME_MODES["soccar"].goal[2]
 CAR_FLAGS = ("on_ground", "demoed", "has_flipped", "has_double_jumped", "is_boosting")
 BALL_DIVISORS = (*ARENA_EXTENT, *[BALL_MAX_SPEED] * 3, *[BALL_MAX_ANG_SPEED] * 3)
 CAR_DIVISORS = (*ARENA_EXTENT, *[CAR_MAX_SPEED] * 3, *[CAR_MAX_ANG_SPEED] * 3, *[1.0] * 6, BOOST_MAX, *[1.0] * 5)

@@ -5,8 +5,8 @@ from typing import Any
 from carl_taichi import constants
 from carl_taichi.constants import NUM_BOOST_PADS, PHYS_DT
 from carl_taichi.constants.handling import SECOND_JUMP_SECONDS, SECOND_JUMP_TICKS
-from carl_taichi.constants.modes import GAME_MODES
 from carl_taichi.env.layout import ARENA_DIAGONAL, ARENA_EXTENT, CAR_SIZE, RELATIVE_SIZE
+from carl_taichi.fields.arena import Header
 from carl_taichi.fields.bodies import Ball, Body, Car
 from carl_taichi.fields.match import Match, Pad
 from carl_taichi.runtime.backend import ti
@@ -95,11 +95,6 @@ def _observe_pads(ego: Car, out: Writer) -> None:
     out.plain(*components(ready), *components(distances))
 
 
-@traced
-def _goal(ego: Car) -> Vec:
-    return vec(*GAME_MODES[ego.storage.variant].goal)
-
-
 @func
 def observe(ego: Car, out: Writer, previous_controls: bool) -> None:
     ball = Ball(ego)
@@ -123,10 +118,9 @@ def observe(ego: Car, out: Writer, previous_controls: bool) -> None:
             out.relative(other, ego, constants.CAR_MAX_SPEED)
         else:
             write_zeros(out, RELATIVE_SIZE)
-    goal = _goal(ego)
-    own_goal_y = goal.y if ego.is_orange() else -goal.y
-    out.offset(vec(0, own_goal_y, goal.z) - ball.position)
-    out.offset(vec(0, -own_goal_y, goal.z) - ball.position)
+    goal, side = Header(ego).goal_centre, -1.0 if ego.is_orange() else 1.0
+    out.offset(goal * vec(-side, -side, 1) - ball.position)
+    out.offset(goal * vec(side, side, 1) - ball.position)
 
     can_flip = has_flip(ego)
     window = ti.max(0.0, SECOND_JUMP_SECONDS - ego.air_ticks_since_jump * PHYS_DT)

@@ -23,7 +23,9 @@ class Header(View):
     stride = Integer(HEADER)  # between one match's rows
     matches_per_lane = Integer(HEADER)
 
+    as_in_game = Integer(HEADER)  # the physics is "game", and not "rocketsim"
     ball_seeks = Integer(HEADER)  # the game mode is Heatseeker
+    goal_centre = Vector(HEADER)  # of the goal that blue attacks
     kickoff_spots = Integer(HEADER)
     respawn_spots = Integer(HEADER)
     plane_count = Integer(HEADER)

@@ -102,11 +102,13 @@ class Car(Body):
     has_world_contact = Flag(CAR)  # of the chassis, in the last tick
     on_ground = Flag(CAR, True)
     wheel_contacts = Integer(CAR, ALL_WHEELS)  # a bit for each wheel whose ray hit something in the last tick
+    wheels_on_arena = Flag(CAR, True)  # some of those hit the arena, and not a body
     is_boosting = Flag(CAR)
     boosting_ticks = Integer(CAR)
     ticks_since_boost = Integer(CAR)  # in Dropshot, counted until the tank starts to refill
     is_supersonic = Flag(CAR)
     supersonic_ticks = Integer(CAR)
+    supersonic_grace_ticks = Integer(CAR)  # used up, of those for which a lower speed will do
     is_holding_jump = Flag(CAR)
     is_jumping = Flag(CAR)
     has_jumped = Flag(CAR)
@@ -146,6 +148,7 @@ class Car(Body):
     drive_throttle = Real(CAR_WORK)  # boosting forces it to 1
     wheels_down = Integer(CAR_WORK)
     surfaces = Integer(CAR_WORK)  # under the wheels
+    sticks = Flag(CAR_WORK)  # to the arena
     wheel_normals = Vector(CAR_WORK)  # their sum
     wheel_impulse = Vector(CAR_WORK)
     wheel_moment = Vector(CAR_WORK)

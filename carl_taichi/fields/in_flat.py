@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from carl_taichi.fields.arena import Header
 from carl_taichi.fields.layout import flat_size, flat_start, state_tables
 from carl_taichi.fields.match import Pad
 from carl_taichi.fields.schema import Column, Lifetime, Storage, Table, column_of
@@ -10,15 +11,19 @@ from carl_taichi.runtime.tracing import Floats, Ints, Reals, assign, bind, cast,
 
 
 class Teams(Storage):
-    """A scene of which only the teams' sizes are known, and perhaps the pads' positions."""
+    """A scene of which only the teams' sizes are known, and perhaps the pads' positions and the goal's."""
 
-    def __init__(self, n_cars: int, n_blue: int, pad_positions: Reals = None, variant: str = "soccar") -> None:
+    def __init__(
+        self, n_cars: int, n_blue: int, pads: Reals = None, goal: Reals = None, variant: str = "soccar"
+    ) -> None:
         self.variant = variant
-        self.n_cars, self.n_blue, self._pad_positions = bind(n_cars), bind(n_blue), pad_positions
+        self.n_cars, self.n_blue, self._pads, self._goal = bind(n_cars), bind(n_blue), pads, goal
 
     def locate(self, column: Column[Any], row: Any) -> list[Any]:
+        if column is column_of(Header, "goal_centre"):
+            return [item(self._goal, axis) for axis in range(column.size)]
         assert column is column_of(Pad, "position")
-        return [item(self._pad_positions, row, axis) for axis in range(column.size)]
+        return [item(self._pads, row, axis) for axis in range(column.size)]
 
 
 class InFlat(Storage):

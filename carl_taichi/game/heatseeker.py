@@ -2,7 +2,8 @@
 
 import math
 
-from carl_taichi.constants import PHYS_DT, modes
+from carl_taichi.constants import END_WALL_Y, PHYS_DT, modes
+from carl_taichi.fields.arena import Header
 from carl_taichi.fields.bodies import Ball, Car
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.stage import stage
@@ -13,7 +14,8 @@ from carl_taichi.runtime.tracing import Vec, bind, func, traced
 
 @traced
 def _to_target(ball: Ball) -> Vec:
-    return vec(0, modes.SEEKER_AIM_Y * Match(ball).seeker_side, modes.SEEKER_AIM_Z) - ball.position
+    goal, side = Header(ball).goal_centre, Match(ball).seeker_side
+    return vec(goal.x * side, goal.y * side, goal.z - modes.SEEKER_AIM_BELOW_CENTRE) - ball.position
 
 
 @traced
@@ -70,4 +72,6 @@ def send_back(car: Car) -> None:
 @func
 def serve(ball: Ball) -> None:
     toward = vec(1, 2 * Match(ball).draw(2) - 1, 1)
-    ball.position, ball.velocity = toward * vec(*modes.SEEKER_START), toward * vec(*modes.SEEKER_START_VELOCITY)
+    size = ti.min(Header(ball).goal_centre.y / END_WALL_Y, 1.0)
+    ball.position = toward * vec(size, size, 1) * vec(*modes.SEEKER_START)
+    ball.velocity = toward * vec(*modes.SEEKER_START_VELOCITY)

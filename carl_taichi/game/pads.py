@@ -56,10 +56,11 @@ def _by_size(pad: Pad, big_and_small: tuple[Any, Any]) -> Any:
 
 @func
 def _is_on_pad(car: Car, pad: Pad) -> bool:
-    """A cylinder round the pad holds the car's origin. The last tick's holder is judged by boxes instead."""
-    offset, radius = car.position - pad.position, _by_size(pad, constants.PAD_RADIUS)
+    """A cylinder round the pad holds the car's origin. RocketSim judges the last tick's holder by boxes instead."""
+    offset, as_in_game = car.position - pad.position, Header(car).as_in_game
+    radius = _by_size(pad, constants.GAME_PAD_RADIUS) if as_in_game else _by_size(pad, constants.PAD_RADIUS)
     on_pad = offset.x * offset.x + offset.y * offset.y < radius * radius and abs(offset.z) < constants.PAD_HALF_HEIGHT
-    if car.held_pad == pad.index:
+    if car.held_pad == pad.index and not as_in_game:
         axes = axes_of(car.rotation)
         half_width, half_height = _by_size(pad, constants.PAD_BOX_HALF_WIDTH), constants.PAD_BOX_HEIGHT / 2
         apart = abs(offset + axes.to_world(car.box_offset) - vec(0, 0, half_height))

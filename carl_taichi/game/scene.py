@@ -13,7 +13,7 @@ from carl_taichi.collide.boxes import packed_boxes, steps_per_uu
 from carl_taichi.collide.containment import inside_centres, inside_map
 from carl_taichi.collide.grid import Grid, build_grid
 from carl_taichi.collide.packets import packets
-from carl_taichi.constants import handling
+from carl_taichi.constants import CAR_MASS, KICKOFF_SPOTS, KICKOFF_Z, handling
 from carl_taichi.constants.bodies import CAR_BODIES, CarBody
 from carl_taichi.constants.modes import GameMode
 from carl_taichi.fields.arena import FACE, GRID, HEADER, PACKETS, SPOT
@@ -25,8 +25,10 @@ from carl_taichi.fields.schema import Table
 from carl_taichi.game.pads import pad_tables
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.meshes.clean import IN_PLAY
-from carl_taichi.meshes.courts import has_floor_for_cars_only, nets_of
+from carl_taichi.meshes.courts import ball_only_parts, has_floor_for_cars_only
 from carl_taichi.meshes.faces import Columns, face_columns, outermost
+from carl_taichi.meshes.flood import rim
+from carl_taichi.meshes.layout import Layout
 
 Row = dict[str, Any]
 
@@ -40,6 +42,7 @@ class Setup:
     n_blue: int
     bodies: Sequence[CarBody]
     persistent: bool
+    as_in_game: bool  # the physics is "game", and not "rocketsim"
 
     def __post_init__(self) -> None:
         if (team := max(self.n_blue, len(self.bodies) - self.n_blue)) > len(self.kickoff_spots):
@@ -49,7 +52,8 @@ class Setup:
 
     @property
     def kickoff_spots(self) -> tuple[tuple[float, float, float], ...]:
-        return self.mode.kickoff_spots or self.arena.layout.kickoff_spots
+        own = self.arena.layout.kickoff_spots
+        return self.mode.kickoff_spots if self.mode.kickoff_spots and own == KICKOFF_SPOTS else own
 
 
 @dataclass(frozen=True)
@@ -64,13 +68,17 @@ def build_scene(setup: Setup, ball_radius: float, batch: Mapping[str, int]) -> t
     layout, prepared = setup.arena.layout, prepare_arena(setup.arena, ball_radius, setup.mode.court)
     grid, cells, inside = prepared.grid, prepared.grid.cells, inside_map(prepared.inside, prepared.grid)
     spots = np.array(setup.kickoff_spots + layout.respawn_spots)
+    if setup.bodies:
+        _check_spots(spots, prepared, layout)
     pad_header, pad_places, pad_map = pad_tables(layout)
     header = {
         **batch,
         **pad_header,
         "n_blue": setup.n_blue,
         "n_cars": len(setup.bodies),
+        "as_in_game": setup.as_in_game,
         "ball_seeks": setup.mode.ball_seeks,
+        "goal_centre": setup.arena.goal_centre,
         "kickoff_spots": len(setup.kickoff_spots),
         "respawn_spots": len(layout.respawn_spots),
         "plane_count": len(layout.planes),
@@ -91,8 +99,10 @@ def build_scene(setup: Setup, ball_radius: float, batch: Mapping[str, int]) -> t
         },
         PAD_PLACE: pad_places,
         PAD_MAP: pad_map,
-        CAR_SHAPE: _by_column(CAR_SHAPE, [_car_shape(body) for body in setup.bodies]),
-        WHEEL_SHAPE: _by_column(WHEEL_SHAPE, [wheel for body in setup.bodies for wheel in _wheel_shapes(body)]),
+        CAR_SHAPE: _by_column(CAR_SHAPE, [_car_shape(body, setup.as_in_game) for body in setup.bodies]),
+        WHEEL_SHAPE: _by_column(
+            WHEEL_SHAPE, [wheel for body in setup.bodies for wheel in _wheel_shapes(body, setup.as_in_game)]
+        ),
         FACE: prepared.faces,
         PACKETS: {"value": packets(prepared.faces, len(layout.planes))},
         GRID: {
@@ -109,13 +119,28 @@ def build_scene(setup: Setup, ball_radius: float, batch: Mapping[str, int]) -> t
     return flatten_scene(values, real=False), flatten_scene(values, real=True)
 
 
+def _check_spots(spots: NDArray[np.float64], prepared: PreparedArena, layout: Layout) -> None:
+    """A spot is outside if it is behind a plane, or if the centres of all the cells round it are outside."""
+    cells = prepared.grid.cells
+    is_sealed = not prepared.inside[rim(cells.shape)].any()
+    for place in (np.array([side * x, side * y, KICKOFF_Z]) for x, y, _ in spots for side in (1, -1)):
+        first = np.floor((place - cells.origin) / cells.size - 0.5).astype(int)
+        near = prepared.inside[tuple(slice(max(index, 0), max(index + 2, 0)) for index in first)]
+        if (is_sealed and not near.any()) or any((place - point) @ normal < 0 for point, normal in layout.planes):
+            raise ValueError(
+                f"a car would start outside the arena, at ({place[0]:.0f}, {place[1]:.0f}): "
+                "give the arena kickoff_spots and respawn_spots of its own"
+            )
+
+
 @functools.lru_cache(maxsize=4)
 def prepare_arena(arena: Arena, ball_radius: float, court: str = "soccar") -> PreparedArena:
-    faces = face_columns(arena, nets_of(arena.parts, court))
+    faces = face_columns(arena, ball_only_parts(arena.parts, court))
     listed = outermost(faces, len(arena.planes))
     tops = {name: column[listed] for name, column in faces.items()}
     reach = max(
-        ball_radius + ball_contact_range(ball_radius), *(_car_shape(body)["reach"] for body in CAR_BODIES.values())
+        ball_radius + ball_contact_range(ball_radius),
+        *(_car_shape(body, True)["reach"] for body in CAR_BODIES.values()),
     )
     grid = build_grid(tops, reach, np.array([IN_PLAY, *(point for point, _ in arena.planes)]))
     is_triangle = (
@@ -129,22 +154,26 @@ def _by_column(table: Table, rows: Sequence[Row]) -> Row:
     return {column.name: [row[column.name] for row in rows] for column in table.columns}
 
 
-def _wheel_shapes(body: CarBody) -> list[Row]:
+def _wheel_shapes(body: CarBody, as_in_game: bool) -> list[Row]:
+    """The game scales each spring by the mass that its wheel carries. RocketSim gives every body the Octane's."""
+    front, rear = handling.SUSPENSION_SCALE_FRONT, handling.SUSPENSION_SCALE_REAR
+    if as_in_game:
+        front, rear = (CAR_MASS / 2 * abs(other.x) / (body.front.x - body.rear.x) for other in (body.rear, body.front))
     return [
         {
             "mount": (axle.x, side * axle.half_track, body.box_centre[2]),
             "radius": axle.wheel_radius,
             "neutral_length": axle.suspension_length - handling.SUSPENSION_TRAVEL,
-            "ray_length": axle.suspension_length + axle.wheel_radius - handling.SUSPENSION_SLACK,
+            "ray_length": axle.suspension_length + axle.wheel_radius - handling.SUSPENSION_SLACK * (not as_in_game),
             "suspension_scale": scale,
         }
-        for axle, scale in ((body.front, handling.SUSPENSION_SCALE_FRONT), (body.rear, handling.SUSPENSION_SCALE_REAR))
+        for axle, scale in ((body.front, front), (body.rear, rear))
         for side in (1, -1)
     ]
 
 
-def _car_shape(body: CarBody) -> Row:
-    wheels = _wheel_shapes(body)
+def _car_shape(body: CarBody, as_in_game: bool) -> Row:
+    wheels = _wheel_shapes(body, as_in_game)
     tips = [np.subtract(wheel["mount"], body.box_centre) - (0, 0, wheel["ray_length"]) for wheel in wheels]
     box_radius = float(np.linalg.norm(body.half_size))
     return {

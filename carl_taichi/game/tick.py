@@ -4,11 +4,12 @@ from carl_taichi.collide.detect import detect
 from carl_taichi.collide.persistent import keep_contacts
 from carl_taichi.collide.place import place_wheel
 from carl_taichi.constants.handling import WHEELS_FOR_GROUND
-from carl_taichi.dynamics.aerial import auto_flip, auto_roll, fly, jump, second_jump
+from carl_taichi.dynamics.aerial import auto_flip, auto_roll, fly, jump, second_jump, take_off_early
 from carl_taichi.dynamics.drive import burn_boost, drive, judge_supersonic, work_pedals
 from carl_taichi.dynamics.motion import begin_ball, begin_car, drag, move_ball, move_car
 from carl_taichi.dynamics.solver import predict, solve, solve_ball_on_lone_plane
 from carl_taichi.dynamics.wheels import apply_wheels, hang, spring, stand_on_body, tyre
+from carl_taichi.fields.arena import Header
 from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Ball, Car, Surface, Wheel
 from carl_taichi.fields.contacts import Contact, Kind, Row
 from carl_taichi.fields.group import Group, Part
@@ -42,7 +43,7 @@ def detect_contacts(group: Group) -> None:
 def advance(group: Group) -> None:
     """The second half: forces, contacts and motion."""
     group.every_match(_count_tick)
-    group.every_car(work_pedals)
+    group.every_car(_take_inputs)
     group.one_by_one(_stand_on_bodies)
     group.every_wheel(_run_wheel)
 
@@ -72,6 +73,12 @@ def advance(group: Group) -> None:
 def _begin_car(car: Car) -> None:
     car.moves = Match(car).is_present(car.index) & (car.demoed == 0)
     begin_car(car)
+
+
+@func
+def _take_inputs(car: Car) -> None:
+    work_pedals(car)
+    take_off_early(car)
 
 
 @func
@@ -172,6 +179,9 @@ def _count_wheels(car: Car) -> None:
         contacts |= int(surface != Surface.NOTHING) << corner
         surfaces |= surface
     car.wheels_down, car.surfaces, car.wheel_contacts = down, surfaces, contacts
+    on_arena = surfaces & Surface.ARENA != 0
+    car.sticks = ti.select(Header(car).as_in_game, car.wheels_on_arena, on_arena)  # the game goes by the last tick
+    car.wheels_on_arena = on_arena
     car.on_ground = ti.select(car.moves, down >= WHEELS_FOR_GROUND, car.on_ground)
     Match(car).has_wheels_on_bodies |= surfaces > Surface.ARENA
 

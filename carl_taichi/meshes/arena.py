@@ -2,23 +2,27 @@
 
 import functools
 import hashlib
+import json
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from numpy.typing import ArrayLike
 
+from carl_taichi.constants import END_WALL_Y, GOAL_CENTRE_Z, GOAL_LINE_Y
 from carl_taichi.constants.modes import GAME_MODES
-from carl_taichi.meshes.courts import COURTS
+from carl_taichi.meshes.game_meshes import NoGameMeshes
 from carl_taichi.meshes.layout import Layout, Triple
 from carl_taichi.meshes.mesh import MAX_TRIANGLES, Mesh, has_area
-from carl_taichi.meshes.sources import read_source
+from carl_taichi.meshes.open_space import find_open_space
+from carl_taichi.meshes.sources import GAME, NAMES, read_source
 from carl_taichi.util.checks import one_of
 
 MAX_PARTS = 4096
 
 
 class Arena:
-    """Triangle meshes, with bounding planes, goal lines, pads and spawn spots. docs/arenas.md has the details.
+    """Triangle meshes, with bounding planes, goals, pads and spawn spots. docs/arenas.md has the details.
 
     `source` is "soccar", "hoops", "dropshot", "rlgym", a mesh file, its TOML description, a folder of .cmf files, a
     trimesh mesh or scene, or a list of (vertices, triangles) pairs. An option left as None comes from the description
@@ -37,6 +41,8 @@ class Arena:
         small_pads: ArrayLike | None = None,
         kickoff_spots: ArrayLike | None = None,
         respawn_spots: ArrayLike | None = None,
+        goal_centre: ArrayLike | None = None,
+        open_space: ArrayLike | None = None,
         game_mode: str | None = None,
     ) -> None:
         options = {
@@ -48,11 +54,15 @@ class Arena:
             "small_pads": small_pads,
             "kickoff_spots": kickoff_spots,
             "respawn_spots": respawn_spots,
+            "goal_centre": goal_centre,
+            "open_space": open_space,
         }
         court = None if game_mode is None else GAME_MODES[one_of("game_mode", game_mode, GAME_MODES)].court
         given = {name: value for name, value in options.items() if value is not None}
         parts, self._layout = read_source(source, given, court)
         self._parts = tuple(parts)
+        is_named = isinstance(source, str) and source in NAMES and scale in (None, 1) and up in (None, "z")
+        self.name: str | None = source if is_named else None
         if len(parts) > MAX_PARTS or self.triangle_count > MAX_TRIANGLES:
             raise ValueError(
                 f"an arena may have {MAX_TRIANGLES:,} triangles in {MAX_PARTS:,} parts, "
@@ -67,12 +77,22 @@ class Arena:
 
     @property
     def layout(self) -> Layout:
-        """`planes`, `goal_line`, `big_pads`, `small_pads`, `kickoff_spots` and `respawn_spots`."""
+        """`planes`, `goal_line`, `big_pads`, `small_pads`, `kickoff_spots`, `respawn_spots` and so on, as given."""
         return self._layout
 
     @property
     def planes(self) -> Sequence[tuple[Triple, Triple]]:
         return self._layout.planes
+
+    @property
+    def goal_centre(self) -> Triple:
+        """Of the goal that blue attacks. Orange's is half a turn about the centre spot."""
+        return self._layout.goal_centre or (0.0, self._layout.goal_line - (GOAL_LINE_Y - END_WALL_Y), GOAL_CENTRE_Z)
+
+    @functools.cached_property
+    def open_space(self) -> Triple:
+        """The half width, half length and height of a box round the centre spot that is clear of every surface."""
+        return self._layout.open_space or find_open_space(self.parts, self._layout)
 
     @property
     def triangle_count(self) -> int:
@@ -83,33 +103,53 @@ class Arena:
         return self._layout.options()
 
     @functools.cached_property
-    def _identity(self) -> tuple[Any, ...]:
-        return self._layout, *(hashlib.sha256((part.corners + 0.0).tobytes()).digest() for part in self.parts)
+    def digest(self) -> str:
+        """A SHA-256 of the triangles and the layout, which tells arenas apart in files."""
+        layout = json.loads(json.dumps(self.options()), parse_int=float, parse_float=lambda text: float(text) + 0.0)
+        parts = [hashlib.sha256((part.corners + 0.0).tobytes()).hexdigest() for part in self.parts]
+        return hashlib.sha256(json.dumps([layout, parts], sort_keys=True).encode()).hexdigest()
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Arena) and self._identity == other._identity
+        return isinstance(other, Arena) and self.digest == other.digest
 
     def __hash__(self) -> int:
-        return hash(self._identity)
+        return hash(self.digest)
 
     def __repr__(self) -> str:
-        return f"<Arena of {self.triangle_count:,} triangles in {len(self.parts)} parts>"
+        name = f" {self.name!r}" if self.name else ""
+        return f"<Arena{name} of {self.triangle_count:,} triangles in {len(self.parts)} parts>"
 
 
 @functools.cache
-def _built_in(name: str, game_mode: str) -> Arena:
-    return Arena(name, game_mode=game_mode)
+def _named(name: str, court: str) -> Arena:
+    return Arena(name, game_mode=court)
 
 
 def soccar() -> Arena:
-    return _built_in("soccar", "soccar")
+    return _named("soccar", "soccar")
+
+
+@functools.cache
+def _default_soccar() -> Arena:
+    try:
+        return _named(GAME, "soccar")
+    except NoGameMeshes as error:
+        warnings.warn(f"the built-in arena is used in place of the game's: {error}", stacklevel=3)
+        return soccar()
 
 
 def load_arena(arena: Any, game_mode: str = "soccar") -> Arena:
-    """What the `arena=` option names. Where an `Arena` has soccar's planes, pads or spots, it gets the mode's."""
+    """What the `arena=` option names. Where an `Arena` has soccar's planes, pads or spots, it gets the mode's.
+
+    None is the game's meshes if the mode is played on soccar's, and "soccar" is the built-in arena of any mode.
+    """
     court = GAME_MODES[game_mode].court
-    if isinstance(arena, Arena):
-        return arena if court == "soccar" else Arena(arena.parts, game_mode=game_mode, **arena.options())
-    if arena is None or (isinstance(arena, str) and arena in COURTS):
-        return _built_in(arena or court, game_mode)
-    return Arena(arena, game_mode=game_mode)
+    if arena is None:
+        return _default_soccar() if court == "soccar" else _named(court, court)
+    if isinstance(arena, str) and arena in NAMES:
+        return _named(court if arena == "soccar" else arena, court)
+    if not isinstance(arena, Arena):
+        return Arena(arena, game_mode=game_mode)
+    if court == "soccar" or arena.name == court:
+        return arena
+    return Arena(arena.parts, game_mode=game_mode, **arena.options())

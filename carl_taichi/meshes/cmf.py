@@ -5,7 +5,7 @@ int32 indices a triangle, then three float32 a vertex, in units of 50 uu.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,27 +19,29 @@ TRIPLE_BYTES = 12
 
 
 def read_cmf(path: Path, room: int = MAX_TRIANGLES) -> Mesh:
-    """Refuses a file of more than `room` triangles before reading its body."""
+    """Refuses a file that is too large for `room` triangles before reading it."""
     try:
-        with path.open("rb") as file:
-            header, size = file.read(HEADER_BYTES), path.stat().st_size
-            if len(header) < HEADER_BYTES:
-                raise ValueError(f"{path} is {'cut short' if header else 'empty'}: a .cmf file starts with two counts")
-            triangles, vertices = (int(count) for count in np.frombuffer(header, "<i4"))
-            expected = HEADER_BYTES + TRIPLE_BYTES * (triangles + vertices)
-            if triangles < 0 or vertices < 0 or size != expected:
-                raise ValueError(
-                    f"{path} is damaged or not a .cmf file: it counts {triangles:,} triangles and "
-                    f"{vertices:,} vertices, which does not fit its {size:,} bytes"
-                )
-            if triangles > room or vertices > 3 * MAX_TRIANGLES:
-                raise ValueError(f"{path} takes the arena past the limit of {MAX_TRIANGLES:,} triangles")
-            indices = np.fromfile(file, "<i4", 3 * triangles).reshape(-1, 3)
-            points = np.fromfile(file, "<f4", 3 * vertices).reshape(-1, 3)
+        if path.stat().st_size > HEADER_BYTES + TRIPLE_BYTES * (room + 3 * MAX_TRIANGLES):
+            raise ValueError(f"{path} takes the arena past the limit of {MAX_TRIANGLES:,} triangles")
+        return parse_cmf(path.read_bytes(), str(path), room)
     except OSError as error:
         raise ValueError(f"{path} cannot be read: {error.strerror}") from None
+
+
+def parse_cmf(content: bytes, name: str, room: int = MAX_TRIANGLES) -> Mesh:
+    if len(content) < HEADER_BYTES:
+        raise ValueError(f"{name} is {'cut short' if content else 'empty'}: a .cmf file starts with two counts")
+    triangles, vertices = np.frombuffer(content, "<i4", 2).tolist()
+    if min(triangles, vertices) < 0 or len(content) != HEADER_BYTES + TRIPLE_BYTES * (triangles + vertices):
+        raise ValueError(
+            f"{name} is damaged or not a .cmf file: it counts {triangles:,} triangles and "
+            f"{vertices:,} vertices, which does not fit its {len(content):,} bytes"
+        )
+    if triangles > room:
+        raise ValueError(f"{name} takes the arena past the limit of {MAX_TRIANGLES:,} triangles")
+    triples = np.frombuffer(content, "<i4", offset=HEADER_BYTES).reshape(-1, 3)
     with np.errstate(invalid="ignore"):  # a signalling NaN is reported below, like any other
-        return checked_mesh(points.astype(np.float64) * UU_PER_UNIT, indices, str(path))
+        return checked_mesh(triples[triangles:].view("<f4").astype(np.float64) * UU_PER_UNIT, triples[:triangles], name)
 
 
 def read_cmf_folder(folder: Path) -> list[Mesh]:
@@ -65,12 +67,11 @@ def write_cmf_folder(parts: Sequence[Mesh], folder: Path) -> None:
             file.writelines(piece.tobytes() for piece in pieces)
 
 
-def _cmf_files(folder: Path) -> list[Path]:
-    def with_numbers_by_value(path: Path) -> str:
-        return re.sub(r"\d+", lambda digits: digits[0].zfill(12), path.name.lower())
+def in_order_of_names(paths: Iterable[Path]) -> list[Path]:
+    """With numbers by their value: mesh_2 comes before mesh_10."""
+    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(12), path.name.lower()))
 
-    if not folder.is_dir():
-        return []
+
+def _cmf_files(folder: Path) -> list[Path]:
     # macOS leaves a hidden "._name" beside each file that it copies to another file system.
-    found = (path for path in folder.iterdir() if path.suffix.lower() == ".cmf" and not path.name.startswith("."))
-    return sorted(found, key=with_numbers_by_value)
+    return in_order_of_names(path for path in folder.glob("[!.]*") if path.suffix.lower() == ".cmf")

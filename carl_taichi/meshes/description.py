@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import tomli_w
+
 from carl_taichi.meshes.layout import LAYOUT_OPTIONS
 
 FORMAT_VERSION = 1
@@ -30,6 +32,8 @@ def read_description(path: Path) -> dict[str, Any]:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ValueError(f"{path} is not valid TOML: {error}") from None
     version = options.pop("version", FORMAT_VERSION)
+    if isinstance(version, str):
+        raise ValueError(f"{path}: version must be a number without quotes, got {version!r}")
     if version != FORMAT_VERSION:
         raise ValueError(f"{path} has version {version!r}, but this carl_taichi reads version {FORMAT_VERSION}")
     for key in options.keys() - set(KEYS):
@@ -44,8 +48,7 @@ def read_description(path: Path) -> dict[str, Any]:
 
 
 def description_text(options: Mapping[str, Any]) -> str:
-    """A JSON number or list of numbers is valid TOML too."""
-    return "".join(f"{key} = {json.dumps(value)}\n" for key, value in {"version": FORMAT_VERSION, **options}.items())
+    return tomli_w.dumps({"version": FORMAT_VERSION, **options})
 
 
 def decoded(content: bytes) -> str:

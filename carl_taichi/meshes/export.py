@@ -1,5 +1,6 @@
 """Writes an arena as a mesh file or as a folder of `.cmf` files, with a description beside it where it needs one."""
 
+import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,13 @@ from carl_taichi.meshes.arena import Arena
 from carl_taichi.meshes.clean import ON_PLANE
 from carl_taichi.meshes.cmf import write_cmf_folder
 from carl_taichi.meshes.courts import COURTS, court_of, solid_planes
-from carl_taichi.meshes.description import IN_FOLDER, description_beside, description_text
+from carl_taichi.meshes.description import (
+    FORMAT_VERSION,
+    IN_FOLDER,
+    description_beside,
+    description_text,
+    read_description,
+)
 from carl_taichi.meshes.layout import Triple
 from carl_taichi.meshes.mesh import Mesh, Points, area_vectors, has_area, open_sides, unit, welded
 from carl_taichi.util.files import replacing
@@ -78,8 +85,12 @@ def export_arena(arena: Arena, path: Path) -> list[Path]:
     return [path, description]
 
 
+def _described(path: Path) -> dict[str, Any]:
+    return {"version": FORMAT_VERSION, **read_description(path)}
+
+
 def _check_description_is_ours(path: Path, options: dict[str, Any]) -> None:
     """Another would be lost, or would be applied to the new mesh when it is read."""
     found = description_beside(path) if path.parent.is_dir() else None
-    if found is not None and found.read_bytes() != description_text(options).encode():
+    if found is not None and tomllib.loads(description_text(options)) != _described(found):
         raise ValueError(f"cannot write {path}: {found} describes another arena. Choose another name, or remove it")

@@ -31,6 +31,8 @@ class Layout:
     small_pads: tuple[Triple, ...] = constants.BOOST_PAD_POSITIONS[constants.NUM_BIG_PADS :]
     kickoff_spots: tuple[Triple, ...] = constants.KICKOFF_SPOTS
     respawn_spots: tuple[Triple, ...] = constants.RESPAWN_SPOTS
+    goal_centre: Triple | None = None  # None follows from the goal line
+    open_space: Triple | None = None  # None follows from the meshes
 
     def options(self) -> dict[str, Any]:
         """Those of its values that differ from soccar's."""
@@ -51,6 +53,10 @@ def checked_layout(options: Mapping[str, Any]) -> Layout:
             values[name] = finite_number(name, value)
             if not 0 < values[name] <= 10 * MAX_COORDINATE:
                 raise ValueError(f"goal_line must be between 0 and {10 * MAX_COORDINATE:,.0f} uu, got {value}")
+        elif name in ("goal_centre", "open_space"):
+            x, y, z = values[name] = tuple(_array(name, value, "numbers", (), 3, 3).tolist())
+            if (y if name == "goal_centre" else min(x, y, z)) <= 0:
+                raise ValueError(f"{name} must have a positive {'y' if name == 'goal_centre' else 'size'}, got {value}")
         elif name == "planes":
             planes = _array(name, value, "[point, normal] pairs", (2, 3), 0, MAX_PLANES).tolist()
             values[name] = tuple((tuple(point), _direction(normal)) for point, normal in planes)
@@ -76,7 +82,7 @@ def _direction(normal: list[float]) -> tuple[float, ...]:
 
 
 def _array(name: str, value: Any, entry: str, shape: tuple[int, ...], fewest: int, most: int) -> Points:
-    expected = f"{name} must be a list of {fewest} to {most} {entry}"
+    expected = f"{name} must be a list of {f'{fewest} to ' * (fewest < most)}{most} {entry}"
     try:
         array = np.asarray(value)
     except ValueError:

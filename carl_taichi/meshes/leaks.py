@@ -1,6 +1,5 @@
 """Whether a ball can get out of an arena, and where."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,11 +9,10 @@ from carl_taichi.constants import BALL_RADIUS
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.meshes.clean import IN_PLAY
 from carl_taichi.meshes.flood import Voxels, reachable, rim
-from carl_taichi.meshes.mesh import Indices, Points, connected_labels
+from carl_taichi.meshes.mesh import Indices, Points, connected_labels, surface_points
 
 FINEST_VOXEL = 40.0  # uu
 MAX_VOXELS = 8_000_000
-SAMPLES_AT_A_TIME = 1 << 16
 WIDEST_HOLE = 2000.0  # uu; a wider one is reported as open, without a place
 
 
@@ -42,7 +40,7 @@ def find_leaks(arena: Arena) -> Leaks:
         return tuple(np.clip((place - origin) // size, 0, np.subtract(shape, 1)).astype(np.int64).T)
 
     solid = np.zeros(shape, bool)
-    for samples in _surface_points(corners, size):
+    for samples in surface_points(corners, size):
         solid[voxel(samples)] = True
     x, y, z = (origin[axis] + (steps + 0.5) * size for axis, steps in enumerate(np.ogrid[tuple(map(slice, shape))]))
     for point, normal in arena.planes:
@@ -68,23 +66,6 @@ def find_leaks(arena: Arena) -> Leaks:
     elif not is_open and all([*spot] in stranded for spot in spots[: 2 * len(arena.layout.kickoff_spots)]):
         no_pitch = "the ball is shut off from every kickoff spot"
     return Leaks(is_open, [(origin + (hole + 0.5) * size).round().tolist() for hole in holes], stranded, size, no_pitch)
-
-
-def _surface_points(corners: Points, spacing: float) -> Iterator[Points]:
-    """Points on the triangles, in rows along each one's longest side, none further apart than half `spacing`."""
-    longest = np.linalg.norm(np.roll(corners, -1, axis=1) - corners, axis=2).argmax(axis=1)
-    a, b, c = (corners[np.arange(len(corners)), (longest + turn) % 3] for turn in range(3))
-    length = np.linalg.norm(b - a, axis=1)
-    height = np.linalg.norm(np.cross(b - a, c - a), axis=1) / np.maximum(length, 1e-9)
-    columns, rows = ((2 * extent // spacing).astype(np.int64) + 2 for extent in (length, height))
-    counts = columns * rows
-    ends = np.cumsum(counts)
-    for begin in range(0, ends[-1], SAMPLES_AT_A_TIME):
-        sample = np.arange(begin, min(begin + SAMPLES_AT_A_TIME, ends[-1]))
-        owner = np.searchsorted(ends, sample, side="right")
-        row, column = np.divmod(ends[owner] - 1 - sample, columns[owner])
-        on_side = a[owner] + (b - a)[owner] * (column / (columns[owner] - 1))[:, None]
-        yield on_side + (c[owner] - on_side) * (row / (rows[owner] - 1))[:, None]
 
 
 def _narrows(space: Voxels, centre: Voxels, most_steps: int) -> list[Points]:

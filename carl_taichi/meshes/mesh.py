@@ -1,5 +1,6 @@
 """A triangle mesh, and the array operations that the other modules share."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ Indices = NDArray[np.int64]
 MAX_TRIANGLES = 1_000_000
 MAX_COORDINATE = 100_000.0  # uu; float32 resolves 0.01 uu there
 WELD_DISTANCE = 1 / 128  # uu
+SAMPLES_AT_A_TIME = 1 << 16
 SMALLEST_AREA = 1e-4  # uu^2; a smaller triangle has no usable normal
 
 
@@ -59,6 +61,23 @@ def area_vectors(corners: Points) -> Points:
 
 def has_area(corners: Points) -> NDArray[np.bool_]:
     return np.linalg.norm(area_vectors(corners), axis=1) > SMALLEST_AREA
+
+
+def surface_points(corners: Points, spacing: float) -> Iterator[Points]:
+    """Points on the triangles, in rows along each one's longest side, none further apart than half `spacing`."""
+    longest = np.linalg.norm(np.roll(corners, -1, axis=1) - corners, axis=2).argmax(axis=1)
+    a, b, c = (corners[np.arange(len(corners)), (longest + turn) % 3] for turn in range(3))
+    length = np.linalg.norm(b - a, axis=1)
+    height = np.linalg.norm(np.cross(b - a, c - a), axis=1) / np.maximum(length, 1e-9)
+    columns, rows = ((2 * extent // spacing).astype(np.int64) + 2 for extent in (length, height))
+    counts = columns * rows
+    ends = np.cumsum(counts)
+    for begin in range(0, ends[-1], SAMPLES_AT_A_TIME):
+        sample = np.arange(begin, min(begin + SAMPLES_AT_A_TIME, ends[-1]))
+        owner = np.searchsorted(ends, sample, side="right")
+        row, column = np.divmod(ends[owner] - 1 - sample, columns[owner])
+        on_side = a[owner] + (b - a)[owner] * (column / (columns[owner] - 1))[:, None]
+        yield on_side + (c[owner] - on_side) * (row / (rows[owner] - 1))[:, None]
 
 
 def distinct_rows(rows: Indices) -> tuple[Indices, Indices]:

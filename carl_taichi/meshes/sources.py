@@ -1,8 +1,6 @@
 """From whatever a user names as an arena to meshes in uu, with z up."""
 
-import importlib.util
 import os
-import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -11,14 +9,16 @@ import numpy as np
 
 from carl_taichi.meshes.clean import cleaned
 from carl_taichi.meshes.cmf import read_cmf, read_cmf_folder
-from carl_taichi.meshes.courts import COURTS, court_of, solid_planes, with_nets_apart
+from carl_taichi.meshes.courts import COURTS, court_of, solid_planes, with_ball_only_parts_apart
 from carl_taichi.meshes.description import description_beside, read_description
 from carl_taichi.meshes.formats import SUFFIXES, is_trimesh_object, read_triangles, triangles_of
+from carl_taichi.meshes.game_meshes import game_meshes
 from carl_taichi.meshes.layout import LAYOUT_OPTIONS, Layout, checked_layout
 from carl_taichi.meshes.mesh import MAX_COORDINATE, Mesh, Points, checked_mesh
 from carl_taichi.util.checks import finite_number, one_of
 
-INSTALL_GAME_MESHES = "pip install --no-deps rlgym-rocket-league"
+GAME = "rlgym"  # the name of the game's own meshes
+NAMES = (*COURTS, GAME)
 EXPECTED = (
     "arena must be 'soccar', 'hoops', 'dropshot', 'rlgym', a mesh file, a folder of .cmf files, a trimesh object "
     "or an Arena"
@@ -28,20 +28,10 @@ SMALLEST_SPAN = 400.0  # uu: two balls
 OVERHANG = 100.0  # uu past a plane; the game's own meshes reach 28
 
 
-def game_meshes_folder() -> Path | None:
-    """Where RLGym keeps the game's meshes. The package is only looked up: importing it needs NumPy 1."""
-    spec = importlib.util.find_spec("rlgym")
-    for root in (spec and spec.submodule_search_locations) or ():
-        folder = Path(root, "rocket_league", "sim", "collision_meshes", "soccar")
-        if folder.is_dir():
-            return folder
-    return None
-
-
 def read_source(source: Any, options: dict[str, Any], court: str | None = None) -> tuple[list[Mesh], Layout]:
     """`options` are `Arena`'s. They win over a description beside the file, and that over the layout of `court`."""
-    if isinstance(source, str) and source in (*COURTS, "rlgym"):
-        named = "soccar" if source == "rlgym" else source
+    if isinstance(source, str) and source in NAMES:
+        named = "soccar" if source == GAME else source
         if court not in (None, named):
             raise ValueError(
                 f"arena={source!r} is for {named}, and this game mode is played on {court}'s. "
@@ -49,7 +39,7 @@ def read_source(source: Any, options: dict[str, Any], court: str | None = None) 
             )
         court = named
     defaults = COURTS[court or "soccar"].layout.options()
-    if isinstance(source, str | os.PathLike) and source not in COURTS:
+    if isinstance(source, str | os.PathLike) and source not in NAMES:
         try:
             return _read_path(_existing(source), defaults, options)
         except OSError as error:
@@ -60,11 +50,10 @@ def read_source(source: Any, options: dict[str, Any], court: str | None = None) 
         return _imported(triangles_of(source, "the mesh"), "the mesh", options, layout), layout
     if isinstance(source, bytes) or not isinstance(source, Iterable):
         raise TypeError(f"{EXPECTED}, got {type(source).__name__}")
-    parts = (
-        COURTS[source].parts()
-        if isinstance(source, str)
-        else [_part(part, number) for number, part in enumerate(source)]
-    )
+    if isinstance(source, str):
+        parts = game_meshes() if source == GAME else COURTS[source].parts()
+    else:
+        parts = [_part(part, number) for number, part in enumerate(source)]
     return [Mesh(_placed(part.vertices, "the arena", options), part.triangles) for part in parts], layout
 
 
@@ -76,10 +65,6 @@ def _part(part: Any, number: int) -> Mesh:
 
 
 def _existing(source: str | os.PathLike[str]) -> Path:
-    if source == "rlgym":
-        if (folder := game_meshes_folder()) is None:
-            raise ValueError(f"arena='rlgym' needs the game's meshes from RLGym: {INSTALL_GAME_MESHES}")
-        return folder
     path = Path(os.path.expanduser(source))
     if source == "" or not (os.path.isfile(path) or os.path.isdir(path)):
         raise ValueError(f"{EXPECTED}, got {os.fspath(source)!r}, which is no file or folder")
@@ -98,7 +83,7 @@ def _read_path(path: Path, defaults: dict[str, Any], given: dict[str, Any]) -> t
     options = defaults | described | given
     layout = _checked(options)
     if is_description:
-        if mesh_name in COURTS and not (path.parent / mesh_name).exists():
+        if mesh_name in NAMES and not (path.parent / mesh_name).exists():
             return read_source(mesh_name, options)
         path = _mesh_of(path, mesh_name)
     if path.is_dir() or path.suffix.lower() == ".cmf":  # kept as they are, since RocketSim would keep them so
@@ -164,17 +149,15 @@ def _imported(corners: Points, name: str, options: dict[str, Any], layout: Layou
         doubts.append(
             "it stands on y = 0 and reaches far below z = 0, so it may have Y up: set up='y' (or up='z' if not)"
         )
+    overhang = max((((point - corners) @ normal).max() for point, normal in layout.planes), default=0)
+    if not doubts and "planes" not in options and overhang > OVERHANG:
+        doubts.append(
+            f"it reaches {overhang:,.0f} uu past soccar's floor, ceiling or side walls, which would cut it: "
+            "set planes=[] (or list the planes that should bound it)"
+        )
     if doubts:
         raise ValueError(f"{name}: {'; and '.join(doubts)}. Options go to Arena(), or in a TOML file beside the mesh")
     mesh = cleaned(corners, solid_planes(layout))
     if mesh is None:
         raise ValueError(f"{name} has no triangle with any area inside the bounding planes; planes=[] removes those")
-    if "planes" not in options and any(
-        ((corners - point) @ normal).min() < -OVERHANG for point, normal in layout.planes
-    ):
-        warnings.warn(
-            f"{name} reaches past soccar's floor, ceiling or side walls, which still bound play. "
-            "Set planes=[] to remove them",
-            stacklevel=5,
-        )
-    return with_nets_apart(mesh, court_of(layout))
+    return with_ball_only_parts_apart(mesh, court_of(layout))

@@ -37,19 +37,21 @@ def facing(angle: float) -> Points:
     return -np.array([math.cos(angle), math.sin(angle), 0.0])
 
 
-def room(distances: Sequence[float], corner_radius: float, ramp_radius: float, height: float) -> Points:
-    """Walls at even angles from the y axis and these distances from the centre, with their corners rounded, and
-    with ramps to the floor and to the ceiling."""
+def arc(centre: Sequence[float], radius: float, angles: Points) -> Points:
+    """Points in a plane. Angle 0 is along its second axis' negative, and a quarter turn along its first's."""
+    return np.asarray(centre - radius * np.column_stack([np.sin(angles), np.cos(angles)]))
+
+
+def room(distances: Sequence[float], corner_radius: float, corner_facets: int, profile: Points) -> Points:
+    """Walls at even angles from the y axis and these distances from the centre, with their corners rounded.
+
+    `profile` runs from the floor to the ceiling, as (distance from the wall, height).
+    """
     angles = math.pi / 2 + np.arange(len(distances) + 1) * 2 * math.pi / len(distances)
     ribs = []
     for turn, reach in zip(pairwise(angles), pairwise([*distances, distances[0]]), strict=True):
         outward = [-facing(angle)[:2] for angle in turn]
         centre = np.append(np.linalg.solve(outward, np.subtract(reach, corner_radius)), 0)
-        for angle in np.linspace(*turn, math.ceil(4 * FACETS / len(distances)) + 1):
-            foot = centre - corner_radius * facing(angle)
-            ramps = (
-                fillet(foot, facing(angle), UP, ramp_radius),
-                fillet(foot + height * UP, -UP, facing(angle), ramp_radius),
-            )
-            ribs.append(np.vstack(ramps))
+        for angle in np.linspace(*turn, corner_facets + 1):
+            ribs.append(centre + (profile - (corner_radius, 0)) @ [facing(angle), UP])
     return strip([*ribs, ribs[0]])

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from carl_taichi.constants import KICKOFF_Z
-from carl_taichi.constants.modes import GAME_MODES
-from carl_taichi.env.terms.starts import FrameStart
+from carl_taichi.constants import END_WALL_Y, KICKOFF_Z
+from carl_taichi.env.terms.starts import FrameStart, Scene
+from carl_taichi.meshes.arena import Arena
 from carl_taichi.packs.pack import BallState, CarState, Shot, TrainingPack, shipped_packs
+from carl_taichi.simulation import Simulation
 from carl_taichi.util.checks import whole_number
 from carl_taichi.util.files import AnyPath
 
@@ -29,16 +30,14 @@ class PackStart(FrameStart):
     def __init__(self, pack: TrainingPack | AnyPath, *, variations: int = 100) -> None:
         self.pack = pack if isinstance(pack, TrainingPack) else TrainingPack.load(pack)
         self._variations = whole_number("variations", variations, 1, MOST_STARTS // len(self.pack.shots))
-        self._tables: dict[tuple[int, int, str], Mapping[str, Any]] = {}
 
-    def frames_for(self, n_blue: int, n_orange: int, game_mode: str) -> Mapping[str, Any]:
-        if (kind := (n_blue, n_orange, game_mode)) not in self._tables:
-            self._tables[kind] = attempt_starts(self.pack, self._variations, *kind, VARIATION_SEED)
-        return self._tables[kind]
+    def frames_for(self, scene: Scene) -> Mapping[str, Any]:
+        return attempt_starts(self.pack, self._variations, scene, VARIATION_SEED)
 
 
-def attempt_starts(pack: TrainingPack, attempts: int, n_blue: int, n_orange: int, game_mode: str, seed: int) -> Table:
+def attempt_starts(pack: TrainingPack, attempts: int, scene: Scene | Simulation, seed: int) -> Table:
     """Under the state's names, with `attempts` rows for each shot in turn."""
+    n_blue, n_orange, arena = scene.n_blue, scene.n_orange, scene.arena
     generator, pieces = np.random.default_rng(seed), []
 
     def drawn(prefix: str, bodies: Sequence[BallState]) -> Table:
@@ -51,24 +50,26 @@ def attempt_starts(pack: TrainingPack, attempts: int, n_blue: int, n_orange: int
             values[name] += generator.uniform(-1, 1, values[name].shape) * column(f"{name}_spread")
         return {f"{prefix}_{name}": each for name, each in values.items()}
 
-    if GAME_MODES[game_mode].court != "soccar" and pack in map(TrainingPack.load, shipped_packs()):
-        raise ValueError(f"the pack {pack.name!r} is for soccar's arena, and this game is {game_mode}")
+    if arena.goal_centre[1] != END_WALL_Y and pack in map(TrainingPack.load, shipped_packs()):
+        raise ValueError(
+            f"the pack {pack.name!r} is for soccar's arena, and this game of {scene.game_mode} has other goals"
+        )
     for shot in pack.shots:
         if shot.teams[0] > n_blue or shot.teams[1] > n_orange:
             needed = "v".join(map(str, shot.teams))
             raise ValueError(
                 f"shot {shot.name!r} of {pack.name!r} needs teams of at least {needed}, got {n_blue}v{n_orange}"
             )
-        blue = _filled([shot.car, *shot.teammates], n_blue, -1, shot, game_mode)
-        orange = _filled(list(shot.opponents), n_orange, 1, shot, game_mode)
+        blue = _filled([shot.car, *shot.teammates], n_blue, -1, shot, arena)
+        orange = _filled(list(shot.opponents), n_orange, 1, shot, arena)
         ball = {name: each[:, 0] for name, each in drawn("ball", [shot.ball]).items()}
         pieces.append(ball | drawn("car", blue + orange))
     return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
 
-def _filled(team: list[CarState], size: int, side: int, shot: Shot, game_mode: str) -> list[CarState]:
+def _filled(team: list[CarState], size: int, side: int, shot: Shot, arena: Arena) -> list[CarState]:
     """The cars that the shot leaves out wait in their own half, as far from its bodies as the spots allow."""
-    width, length, _ = GAME_MODES[game_mode].open_space
+    width, length, _ = arena.open_space
     spots = [(x * PARKING_X * width, side * y * length, KICKOFF_Z) for x, y in itertools.product((-1, 1), PARKING_Y)]
     taken = np.array([body.position for body in (shot.ball, shot.car, *shot.teammates, *shot.opponents)])
     spots.sort(key=lambda spot: -np.linalg.norm((taken - spot)[:, :2], axis=1).min())

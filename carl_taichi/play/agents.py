@@ -72,7 +72,7 @@ class _FileAgent:
 
     def act(self, state: State) -> Any:
         with blaming(self._file):
-            return self._agent.act(State(state.flat.clone(), state.n_blue, state.pads, state.game_mode))
+            return self._agent.act(State(state.flat.clone(), state.n_blue, state.arena, state.game_mode))
 
     def reset(self, mask: torch.Tensor) -> None:
         if hasattr(self._agent, "reset"):

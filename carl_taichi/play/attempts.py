@@ -29,8 +29,8 @@ def success_by_shot(
     needed, trained = max(max(shot.teams) for shot in shots), players[0].home.get("team_size", 1)
     options = {**options, "team_size": options.get("team_size") or max(needed, trained)}
     with simulation_for(players, len(shots) * attempts, **options) as simulation:
-        seed, teams = options.get("seed", 0), (simulation.n_blue, simulation.n_orange)
-        simulation.set_state(**attempt_starts(pack, attempts, *teams, simulation.game_mode, seed))
+        seed = options.get("seed", 0)
+        simulation.set_state(**attempt_starts(pack, attempts, simulation, seed))
         matches = Matches(simulation, players, torch.arange(2).repeat_interleave(simulation.n_blue), seed=seed)
         succeeded = _judged(matches, [shot for shot in shots for _ in range(attempts)], seconds, progress)
     return [

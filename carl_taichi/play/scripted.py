@@ -6,7 +6,6 @@ import torch
 
 from carl_taichi.constants import BALL_RADIUS
 from carl_taichi.constants.actions import CONTROL_COUNT, FIRST_BUTTON
-from carl_taichi.constants.modes import GAME_MODES
 from carl_taichi.state.view import State
 
 Driver = Callable[[State, torch.Generator], torch.Tensor]
@@ -34,7 +33,7 @@ def chase(state: State, generator: torch.Generator) -> torch.Tensor:
     lead = (distance * LEAD_SECONDS_PER_UU).clamp(max=LONGEST_LEAD_SECONDS)
     ball = state.ball_position[:, None] + lead * state.ball_velocity[:, None]
     to_goal = -ball
-    to_goal[..., 1] += state.team_sign * GAME_MODES[state.game_mode].goal[1]
+    to_goal[..., :2] += state.team_sign[:, None] * ball.new_tensor(state.arena.goal_centre[:2])
     run_up = (0.35 * distance).clamp(0.6 * BALL_RADIUS, LONGEST_RUN_UP)
     way = ball - run_up * torch.nn.functional.normalize(to_goal, dim=-1) - position
     way[..., 2] = -position[..., 2]  # so that a car on a wall heads back down

@@ -62,7 +62,7 @@ def load_rocketsim(arena: Arena, game_mode: str = "soccar") -> Any:
     import RocketSim
 
     if not _loaded:
-        arenas = {name: arena if name == court else load_arena(None, name) for name in _COURTS}
+        arenas = {name: arena if name == court else load_arena(name, name) for name in _COURTS}
         with tempfile.TemporaryDirectory() as folder:
             for name, each in arenas.items():
                 write_cmf_folder(each.parts, Path(folder, name))
@@ -91,7 +91,7 @@ class Reference:
         ours = np.array(COURTS[GAME_MODES[game_mode].court].layout.pads)
         theirs = [pad.get_pos().as_tuple() for pad in self.arenas[0].get_boost_pads()]
         self._pad_places = [int(np.linalg.norm(ours - pad, axis=1).argmin()) for pad in theirs]
-        self._game_mode = game_mode
+        self._arena, self._game_mode = arena, game_mode
 
     @classmethod
     def like(cls, sim: Simulation, n_sim: int) -> Self:
@@ -147,6 +147,7 @@ class Reference:
             return torch.tensor(values).reshape(self.n_sim, len(self._teams), *shape)
 
         state = SimpleNamespace(team_sign=1.0 - 2.0 * torch.tensor(self._teams), game_mode=self._game_mode)
+        state.arena = self._arena
         for ours, theirs in _MOTION.items():
             setattr(state, f"ball_{ours}", torch.tensor([getattr(ball, theirs).as_tuple() for ball in balls]))
             setattr(state, f"car_{ours}", by_car([getattr(car, theirs).as_tuple() for car in cars], 3))

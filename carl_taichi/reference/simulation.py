@@ -13,7 +13,7 @@ from carl_taichi.simulation import Simulation
 from carl_taichi.state.edit import edit_state
 from carl_taichi.state.names import hidden
 
-_NOT_SETTABLE = ("game_mode", "team_sign", "car_right", "car_has_flip_or_jump")
+_NOT_SETTABLE = ("arena", "game_mode", "team_sign", "car_right", "car_has_flip_or_jump")
 
 
 class RocketSimulation(Simulation):
@@ -26,6 +26,7 @@ class RocketSimulation(Simulation):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         if unknown := [name for name in ("mutators", "team_sizes") if options.get(name) is not None]:
             raise ValueError(f"the rocketsim engine takes no {unknown[0]}")
+        options["physics"] = "rocketsim"
         super().__init__(*arguments, **options)
         self.reference = Reference.like(self, self.n_sim)
         self._held = torch.zeros(self.n_sim, self.n_cars, CONTROL_COUNT)

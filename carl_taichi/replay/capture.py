@@ -67,6 +67,7 @@ class Capture:
             "car_bodies": list(simulation.car_bodies),
             "game_mode": simulation.game_mode,
             "contacts": simulation.contacts,
+            "physics": simulation.physics,
             "frameskip": frameskip,
             "max_ticks": max_ticks,
         }

@@ -43,6 +43,7 @@ def fill_cars(frames: Frames, actors: Actors, players: list[Player], game_mode: 
             for name, values in (motion.values | _inputs(car, parts[car], motion.frames, frames["time"])).items():
                 frames[f"car_{name}"][motion.frames, column] = values
             frames["car_demoed"][motion.frames, column] = False
+            frames["car_is_sent"][motion.frames, column] = motion.is_sent
             _fill_demolitions(frames, actors, car, motion, columns)
         _fill_absences(frames, column, has_car)
     frames["car_is_supersonic"][:] = np.linalg.norm(frames["car_velocity"], axis=-1) >= SUPERSONIC_SPEED

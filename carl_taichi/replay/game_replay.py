@@ -40,7 +40,8 @@ def is_game_replay(opening: bytes) -> bool:
     return b"TAGame.Replay_" in opening
 
 
-def read_game_replay(path: Path) -> Recording:
+def read_game_replay(path: Path, *, mark_sent: bool = False) -> Recording:
+    """`mark_sent` adds `ball_is_sent` and `car_is_sent`: the frames that are the game's own, and not interpolated."""
     if (size := path.stat().st_size) > MAX_REPLAY_BYTES:
         raise ValueError(f"it is a replay of {size >> 20:,} MiB, and the limit is {MAX_REPLAY_BYTES >> 20} MiB")
     try:
@@ -59,7 +60,8 @@ def read_game_replay(path: Path) -> Recording:
         lambda: _parsed(subtr_actor.get_replay_frames_data, str(path))["meta"],
     )
     try:
-        return recording_from_replay(replay, rosters, [f"it {damage}, so some frames may be wrong"] * bool(damage))
+        caveats = [f"it {damage}, so some frames may be wrong"] * bool(damage)
+        return recording_from_replay(replay, rosters, caveats, mark_sent)
     except (LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"subtr-actor-py parsed the replay into a form that is not known here ({error!r})") from error
 
@@ -97,7 +99,7 @@ def _parsed(parse: Callable[[Any], Any], source: bytes | str) -> Any:
 
 
 def recording_from_replay(
-    replay: Mapping[str, Any], rosters: Iterable[Callable[[], Any]], caveats: list[str]
+    replay: Mapping[str, Any], rosters: Iterable[Callable[[], Any]], caveats: list[str], mark_sent: bool = False
 ) -> Recording:
     if not (replay["network_frames"] or {}).get("frames"):
         raise ValueError("the replay has no frames in it")
@@ -116,7 +118,8 @@ def recording_from_replay(
     elif game_mode != rules or game_mode == "heatseeker":
         caveats.append(f"it is a match of {game_mode}, not of soccar")
 
-    arena, frames = load_arena(None, court), blank_frames(len(actors.times), len(players), game_mode=rules)
+    arena, frames = load_arena(court, court), blank_frames(len(actors.times), len(players), game_mode=rules)
+    frames |= {"ball_is_sent": np.zeros_like(frames["cut"]), "car_is_sent": np.zeros_like(frames["car_demoed"])}
     n_blue = sum(player.team == 0 for player in players)
     columns = {car: column for column, player in enumerate(players) for car in player.cars}
     fill_clock(frames, actors)
@@ -138,6 +141,8 @@ def recording_from_replay(
         "player_names": [player.name for player in players],
         "caveats": caveats + unknown_bodies,
     }
+    if not mark_sent:
+        del frames["ball_is_sent"], frames["car_is_sent"]
     return Recording(settings, arena, {0: frames})
 
 
@@ -151,7 +156,7 @@ def _fill_ball(frames: Frames, actors: Actors, balls: list[Actor], n_blue: int, 
         life, doubled = motion.frames[is_free], doubled + int(np.count_nonzero(~is_free))
         owner[life], shown[life] = number, life
         frames["ball_radius"][life] = radius * (ball_mutators(ball)["size"] or 1)
-        for name, values in motion.values.items():
+        for name, values in (motion.values | {"is_sent": motion.is_sent}).items():
             if f"ball_{name}" in frames:
                 frames[f"ball_{name}"][life] = values[is_free]
         if "tile_damage" in frames:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
 
 from carl_taichi.replay.actors import Actor
 
@@ -22,6 +23,7 @@ FINE_VECTORS_SINCE, QUATERNIONS_SINCE = 5, 7
 class Motion:
     frames: NDArray[np.intp]  # from its first sample to the end of its life
     values: dict[str, NDArray[Any]]  # position, velocity, angular_velocity and rotation, with a row for each of them
+    is_sent: NDArray[np.bool_]  # in that very frame, and not as a keyframe's repeat of an earlier one
 
 
 def motion_of(body: Actor, times: NDArray[np.float64], net_version: int) -> Motion:
@@ -51,19 +53,10 @@ def motion_of(body: Actor, times: NDArray[np.float64], net_version: int) -> Moti
         "angular_velocity": column("angular_velocity")[nearer] * speed_unit / SPIN_UNITS_PER_RAD_S,
         "rotation": turned / np.maximum(np.linalg.norm(turned, axis=1, keepdims=True), 1e-9),
     }
-    return Motion(frames, values)
+    return Motion(frames, values, np.isin(frames, sent[1:][np.diff(position, axis=0).any(axis=1)]))
 
 
 def _from_angles(half_turns: NDArray[Any]) -> NDArray[Any]:
     """Quaternions for a turn about z by the yaw, then about y by the pitch, then about x against the roll."""
-    halves = half_turns * [np.pi / 2, np.pi / 2, -np.pi / 2]
-    (sp, sy, sr), (cp, cy, cr) = np.sin(halves).T, np.cos(halves).T
-    return np.stack(
-        [
-            sr * cp * cy - cr * sp * sy,
-            cr * sp * cy + sr * cp * sy,
-            cr * cp * sy - sr * sp * cy,
-            cr * cp * cy + sr * sp * sy,
-        ],
-        axis=1,
-    )
+    pitch, yaw, roll = np.pi * half_turns.T
+    return Rotation.from_euler("ZYX", np.column_stack([yaw, pitch, -roll])).as_quat()

@@ -11,7 +11,8 @@ from carl_taichi.articulated.document import MAX_FILE_BYTES
 from carl_taichi.articulated.mjcf import model_from
 from carl_taichi.articulated.model import Model
 from carl_taichi.replay.frames import Frames, Layout
-from carl_taichi.replay.recording import checked_array, checked_header, matches_from, save_arrays
+from carl_taichi.replay.recording import checked_header, matches_from, save_arrays
+from carl_taichi.util.archive import checked_array
 from carl_taichi.util.files import AnyPath
 
 FORMAT = "carl_taichi pose recording"

@@ -2,21 +2,23 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from carl_taichi.constants.bodies import CAR_BODIES
-from carl_taichi.meshes.arena import MAX_PARTS, Arena
-from carl_taichi.meshes.layout import LAYOUT_OPTIONS
+from carl_taichi.meshes.arena import Arena
+from carl_taichi.meshes.stored import arena_from_arrays, arena_to_arrays
 from carl_taichi.replay.frames import MODE_LAYOUTS, Frames, Layout, frame_layout, joined, rows
+from carl_taichi.util.archive import checked_array
 from carl_taichi.util.checks import one_of, whole_number
 from carl_taichi.util.files import AnyPath, as_path, replacing
 
 FORMAT = "carl_taichi recording"
-VERSION = 1  # further settings and arrays need no new one: a reader keeps the first and passes over the second
+# Version 2 may name the game's arena in place of holding its triangles.
+VERSION = 2  # further settings and arrays need no new one: a reader keeps the first and passes over the second
 MAX_UNPACKED_BYTES = 2 << 30  # over a hundred hours of 1v1, at 15 steps a second
 MAX_HEADER_BYTES = 16 << 20
 MAX_MATCHES = 1024
@@ -38,13 +40,8 @@ class Recording:
 
     def save(self, path: AnyPath) -> None:
         """Writes the file whole or not at all."""
-        header = {"format": FORMAT, "version": VERSION, "settings": self.settings, "arena": asdict(self.arena.layout)}
-        parts = self.arena.parts
-        arrays: dict[str, Any] = {
-            "arena_part_sizes": np.array([(len(part.vertices), len(part.triangles)) for part in parts], np.int32),
-            "arena_vertices": np.concatenate([part.vertices for part in parts]),
-            "arena_triangles": np.concatenate([part.triangles for part in parts]).astype(np.int32),
-        }
+        arena, arrays = arena_to_arrays(self.arena)
+        header = {"format": FORMAT, "version": VERSION, "settings": self.settings, "arena": arena}
         save_arrays(path, header, arrays, self.matches)
 
 
@@ -69,7 +66,7 @@ def recording_from(arrays: Mapping[str, NDArray[Any]]) -> Recording:
         layout |= {name: kind for each in MODE_LAYOUTS.values() for name, kind in each.items() if name in arrays}
         if "car_present" not in arrays and "car_demoed" in arrays:  # the first release wrote none
             arrays = {**arrays, "car_present": np.ones_like(arrays["car_demoed"], bool)}
-        return Recording(settings, _arena(arrays, header.get("arena")), matches_from(arrays, layout))
+        return Recording(settings, arena_from_arrays(header.get("arena"), arrays), matches_from(arrays, layout))
     except (TypeError, ValueError) as error:
         raise ValueError(f"the recording is damaged: {error}") from error
 
@@ -108,33 +105,6 @@ def _checked_layout(settings: Any) -> Layout:
     if not isinstance(terms, list) or not all(isinstance(term, str) for term in terms):
         raise ValueError("reward_terms must be a list of names")
     return frame_layout(n_cars, len(terms))
-
-
-def checked_array(arrays: Mapping[str, NDArray[Any]], name: str, dtype: type, *shape: int | None) -> NDArray[Any]:
-    """None in `shape` stands for any length."""
-    if name not in arrays:
-        raise ValueError(f"{name} is missing")
-    array = arrays[name]
-    if array.ndim != len(shape) or any(size not in (None, got) for size, got in zip(shape, array.shape, strict=True)):
-        raise ValueError(f"{name} must have shape {str(shape).replace('None', 'n')}, got {array.shape}")
-    # Widening could take eight times the memory that the limit on unpacking allows.
-    if not np.can_cast(array.dtype, dtype, "same_kind") or array.itemsize < np.dtype(dtype).itemsize // 2:
-        raise ValueError(f"{name} must be {np.dtype(dtype)}, got {array.dtype}")
-    return array.astype(dtype, copy=False)
-
-
-def _arena(arrays: Mapping[str, NDArray[Any]], layout: Any) -> Arena:
-    if not isinstance(layout, dict):
-        raise ValueError("it has no arena")
-    sizes = checked_array(arrays, "arena_part_sizes", np.int32, None, 2)
-    whole_number("the number of the arena's parts", len(sizes), 1, MAX_PARTS)
-    if sizes.min() < 1:
-        raise ValueError("arena_part_sizes must be positive")
-    vertex_ends, triangle_ends = sizes.cumsum(axis=0, dtype=np.int64).T
-    vertices = checked_array(arrays, "arena_vertices", np.float64, int(vertex_ends[-1]), 3)
-    triangles = checked_array(arrays, "arena_triangles", np.int32, int(triangle_ends[-1]), 3)
-    parts = zip(np.split(vertices, vertex_ends[:-1]), np.split(triangles, triangle_ends[:-1]), strict=True)
-    return Arena(parts, **{name: layout[name] for name in LAYOUT_OPTIONS if name in layout})
 
 
 def matches_from(arrays: Mapping[str, NDArray[Any]], layout: Layout) -> dict[int, Frames]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from carl_taichi.env.terms.starts import FrameStart
+from carl_taichi.env.terms.starts import FrameStart, Scene
 from carl_taichi.replay.recording import Recording
 from carl_taichi.replay.starts import StartFrames
 from carl_taichi.util.files import AnyPath
@@ -21,9 +21,6 @@ class ReplayStart(FrameStart):
         progress: bool = True,
     ) -> None:
         self._found = StartFrames(files, stride=stride, cache=cache, progress=progress)
-        self._tables: dict[tuple[int, int, str], Mapping[str, Any]] = {}
 
-    def frames_for(self, n_blue: int, n_orange: int, game_mode: str) -> Mapping[str, Any]:
-        if (kind := (n_blue, n_orange, game_mode)) not in self._tables:
-            self._tables[kind] = self._found.table(*kind)
-        return self._tables[kind]
+    def frames_for(self, scene: Scene) -> Mapping[str, Any]:
+        return self._found.table(scene.n_blue, scene.n_orange, scene.game_mode)

@@ -11,20 +11,19 @@ from numpy.typing import NDArray
 from carl_taichi.constants.dropshot import DAMAGE_REACH, OPEN, TILE_POSITIONS, WHOLE
 from carl_taichi.replay.actors import Actor, Actors, held
 from carl_taichi.replay.frames import Frames
-from carl_taichi.replay.motion import FINE_VECTORS_SINCE
 
 DAMAGE = "TAGame.BreakOutActor_Platform_TA:DamageState"
+PLACE_UNIT = 100  # uu. Unlike a body's, a damage's place is sent in hundreds in every version of the protocol
 _CENTRES = np.array(TILE_POSITIONS)[:, :2]
 
 
 def fill_tiles(frames: Frames, actors: Actors) -> None:
-    place_unit = 1 if actors.net_version >= FINE_VECTORS_SINCE else 100
     changed: dict[tuple[int, bool, float, float], int] = defaultdict(int)  # by frame, whether mended, and place
     for tile in actors.having(DAMAGE):
         state, place = WHOLE, (0.0, 0.0)
         for frame, value in tile.updates(DAMAGE):
             if value["tile_state"] > state:
-                place = (value["ball_position"]["x"] * place_unit, value["ball_position"]["y"] * place_unit)
+                place = (value["ball_position"]["x"] * PLACE_UNIT, value["ball_position"]["y"] * PLACE_UNIT)
             if value["tile_state"] != state:
                 changed[frame, value["tile_state"] < state, *place] += 1
             state = value["tile_state"]

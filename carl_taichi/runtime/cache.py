@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import filelock
-import platformdirs
 
 from carl_taichi.runtime.backend import impl
+from carl_taichi.util.files import cache_home
 
 CACHE_NAME = "kernels-2"  # some compiler flags are missing from Taichi's key: rename it whenever they change
 LOCK_TIMEOUT_S = 180  # longer than any compile, so only a process that is suspended is passed over
@@ -21,8 +21,7 @@ _BACKUP_TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"  # of the Cache Di
 
 
 def cache_folder() -> Path:
-    parent = os.environ.get("CARL_TAICHI_CACHE") or platformdirs.user_cache_dir("carl_taichi", appauthor=False)
-    return Path(os.path.expanduser(parent)).absolute() / CACHE_NAME
+    return cache_home() / CACHE_NAME
 
 
 def is_writable(folder: Path) -> bool:

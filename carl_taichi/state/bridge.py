@@ -47,7 +47,7 @@ class Bridge:
 
     def named(self, flat: FlatState, kind: type[State] = State) -> State:
         setup = self.batch.setup
-        return kind(flat, setup.n_blue, setup.arena.layout.pads, setup.mode.name)
+        return kind(flat, setup.n_blue, setup.arena, setup.mode.name)
 
     def read(self, chosen: torch.Tensor) -> FlatState:
         flat = self.empty(len(chosen))

@@ -1,17 +1,18 @@
 """`MatchSpec`: the game that is played. Simulations, checkpoints, `eval` and `export` all take it whole."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from itertools import cycle, islice
 from typing import Any, Self
 
 import torch
 
-from carl_taichi.constants import MAX_TEAM_SIZE
+from carl_taichi.constants import MAX_TEAM_SIZE, PHYSICS
 from carl_taichi.constants.bodies import CAR_BODIES
 from carl_taichi.constants.modes import GAME_MODES
 from carl_taichi.constants.mutators import Mutators
 from carl_taichi.meshes.arena import Arena, load_arena
+from carl_taichi.meshes.stored import arena_from_arrays, arena_to_arrays
 from carl_taichi.state.teams import checked_team_sizes
 from carl_taichi.util.checks import one_of, whole_number
 
@@ -28,20 +29,21 @@ class MatchSpec:
     car_body: Any = "octane"  # one name, or a tuple if the cars differ
     mutators: Any = None  # a `Mutators`, or None if it changes nothing
     contacts: str = "rocketsim"
+    physics: str = "game"
 
     def __post_init__(self) -> None:
         teams = {name: whole_number(name, getattr(self, name), 0, MAX_TEAM_SIZE) for name in ("n_blue", "n_orange")}
         one_of("game_mode", self.game_mode, GAME_MODES)
         one_of("contacts", self.contacts, ("rocketsim", "persistent"))
+        one_of("physics", self.physics, PHYSICS)
         if not isinstance(self.mutators, Mutators | None):
             raise TypeError(f"mutators must be a Mutators or None, got {type(self.mutators).__name__}")
-        is_default_arena = isinstance(self.arena, str) and self.arena == "soccar"
         vars(self).update(
             teams,
             team_sizes=None if self.team_sizes is None else checked_team_sizes(self.team_sizes, *teams.values()),
             car_body=_checked_bodies(self.car_body, sum(teams.values())),
             mutators=None if self.mutators == Mutators() else self.mutators,
-            arena=load_arena(None if is_default_arena else self.arena, self.game_mode),
+            arena=load_arena(self.arena, self.game_mode),
         )
 
     @property
@@ -84,7 +86,7 @@ class MatchSpec:
     def as_plain(self) -> dict[str, Any]:
         """Tensors and plain values, which a checkpoint can hold."""
         mutators = None if self.mutators is None else self.mutators.changes()
-        return vars(self) | {"arena": _arena_as_plain(self.arena, self.game_mode), "mutators": mutators}
+        return vars(self) | {"arena": _arena_as_plain(self.arena), "mutators": mutators}
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> Self:
@@ -95,7 +97,7 @@ class MatchSpec:
         """Plain values for people to read. An arena that has no name is known by its size and digest."""
         teams = [f"{blue}v{orange}" for blue, orange in self.teams]
         plain = {name: value for name, value in self.as_plain().items() if name not in TEAM_OPTIONS}
-        arena = plain["arena"] if isinstance(plain["arena"], str) else repr(self.arena).strip("<>")
+        arena = self.arena.name or f"{self.arena.triangle_count:,} triangles, {self.arena.digest:.8}"
         return {"teams": ", ".join(teams), **plain, "arena": arena}
 
 
@@ -116,15 +118,13 @@ def _checked_bodies(car_body: Any, n_cars: int) -> str | tuple[str, ...]:
     return names[0] if len(set(names)) == 1 else names
 
 
-def _arena_as_plain(arena: Arena, game_mode: str) -> str | dict[str, Any]:
-    """A built-in arena goes by its name, and any other whole."""
-    if arena == load_arena(court := GAME_MODES[game_mode].court, game_mode):
-        return court
-    parts = [(torch.tensor(part.vertices), torch.tensor(part.triangles)) for part in arena.parts]
-    return {"parts": parts, "layout": asdict(arena.layout)}
+def _arena_as_plain(arena: Arena) -> dict[str, Any]:
+    header, arrays = arena_to_arrays(arena)
+    return {"header": header, "arrays": {name: torch.tensor(array) for name, array in arrays.items()}}
 
 
 def _arena_from_plain(plain: str | Mapping[str, Any]) -> Any:
+    """A migration may give a name or a path."""
     if isinstance(plain, str):
         return plain
-    return Arena([(vertices.numpy(), triangles.numpy()) for vertices, triangles in plain["parts"]], **plain["layout"])
+    return arena_from_arrays(plain["header"], {name: tensor.numpy() for name, tensor in plain["arrays"].items()})

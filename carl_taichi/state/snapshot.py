@@ -1,8 +1,8 @@
 """`Snapshot`: everything about some matches, in memory or in a file.
 
 The file is a NumPy `.npz`, without pickle. `header` is UTF-8 JSON: the format's name and version, and the
-options of the simulation. Each other member has a row a match: a stored column, named `table.column`, or something
-that an environment keeps for an episode, named `episode.` and its own name.
+options of the simulation, with its arena's name and digest. Each other member has a row a match: a stored column,
+named `table.column`, or something that an environment keeps for an episode, named `episode.` and its name.
 
 A change to the state's columns needs a new version, with an entry in `MIGRATIONS`.
 """
@@ -23,6 +23,7 @@ from carl_taichi.fields.layout import state_tables
 from carl_taichi.fields.modes import MODE, TILE_ROW
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.schema import Column
+from carl_taichi.meshes.sources import GAME
 from carl_taichi.state.bridge import Bridge
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import hidden
@@ -31,9 +32,14 @@ from carl_taichi.util.archive import read_arrays
 from carl_taichi.util.checks import whole_number
 from carl_taichi.util.files import as_path, replacing
 
-FORMAT, VERSION = "carl_taichi snapshot", 2
+FORMAT, VERSION = "carl_taichi snapshot", 3
 MAX_UNPACKED_BYTES = 4 << 30  # twice the largest batch
 EPISODE_PREFIX = "episode."
+OPTIONS = ("n_blue", "n_orange", "car_body", "game_mode", "contacts", "physics")  # a simulation must share these
+UNKNOWN_ARENA = (
+    "It is from an earlier release, and does not name its arena: pass physics='rocketsim', and arena='soccar' "
+    "or the path of the meshes that it was taken in"
+)
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -58,7 +64,13 @@ def _from_version_1(arrays: Arrays) -> Arrays:
     }
 
 
-MIGRATIONS = {1: _from_version_1}  # each gives the next version's members
+def _from_version_2(arrays: Arrays) -> Arrays:
+    """Only the game's physics reads these two."""
+    zeros = np.zeros_like(arrays["car.on_ground"])
+    return arrays | {"car.wheels_on_arena": zeros, "car.supersonic_grace_ticks": zeros}
+
+
+MIGRATIONS = {1: _from_version_1, 2: _from_version_2}  # each gives the next version's members
 
 
 class Snapshot:
@@ -80,11 +92,12 @@ class Snapshot:
 
     def put_into(self, bridge: Bridge, description: Mapping[str, Any], chosen: torch.Tensor) -> None:
         """What the environment keeps for an episode starts from zero, unless the snapshot has it too."""
-        for option, value in description.items():
-            if self._description[option] != value:
-                raise ValueError(f"snapshot must have {option}={value!r}, got {self._description[option]!r}")
+        _check_fits(self._description, description)
         if len(self) not in (1, len(chosen)):
             raise ValueError(f"snapshot must hold one match, or the {len(chosen)} that are chosen, got {len(self)}")
+        for name, kept in bridge.episode.items():
+            if (saved := self._episode.get(name)) is not None and saved.shape[1:] != kept.shape[1:]:
+                raise ValueError(f"snapshot is of an environment with other terms: its {name} has another size")
         flat = bridge.empty(len(chosen))
         flat.ints.copy_(self._flat.ints)
         flat.reals.copy_(self._flat.reals)
@@ -93,7 +106,7 @@ class Snapshot:
         bridge.write(chosen, flat)
         for name, kept in bridge.episode.items():
             saved = self._episode.get(name)
-            kept[chosen] = 0 if saved is None or saved.shape[1:] != kept.shape[1:] else saved.to(kept)
+            kept[chosen] = 0 if saved is None else saved.to(kept)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """The file appears whole or not at all."""
@@ -115,6 +128,18 @@ class Snapshot:
             raise ValueError(f"{path} cannot be used as a snapshot: {error}") from None
 
 
+def _check_fits(saved: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
+    for option in OPTIONS:
+        if saved[option] != wanted[option]:
+            hint = f". {UNKNOWN_ARENA}" * (saved["arena_digest"] is None and option == "physics")
+            raise ValueError(f"snapshot must have {option}={wanted[option]!r}, got {saved[option]!r}{hint}")
+    if saved["arena_digest"] is None and wanted["arena"] == GAME:
+        raise ValueError(f"snapshot cannot be restored into the game's arena. {UNKNOWN_ARENA}")
+    if saved["arena_digest"] not in (None, wanted["arena_digest"]):
+        ours, theirs = (f"{each['arena'] or 'custom'} ({each['arena_digest']:.8})" for each in (wanted, saved))
+        raise ValueError(f"snapshot must be of the arena {ours}, got one of the arena {theirs}")
+
+
 def _columns(description: Mapping[str, Any]) -> Iterator[tuple[str, Column[Any]]]:
     for table in state_tables(description["contacts"] == "persistent"):
         for column in table.columns:
@@ -129,7 +154,11 @@ def _read(arrays: Arrays) -> Snapshot:
         raise ValueError(f"it has version {header['version']!r}, and this carl_taichi reads up to {VERSION}")
     for version in range(int(header["version"]), VERSION):
         arrays = MIGRATIONS[version](arrays)
-    description = {option: header[option] for option in ("n_blue", "n_orange", "car_body", "game_mode", "contacts")}
+    if header["version"] < 3:
+        header |= {"physics": "rocketsim", "arena": None, "arena_digest": None}
+    description = {option: header[option] for option in (*OPTIONS, "arena", "arena_digest")}
+    if not isinstance(description["arena_digest"], str | None):
+        raise ValueError("its arena_digest is no text")
     n_cars = sum(whole_number(team, header[team], 0, MAX_TEAM_SIZE) for team in ("n_blue", "n_orange"))
 
     positions = arrays["body.position"]

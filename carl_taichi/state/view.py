@@ -1,14 +1,15 @@
 """`State`: a batch's state under its public names."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from carl_taichi.constants import BOOST_PAD_POSITIONS, NUM_BOOST_PADS
+from carl_taichi.constants import NUM_BOOST_PADS
 from carl_taichi.constants.dropshot import CHARGE_LEVELS, TILE_POSITIONS
 from carl_taichi.constants.handling import SECOND_JUMP_TICKS
 from carl_taichi.fields.bodies import CAR_CONTROLS, WHEELS_PER_CAR, Car, Event
+from carl_taichi.meshes.arena import Arena
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import NAMES, hidden
 from carl_taichi.state.rotations import rotation_axes
@@ -24,14 +25,9 @@ class State:
 
     game_mode = "soccar"
 
-    def __init__(
-        self,
-        flat: FlatState,
-        n_blue: int,
-        pads: Sequence[Sequence[float]] = BOOST_PAD_POSITIONS,
-        game_mode: str = "soccar",
-    ) -> None:
-        self.flat, self.n_blue, self.pads, self.game_mode = flat, n_blue, pads, game_mode
+    def __init__(self, flat: FlatState, n_blue: int, arena: Arena, game_mode: str = "soccar") -> None:
+        self.flat, self.n_blue, self.arena, self.game_mode = flat, n_blue, arena, game_mode
+        self.pads = arena.layout.pads
 
     def __getattr__(self, name: str) -> torch.Tensor:
         if name in NAMES:
@@ -86,6 +82,7 @@ DERIVED: dict[str, Callable[[State], torch.Tensor]] = {
     "boost_pad_positions": lambda state: state._constant(
         [*state.pads, *[(0, 0, 0)] * (NUM_BOOST_PADS - len(state.pads))]
     ),
+    "goal_centre": lambda state: state._constant(state.arena.goal_centre),
     "tile_damage": lambda state: read_tiles(state.flat),
     "tile_positions": lambda state: state._constant(TILE_POSITIONS),
     "dropshot_charge_level": lambda state: (

@@ -4,6 +4,7 @@ import math
 import tokenize
 import zipfile
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -54,3 +55,16 @@ def _read_array(file: IO[bytes], member: zipfile.ZipInfo) -> NDArray[Any]:
     if min(shape, default=0) < 0 or size != member.file_size - file.tell() or len(data := file.read(size)) != size:
         raise zipfile.BadZipFile
     return np.frombuffer(bytearray(data), dtype).reshape(shape, order="F" if fortran_order else "C")
+
+
+def checked_array(arrays: Mapping[str, NDArray[Any]], name: str, dtype: type, *shape: int | None) -> NDArray[Any]:
+    """None in `shape` stands for any length."""
+    if name not in arrays:
+        raise ValueError(f"{name} is missing")
+    array = arrays[name]
+    if array.ndim != len(shape) or any(size not in (None, got) for size, got in zip(shape, array.shape, strict=True)):
+        raise ValueError(f"{name} must have shape {str(shape).replace('None', 'n')}, got {array.shape}")
+    # Widening could take eight times the memory that the limit on unpacking allows.
+    if not np.can_cast(array.dtype, dtype, "same_kind") or array.itemsize < np.dtype(dtype).itemsize // 2:
+        raise ValueError(f"{name} must be {np.dtype(dtype)}, got {array.dtype}")
+    return array.astype(dtype, copy=False)

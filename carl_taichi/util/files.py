@@ -8,8 +8,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+import platformdirs
+
 AnyPath = str | os.PathLike[str]
 REPLACE_PAUSES_S = (0.02, 0.1, 0.4, 1.5)
+
+
+def cache_home() -> Path:
+    """The folder of all that is kept between runs."""
+    chosen = os.environ.get("CARL_TAICHI_CACHE")
+    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("carl_taichi", False)
 
 
 def as_path(name: str, path: AnyPath) -> Path:

@@ -4,7 +4,8 @@ import numpy as np
 
 from carl_taichi.constants import dropshot, hoops
 from carl_taichi.meshes.arena import Arena
-from carl_taichi.meshes.courts import nets_of
+from carl_taichi.meshes.courts import ball_only_parts
+from carl_taichi.meshes.hoops import RIM_RADIUS
 from carl_taichi.meshes.layout import SOCCAR_PLANES
 from carl_taichi.meshes.mesh import area_vectors, unit
 from carl_taichi.viewer import models
@@ -54,7 +55,7 @@ class HoopsLook(Look):
     ground, pitch = WOOD, HoopsPitch
 
     def __init__(self, arena: Arena) -> None:
-        nets = nets_of(arena.parts, "hoops")
+        nets = ball_only_parts(arena.parts, "hoops")
         small = [part for part in arena.parts if (np.abs(part.vertices[:, ::2]) < RIM_BOUNDS).all()]
         rims = [part.corners for part in small if part not in nets]
         walls = [part for part in arena.parts if part not in nets + small]
@@ -81,7 +82,7 @@ def _rim(corners: Array) -> Array:
 
 def _strings(net: Array) -> Array:
     """Two sets that cross, winding round the hoop."""
-    round_about = hoops.RIM_RADIUS * np.arctan2(net[..., 0], hoops.RIM_Y - np.abs(net[..., 1]))
+    round_about = RIM_RADIUS * np.arctan2(net[..., 0], hoops.RIM_Y - np.abs(net[..., 1]))
     levels = 2 * NET_MESH * np.arange(-14, 15)
     return np.concatenate([contour(net, round_about + way * net[..., 2] - at) for way in (-1, 1) for at in levels])
 

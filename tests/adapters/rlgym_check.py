@@ -25,7 +25,9 @@ def rlgym(builder, parser):
 def error_with_delay(delay):
     """The median, over short random games, of the largest difference in any observed value."""
     theirs, errors = rlgym(DefaultObs(), RepeatAction(LookupTableAction(), 8)), []
-    ours = SoccarVectorEnv(1, observation="rlgym", actions="rlgym", action_delay=delay, arena="rlgym", device="cpu")
+    ours = SoccarVectorEnv(
+        1, observation="rlgym", actions="rlgym", action_delay=delay, physics="rocketsim", device="cpu"
+    )
     for game in range(9):
         theirs.reset()
         ours.reset()

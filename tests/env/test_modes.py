@@ -37,7 +37,7 @@ def test_the_pucks_axis_is_observed(device):
 def test_the_goals_are_the_hoops(device):
     with Simulation(1, game_mode="hoops", device=device) as sim:
         seen = observed(sim, normalize=False)
-    torch.testing.assert_close(seen.opponent_goal_relative, torch.tensor([[0, 2969, 364 - 93.15]] * 2))
+    torch.testing.assert_close(seen.opponent_goal_relative, torch.tensor([[0, 2969, 364 - 98.2831]] * 2))
     assert seen.boost_pad_active.sum(dim=1).tolist() == [20, 20]
 
 
@@ -55,7 +55,9 @@ def test_a_term_knows_the_mode_of_a_bare_state(device):
 @pytest.mark.parametrize("game_mode", ["hoops", "dropshot"])
 def test_random_starts_are_clear_of_the_walls(game_mode, device):
     with Simulation(2000, game_mode=game_mode, device=device) as sim:
-        values = RandomStart().draw(Kickoff(sim.get_state()), 1, torch.Generator(sim.device).manual_seed(0))
+        values = RandomStart().draw(
+            Kickoff(sim.get_state(), torch.arange(2000, device=device)), 1, torch.Generator(sim.device).manual_seed(0)
+        )
     places = values["ball_position"].cpu().numpy()
     assert places[:, :2].std() > 1000
     places[:, 2] = 900

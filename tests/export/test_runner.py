@@ -97,7 +97,7 @@ def test_a_larger_match_shows_the_bot_and_the_cars_nearest_to_the_ball(matches):
     assert [(state.car_position[:, 1].tolist(), car) for state, car in seen] == [([-100, 800], 1), ([-900, 200], 0)]
 
 
-@pytest.mark.parametrize(("height", "on_ground"), [(29, True), (33, False)])
+@pytest.mark.parametrize(("height", "on_ground"), [(32, True), (34, False)])
 def test_late_in_a_jump_a_car_is_on_the_ground_if_its_wheels_still_reach(matches, height, on_ground):
     now = {name: each[:1].copy() for name, each in matches[0].items()}
     now["car_is_jumping"][0, 0] = now["car_has_jumped"][0, 0] = now["car_controls"][0, 0, 5] = True

@@ -166,6 +166,9 @@ def test_version_1_of_the_description_still_opens():
     ("text", "says"),
     [
         ("version = 2", "version 2"),
+        ('version = "1"', "without quotes"),
+        ("open_space = [900, 900]", "open_space must be a list of 3 numbers"),
+        ("goal_centre = [0, -900, 0]", "positive y"),
         ("scael = 1", "did you mean 'scale'"),
         ("scale = 1,5", "not valid TOML"),
         ('scale = "big"', "scale must be a number"),
@@ -193,7 +196,7 @@ def test_doubtful_units_and_axes_are_named_with_their_cure():
         with pytest.raises(ValueError, match=says):
             Arena(mesh)
         assert Arena(mesh, **cure) == Arena(room())
-    with pytest.warns(UserWarning, match=r"planes=\[\]"):
+    with pytest.raises(ValueError, match=r"planes=\[\]"):
         Arena(room().apply_scale(2))
 
 

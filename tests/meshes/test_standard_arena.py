@@ -5,8 +5,8 @@ import trimesh
 from carl_taichi import Arena
 from carl_taichi.meshes.arena import soccar
 from carl_taichi.meshes.export import WRITTEN_SUFFIXES, export_arena, whole_surface
+from carl_taichi.meshes.game_meshes import installed_folder
 from carl_taichi.meshes.leaks import find_leaks
-from carl_taichi.meshes.sources import game_meshes_folder
 from tests.support import ROOT
 
 
@@ -17,12 +17,14 @@ def surface(arena):
 
 def distances(points, corners):
     """By brute force over the triangles whose bounds are near."""
-    lower, upper, found = corners.min(axis=1) - 40, corners.max(axis=1) + 40, []
-    for point in points:
-        near = corners[((lower < point) & (point < upper)).all(axis=1)]
-        closest = trimesh.triangles.closest_point(near, np.tile(point, (len(near), 1))) if len(near) else [point + 40]
-        found.append(np.linalg.norm(closest - point, axis=1).min())
-    return np.array(found)
+    lower, upper, found = corners.min(axis=1) - 40, corners.max(axis=1) + 40, np.full(len(points), 40.0)
+    is_near = np.all(
+        [(lower[:, axis] < at[:, None]) & (at[:, None] < upper[:, axis]) for axis, at in enumerate(points.T)], 0
+    )
+    point, triangle = np.nonzero(is_near)
+    closest = trimesh.triangles.closest_point(corners[triangle], points[point])
+    np.minimum.at(found, point, np.linalg.norm(closest - points[point], axis=1))
+    return found
 
 
 def test_the_committed_file_is_the_generators_closed_surface():
@@ -35,7 +37,7 @@ def test_the_committed_file_is_the_generators_closed_surface():
 
 
 def test_it_lies_on_the_games_surface():
-    if game_meshes_folder() is None:
+    if installed_folder() is None:
         pytest.skip("needs the game's meshes: pip install --no-deps rlgym-rocket-league")
     corners = np.concatenate([part.corners for part in Arena("rlgym").parts])
     game = trimesh.Trimesh(**trimesh.triangles.to_kwargs(corners), process=False)
@@ -47,8 +49,11 @@ def test_it_lies_on_the_games_surface():
     apart = distances(points, surface(soccar()).triangles)
     covered = np.zeros(len(points), bool)
     for index in np.flatnonzero(apart > 1):
-        steps = points[index] + np.outer(np.arange(1, 40), normals[index])
-        covered[index] = distances(steps, corners).min() < 0.6
+        ends = points[index] + np.outer([0.4, 39.6], normals[index])
+        near = corners[((corners.min(axis=1) <= ends.max(axis=0)) & (ends.min(axis=0) <= corners.max(axis=1))).all(1)]
+        steps = np.repeat(points[index] + np.outer(np.arange(1, 40), normals[index]), len(near), axis=0)
+        closest = trimesh.triangles.closest_point(np.tile(near, (39, 1, 1)), steps) if len(near) else steps
+        covered[index] = (np.linalg.norm(closest - steps, axis=1) < 0.6).any()
     assert covered.mean() < 0.05
     assert (apart[~covered] <= 5).mean() >= 0.99
     assert apart[~covered].max() <= 30

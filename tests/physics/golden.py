@@ -1,6 +1,6 @@
-"""Golden rollouts: half a second of eventful 2v2 for each game mode and contact model.
+"""Golden rollouts: half a second of eventful 2v2 for each game mode, physics and contact model.
 
-`python -m tests.physics.golden MODE CONTACTS` records one anew. Do that only for a change that is meant to alter the
+`python -m tests.physics.golden MODE MODEL` records one anew. Do that only for a change that is meant to alter the
 physics, or for a new mode.
 """
 
@@ -12,8 +12,13 @@ import torch
 from carl_taichi import Simulation, Snapshot
 from tests.support import SAMPLES, play
 
-CASES = [(mode, contacts) for mode in ("soccar", "heatseeker") for contacts in ("rocketsim", "persistent")]
-CASES += [(mode, "rocketsim") for mode in ("hoops", "snowday", "dropshot")]
+MODELS = {
+    "rocketsim": {"physics": "rocketsim"},
+    "persistent": {"physics": "rocketsim", "contacts": "persistent"},
+    "game": {"physics": "game"},
+}
+CASES = [(mode, model) for mode in ("soccar", "heatseeker") for model in ("rocketsim", "persistent")]
+CASES += [("soccar", "game"), ("hoops", "rocketsim"), ("snowday", "rocketsim"), ("dropshot", "game")]
 BODIES = ("octane", "dominus", "plank", "merc")
 STEPS, TICKS = 8, 8
 CANDIDATES, KEPT_OF_EACH_KIND, NUDGES = 1024, 5, 200
@@ -35,12 +40,13 @@ OF_MODE = {"snowday": {"ball_rotation": 0.002}, "dropshot": {"dropshot_charge": 
 ROUNDING = NUMBERS | OF_MODE["snowday"] | OF_MODE["dropshot"]
 
 
-def paths(game_mode, contacts):
-    return (SAMPLES / "golden" / f"{game_mode}-{contacts}-{part}.npz" for part in ("start", "rollout"))
+def paths(game_mode, model):
+    return (SAMPLES / "golden" / f"{game_mode}-{model}-{part}.npz" for part in ("start", "rollout"))
 
 
-def simulation(n_sim, game_mode, contacts, device="cpu"):
-    return Simulation(n_sim, 2, 2, car_body=BODIES, game_mode=game_mode, contacts=contacts, device=device)
+def simulation(n_sim, game_mode, model, device="cpu"):
+    options = {"arena": "soccar", "game_mode": game_mode, **MODELS[model]}
+    return Simulation(n_sim, 2, 2, car_body=BODIES, device=device, **options)
 
 
 def roll_out(sim, controls):
@@ -79,9 +85,9 @@ def kinds_of_play(rollout):
     }
 
 
-def record(game_mode, contacts):
+def record(game_mode, model):
     """It keeps only matches that forget a nudge, since in the others rounding decides whether two bodies meet."""
-    sim, generator = simulation(CANDIDATES, game_mode, contacts), torch.Generator().manual_seed(0)
+    sim, generator = simulation(CANDIDATES, game_mode, model), torch.Generator().manual_seed(0)
     if game_mode == "dropshot":  # so that some balls drop
         sim.set_state(tile_damage=torch.randint(3, (CANDIDATES, 140), generator=generator) * (torch.arange(140) % 2))
     play(sim, 150)
@@ -98,13 +104,13 @@ def record(game_mode, contacts):
     kinds = {name: (seen & steady).nonzero()[:KEPT_OF_EACH_KIND, 0] for name, seen in kinds_of_play(rollout).items()}
     print({name: len(rows) for name, rows in kinds.items()})
     kept = torch.cat(list(kinds.values())).unique()
-    start_path, rollout_path = paths(game_mode, contacts)
+    start_path, rollout_path = paths(game_mode, model)
     start[kept].save(start_path)
     np.savez_compressed(rollout_path, controls=controls[kept], **{name: each[kept] for name, each in rollout.items()})
 
 
-def load(game_mode, contacts):
-    start_path, rollout_path = paths(game_mode, contacts)
+def load(game_mode, model):
+    start_path, rollout_path = paths(game_mode, model)
     rollout = {name: torch.from_numpy(array) for name, array in np.load(rollout_path).items()}
     return Snapshot.load(start_path), rollout.pop("controls"), rollout
 

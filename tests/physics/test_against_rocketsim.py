@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 import torch
 
-from carl_taichi import Mutators, Simulation
+import carl_taichi
+from carl_taichi import Mutators
 from carl_taichi.bench.accuracy import MECHANICS, compare, play_ours, play_theirs
 from carl_taichi.constants.bodies import CAR_BODIES
 from carl_taichi.constants.mutators import DEMO_MODES
 from carl_taichi.reference.rocketsim import Reference
 from tests.support import controls, json_from, play, result_of
 
+Simulation = functools.partial(carl_taichi.Simulation, arena="soccar", physics="rocketsim")
 COUNT = 64
 # (median, 90th percentile) in uu: two or three times what is measured. Looser where a crash on the mesh magnifies
 # rounding, where wheel rays on a body are noisy, where RocketSim's solver's order is shuffled, or where Heatseeker
@@ -118,11 +120,14 @@ def test_whole_3v3_matches_stay_together_for_a_second_and_a_half(device):
 
 
 def test_whole_matches_have_the_same_statistics(device, capsys):
-    result = result_of(capsys, "accuracy", "--whole-matches", "-n", 24, "--seconds", 6, "--device", device)
+    """Over half an hour of play, so that goals are counted in dozens."""
+    flags = "-n", 100, "--seconds", 20, "--arena", "soccar", "--device", device
+    result = result_of(capsys, "accuracy", "--whole-matches", *flags)
     for name, (mean, error) in result["ours"].items():
         theirs, their_error = result["rocketsim"][name]
-        assert abs(mean - theirs) <= 0.03 * theirs + 3 * (error + their_error), name
-    assert result["ours"]["car speed, uu/s"][0] > 1000
+        assert abs(mean - theirs) <= 3.5 * np.hypot(error, their_error), name
+    goals, error = result["ours"]["goals a minute"]
+    assert goals > 4 * error
 
 
 def test_unlimited_double_jumps_and_flips(device):
@@ -160,7 +165,7 @@ place = stage.between((-1000, -2500, 300), (1000, 2500, 1000))
 stage.ball(place, 3000 * stage.heading() + stage.ball_of(900), stage.ball_of(6))
 stage.drive_at(0, np.array([1600, 0, 0]), stage.heading(-1, 1), 1000, stage.between(300, 900))
 stage.tumble(1, (-2000, 2500, 600), 1200 * stage.heading(1.5, 3.2))
-sim = carl_taichi.Simulation(60, arena=court, device="cpu")
+sim = carl_taichi.Simulation(60, arena=court, physics="rocketsim", device="cpu")
 ours = accuracy.play_ours(sim, stage)
 theirs = accuracy.play_theirs(reference.Reference.like(sim, 60), stage)
 print(json.dumps(accuracy.compare(ours, theirs).errors.tolist()))

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from carl_taichi import Arena, Mutators, Simulation, Snapshot
-from carl_taichi.meshes.courts import nets_of
+from carl_taichi.meshes.courts import ball_only_parts
 from tests.support import controls, everything, play, result_of
 
 ORANGE = 70  # the first of its tiles
@@ -155,13 +155,37 @@ def test_boost_refills_after_a_quarter_of_a_second(dropshot):
     assert torch.equal(after(dropshot, 29).car_boost, used)
 
 
-@pytest.mark.parametrize(("game_mode", "speed"), [("hoops", 1000), ("dropshot", 985)])
-def test_the_ball_is_tossed_32_ticks_after_it_was_placed(fresh, game_mode, speed):
+@pytest.mark.parametrize(
+    ("game_mode", "physics", "peak"),
+    [("hoops", "game", 839.6), ("dropshot", "game", 843.4), ("dropshot", "rocketsim", 819)],
+)
+def test_how_high_the_toss_goes(game_mode, physics, peak, device):
+    with Simulation(1, game_mode=game_mode, physics=physics, device=device) as sim:
+        assert sim.predict_ball(300).ball_position[..., 2].max().item() == pytest.approx(peak, abs=0.6)
+
+
+def test_a_hard_landing_on_the_middle_strip_or_a_ramps_foot_stays_in_the_arena(device):
+    count, generator = 1024, torch.Generator().manual_seed(1)
+    places = torch.rand(count, 1, 3, generator=generator) * torch.tensor([1000, 200, 200]) + torch.tensor(
+        [0, -100, 150]
+    )
+    places[count // 2 :, :, 1] += 4250
+    with Simulation(count, 1, 0, game_mode="dropshot", car_body="plank", device=device) as sim:
+        sim.set_state(
+            car_position=places,
+            car_rotation=torch.randn(count, 1, 4, generator=generator),
+            car_velocity=torch.tensor([0, 0, -2300.0]).expand(count, 1, 3),
+        )
+        assert after(sim, 60).car_position[..., 2].min() > 14
+
+
+@pytest.mark.parametrize("game_mode", ["hoops", "dropshot"])
+def test_the_ball_is_tossed_32_ticks_after_it_was_placed(fresh, game_mode):
     sim = fresh(game_mode)
     after(sim, 20)
     sim.set_state(ball_position=[[0, 0, 93.15]])
     assert not after(sim, 32).ball_velocity.any()
-    assert after(sim, 1).ball_velocity[0].tolist() == pytest.approx([0, 0, speed - 650 / 120], abs=0.3)
+    assert after(sim, 1).ball_velocity[0].tolist() == pytest.approx([0, 0, 1000 - 650 / 120], abs=0.3)
     sim.set_state(ball_position=[[1, 0, 300]], ball_velocity=[[0, 0, 0]])
     assert not after(sim, 60).ball_velocity.any()
 
@@ -249,7 +273,7 @@ def test_a_built_in_arena_is_closed_and_survives_export(game_mode, tmp_path, cap
     assert read.layout == built_in.layout == Arena(tmp_path / "out" / game_mode, game_mode=game_mode).layout
     for part, other in zip(built_in.parts, read.parts, strict=True):
         np.testing.assert_allclose(part.corners, other.corners, atol=0.001)
-    assert len(nets_of(read.parts, game_mode)) == 2 * (game_mode == "hoops")
+    assert len(ball_only_parts(read.parts, game_mode)) == (2 if game_mode == "hoops" else 1)
 
 
 @pytest.mark.parametrize("game_mode", ["hoops", "dropshot"])
@@ -257,4 +281,4 @@ def test_a_mesh_file_keeps_the_nets_and_the_strip_between_the_tiles(game_mode, t
     result_of(capsys, "arena", "export", tmp_path / "court.glb", "--game-mode", game_mode)
     built_in, read = Arena(game_mode), Arena(tmp_path / "court.glb")
     assert (read.layout, read.triangle_count) == (built_in.layout, built_in.triangle_count)
-    assert len(nets_of(read.parts, game_mode)) == 2 * (game_mode == "hoops")
+    assert len(ball_only_parts(read.parts, game_mode)) == (2 if game_mode == "hoops" else 1)

@@ -131,12 +131,16 @@ def test_persistent_car_on_its_roof_rests_on_four_points(height, device):
 
 
 def test_persistent_matches_play_like_the_default(device):
-    heights = []
+    means = []
     for contacts in ("rocketsim", "persistent"):
-        sim = Simulation(512, contacts=contacts, device=device)
-        play(sim, 120, "random")
-        heights.append(sim.get_state().car_position[..., 2].mean().item())
-    assert heights[1] == pytest.approx(heights[0], rel=0.15)
+        sim, sums = Simulation(512, contacts=contacts, device=device), 0
+        for part in range(12):
+            play(sim, 10, seed=part)
+            state = sim.get_state()
+            values = state.car_position[..., 2], state.car_velocity.norm(dim=-1), state.car_on_ground, state.car_boost
+            sums += torch.stack([each.float().mean() for each in (*values, state.ball_velocity.norm(dim=-1))])
+        means.append(sums.tolist())
+    assert means[1] == pytest.approx(means[0], rel=0.03)
 
 
 def test_a_body_just_behind_a_wall_has_left_and_one_just_before_it_has_not(device):
@@ -148,6 +152,6 @@ def test_a_body_just_behind_a_wall_has_left_and_one_just_before_it_has_not(devic
         (0, -5250, 640): (0, 0, 1),
     }
     points = [np.add(place, side * np.array(way)) for place, way in places.items() for side in (-15, 15)]
-    env = SoccarVectorEnv(len(points), 1, 0, frameskip=1, device=device)
+    env = SoccarVectorEnv(len(points), 1, 0, arena="soccar", frameskip=1, device=device)
     env.simulation.set_state(ball_position=points)  # it sleeps there
     assert env.step(torch.zeros(len(points), 7, device=device))[3].tolist() == [False, True] * len(places)

@@ -84,7 +84,7 @@ def test_a_fault_and_the_time_limit_bring_a_kickoff():
 
 
 def test_rocketsim_shows_the_state_as_ours_does():
-    sims = [engine(16, device="cpu") for engine in ENGINES.values()]
+    sims = [engine(16, physics="rocketsim", device="cpu") for engine in ENGINES.values()]
     for sim in sims:
         sim.reset(seed=1)
     ours, theirs = ([*Matches(sim, [scripted("chase", chase)]).play(1.6)][-1].state for sim in sims)

@@ -6,6 +6,7 @@ import zipfile
 import numpy as np
 import pytest
 
+from carl_taichi.meshes.arena import load_arena
 from carl_taichi.replay import load_recording
 from carl_taichi.util import archive
 from tests.replay.staged import SAMPLE, staged, staged_frames
@@ -68,7 +69,7 @@ def test_a_failed_write_leaves_the_earlier_file_and_nothing_else(tmp_path, monke
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"header": lambda header: header | {"version": 2}}, "version 2.*Upgrade"),
+        ({"header": lambda header: header | {"version": 3}}, "version 3.*Upgrade"),
         ({"header": lambda header: [header]}, "not a carl_taichi recording"),
         ({"header": with_settings(n_blue=2)}, "car_bodies must be a list of 5"),
         ({"header": with_settings(n_blue="3")}, "n_blue must be an integer"),
@@ -126,6 +127,13 @@ def test_an_array_that_claims_more_than_it_holds_allocates_nothing(tmp_path):
         file.writestr("time.npy", claim.getvalue())
     with pytest.raises(ValueError, match="damaged"):
         load_recording(path)
+
+
+def test_version_2_names_the_games_arena_and_holds_no_triangles():
+    assert "arena_vertices" not in np.load(SAMPLES / "recording-v2.npz")
+    recording = load_recording(SAMPLES / "recording-v2.npz")
+    assert (recording.arena, recording.settings["physics"]) == (load_arena(None), "game")
+    assert recording.matches[0]["ball_position"].tolist() == [[100, 200, 300]]
 
 
 def test_version_1_still_opens():

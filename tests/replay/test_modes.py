@@ -56,7 +56,8 @@ def test_a_replays_tiles_are_found_from_where_the_ball_landed():
     tiles = [replay.spawn(f"ShatterShot_VFX.BreakOutActor_Platform_TA_{number}") for number in range(8)]
     for frame, state, struck, changed in ((10, 1, 30, tiles[:7]), (20, 2, 30, tiles[:1]), (30, 1, 75, tiles[7:])):
         for tile in changed:
-            replay.send(tile, frame, DAMAGE, {"tile_state": state, "ball_position": xyz(*TILE_POSITIONS[struck])})
+            place = xyz(*np.divide(TILE_POSITIONS[struck], 100))  # as the game sends it
+            replay.send(tile, frame, DAMAGE, {"tile_state": state, "ball_position": place})
     for tile in tiles[:7]:
         replay.send(tile, 40, DAMAGE, {"tile_state": 0, "ball_position": xyz(0, 0, 0)})
     damage = imported(replay).matches[0]["tile_damage"]

@@ -33,7 +33,7 @@ def test_one_match_is_copied_to_many(device):
 
 @pytest.mark.parametrize("version", range(1, snapshot.VERSION + 1))
 def test_every_version_still_opens(version):
-    sim = Simulation(2, contacts="persistent")
+    sim = Simulation(2, contacts="persistent", arena="soccar", physics="rocketsim")
     sim.restore(Snapshot.load(SAMPLES / f"snapshot-v{version}.npz"))
     state = sim.get_state()
     assert state.ball_position.tolist() == [[100, 200, 300], [-100, -200, 400]]

@@ -62,7 +62,7 @@ class CARLObsBuilder(ObsBuilder):  # type: ignore[misc]
             blocks.append((body.linear_velocity - own.linear_velocity, top_speed + constants.CAR_MAX_SPEED))
         own_goal_y = constants.END_WALL_Y if ego.is_orange and not mirrored else -constants.END_WALL_Y
         for y in (own_goal_y, -own_goal_y):
-            blocks.append((np.array([0, y, layout.GOAL_CENTRE_Z]) - ball.position, _TWICE_THE_ARENA))
+            blocks.append((np.array([0, y, constants.GOAL_CENTRE_Z]) - ball.position, _TWICE_THE_ARENA))
         window = ego.has_flip * (SECOND_JUMP_SECONDS - ego.air_time_since_jump)
         jumps = ego.has_flip, window, ego.has_jumped, ego.is_jumping, ego.is_flipping, ego.flip_time
         blocks.append((np.array([*jumps, ego.demo_respawn_timer]), 1))

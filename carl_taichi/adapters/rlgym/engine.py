@@ -32,14 +32,13 @@ FROM_THE_STATE = ("n_sim", "n_blue", "n_orange", "team_sizes", "car_body")
 
 
 class TaichiEngine(TransitionEngine):  # type: ignore[misc]
-    """Takes the place of `RocketSimEngine`. Further options are `Simulation`'s; soccar's arena is the game's own."""
+    """Takes the place of `RocketSimEngine`. Further options are `Simulation`'s, but `physics` is RocketSim's."""
 
     def __init__(self, rlbot_delay: bool = True, *, mutators: Mutators | None = None, **options: Any) -> None:
         for name in options.keys() & set(FROM_THE_STATE):
             raise TypeError(f"TaichiEngine takes no {name}: it plays one match, with the state mutator's cars")
         self._delay, self._mutators = switch("rlbot_delay", rlbot_delay), mutators or Mutators()
-        arena = {"arena": "rlgym"} if options.get("game_mode", "soccar") == "soccar" else {}
-        self._options: dict[str, Any] = {"device": "cpu", "num_threads": 1, **arena, **options}
+        self._options: dict[str, Any] = {"device": "cpu", "num_threads": 1, "physics": "rocketsim", **options}
         rlgym_api()
         self.simulation = Simulation(1, 0, 0, mutators=self._mutators, **self._options)
         self._options["arena"] = self.simulation.arena

@@ -34,6 +34,8 @@ class Choice(Static):
     mirrored: bool = False
     first_frame: int = 0
     frame_count: int = 0
+    n_blue: int = 0  # these two are of the matches that the frames are for, or 0 if they are for any
+    n_cars: int = 0
     ball_in_air: float = 0.0
     car_in_air: float = 0.0
     ball_speed: float = 0.0  # uu/s
@@ -58,17 +60,25 @@ def apply_start(match: Match, index: int, table: Floats) -> None:
     luck, row = _uniform(match), 0
     while luck > Choice.at(table, row).chance:
         row += 1
+    while row > 0 and not _is_for(match, Choice.at(table, row)):
+        row -= 1
     choice = Choice.at(table, row)
     if choice.kind == Kind.RANDOM:
         _scatter(match, choice)
-    elif choice.kind != Kind.KICKOFF:
+    elif choice.kind != Kind.KICKOFF and _is_for(match, choice):  # a snapshot may have brought other teams
         count = int(choice.frame_count)
         frame = index % count
         if choice.kind == Kind.ANY_FRAME:
             frame = match.draw(count)
-        _copy_frame(match, table, int(choice.first_frame) + frame)
+        _copy_frame(match, table, int(choice.first_frame) + frame, choice.n_cars != 0.0)
     if choice.mirrored != 0.0:
         _mirror(match)
+
+
+@func
+def _is_for(match: Match, choice: Choice) -> bool:
+    has_teams = choice.n_blue == match.blue_present and choice.n_cars == match.n_present
+    return has_teams or choice.n_cars == 0.0
 
 
 @func
@@ -101,7 +111,7 @@ def _scatter(match: Match, choice: Choice) -> None:
             car = Car(match, body.index)
             car.rotation, car.boost = rotation, BOOST_MAX * luck[4]
             if flying:
-                car.on_ground, car.wheel_contacts = False, 0
+                car.on_ground, car.wheel_contacts, car.wheels_on_arena = False, 0, False
 
 
 @func
@@ -126,11 +136,11 @@ def _set_motion(body: Body, table: Floats, row: int, first: int) -> None:
 
 
 @func
-def _copy_frame(match: Match, table: Floats, row: int) -> None:
+def _copy_frame(match: Match, table: Floats, row: int, only_present_cars: bool) -> None:
     _set_motion(Ball(match), table, row, 0)
     for nth in range(match.n_present):
         car = match.present_car(nth)
-        first = FRAME_BALL + FRAME_CAR * car.index
+        first = FRAME_BALL + FRAME_CAR * (nth if only_present_cars else car.index)
         _set_motion(car, table, row, first)
         car.rotation, car.boost = vec(*_read(table, row, first + 9, 4)), table[row, first + 13]
     match.pose_was_set = True
@@ -171,6 +181,6 @@ def _mirror(match: Match) -> None:
 
 
 @kernel
-def apply_starts_to_flat(n_cars: int, n_blue: int, table: Floats, ints: Ints, reals: Reals) -> None:
-    for index in range(ints.shape[0]):
-        apply_start(Match(InFlat(Teams(n_cars, n_blue), ints, reals, index)), index, table)
+def apply_starts_to_flat(n_cars: int, n_blue: int, table: Floats, matches: Ints, ints: Ints, reals: Reals) -> None:
+    for row in range(ints.shape[0]):
+        apply_start(Match(InFlat(Teams(n_cars, n_blue), ints, reals, row)), matches[row], table)

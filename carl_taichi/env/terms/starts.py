@@ -1,23 +1,20 @@
 """Start states to pass as `reset_state_provider`. They draw from the environment's seed, and can be nested.
 
-Each has `_choices`, with which the step's kernel draws it, and `draw`, for when it is mixed with a start of the user's.
+Each gives its `_choices`, the rows of a table from which a kernel draws. Only a start of the user's runs in torch.
 """
 
 import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from carl_taichi.constants import BOOST_MAX
-from carl_taichi.constants.modes import GAME_MODES
 from carl_taichi.env.terms.placing import Choice, Kind, apply_starts_to_flat
 from carl_taichi.fields.match import Match
-from carl_taichi.fields.rules import Rules
-from carl_taichi.runtime import runtime
+from carl_taichi.meshes.arena import Arena
 from carl_taichi.simulation import Simulation
-from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import hidden
 from carl_taichi.state.rotations import rotation_from
 from carl_taichi.state.tensors import MAX_MAGNITUDE, as_tensor, check_finite, check_shape, on_default_stream
@@ -34,15 +31,22 @@ Choices = list[tuple[Choice, torch.Tensor | None]]  # each with its frames, if i
 
 
 class Kickoff(Values):
-    """The values that `draw` is given, which also know their game mode."""
+    """The values that `draw` is given, which also know the state that they are of, and its matches' numbers."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, matches: torch.Tensor | None = None) -> None:
         super().__init__({name: getattr(state, name) for name in START_NAMES})
-        self.game_mode = state.game_mode
+        self.state = state
+        self.matches = torch.arange(len(state.flat.ints), device=state.flat.ints.device) if matches is None else matches
 
 
-def _game_mode(kickoff: Values) -> str:
-    return kickoff.game_mode if isinstance(kickoff, Kickoff) else "soccar"
+class Scene(NamedTuple):
+    """What a start may depend on."""
+
+    n_blue: int
+    n_orange: int
+    game_mode: str
+    arena: Arena
+    teams: tuple[tuple[int, int], ...] = ()  # each pair of team sizes that some match has
 
 
 class Start:
@@ -50,16 +54,31 @@ class Start:
 
     def draw(self, kickoff: Values, n_blue: int, generator: torch.Generator) -> Values:
         """Gives any of `kickoff`'s names anew, in the same shapes. Those left out keep the kickoff's values."""
-        raise NotImplementedError
+        if not isinstance(kickoff, Kickoff):
+            raise TypeError("kickoff must be the very object that your own `draw` was given, and not a copy of it")
+        state, flat = kickoff.state, kickoff.state.flat.clone()
+        teams = tuple(map(tuple, state.team_sizes.unique(dim=0).tolist()))
+        scene = Scene(n_blue, flat.n_cars - n_blue, state.game_mode, state.arena, teams)
+        if scene not in (tables := vars(self).setdefault("_tables_drawn_from", {})):
+            if (choices := self._choices(scene)) is None:
+                raise NotImplementedError("a subclass of Start must override `draw`")
+            tables[scene] = start_table(choices, generator.device)
+        hidden(Match, "random_key").stored(flat).random_(generator=generator)
+        with on_default_stream(generator.device):
+            apply_starts_to_flat(flat.n_cars, n_blue, tables[scene], kickoff.matches.int(), flat.ints, flat.reals)
+        drawn = State(flat, n_blue, state.arena, state.game_mode)
+        return {name: getattr(drawn, name) for name in START_NAMES}
 
-    def _choices(self, simulation: Simulation) -> Choices | None:
+    def _choices(self, scene: Scene) -> Choices | None:
         return None
 
 
-def compiled_choices(start: Start, simulation: Simulation) -> Choices | None:
-    """None if torch must draw it, as it must for a subclass of a stock start with a `draw` of its own."""
+def compiled_choices(start: Start, scene: Simulation | Scene) -> Choices | None:
+    """None if torch must draw it, as it must for a subclass with a `draw` of its own."""
     author = next(kind for kind in type(start).__mro__ if "draw" in vars(kind))
-    return start._choices(simulation) if "_choices" in vars(author) else None
+    if isinstance(scene, Simulation):
+        scene = Scene(scene.n_blue, scene.n_orange, scene.game_mode, scene.arena, tuple(scene.match.teams))
+    return start._choices(scene) if "_choices" in vars(author) else None
 
 
 def start_table(choices: Choices, device: torch.device) -> torch.Tensor:
@@ -77,22 +96,19 @@ def start_table(choices: Choices, device: torch.device) -> torch.Tensor:
         )
         table[row, : len(numbers)] = torch.tensor(numbers)
         if own is not None:
-            table[used : (used := used + count)] = own
+            table[used : (used := used + count), : own.shape[1]] = own
     return table.to(device)
 
 
 class KickoffStart(Start):
     """The shuffled kickoff, for use in a mix."""
 
-    def draw(self, kickoff: Values, n_blue: int, generator: torch.Generator) -> Values:
-        return kickoff
-
-    def _choices(self, simulation: Simulation) -> Choices:
+    def _choices(self, scene: Scene) -> Choices:
         return [(Choice(Kind.KICKOFF), None)]
 
 
 class RandomStart(Start):
-    """Bodies anywhere in the built-in arena's open space, on the floor or, with the given chances, in the air."""
+    """Bodies anywhere in the arena's open space, on the floor or, with the given chances, in the air."""
 
     def __init__(self, *, ball_in_air: float = 0.5, car_in_air: float = 0.2, ball_speed: float = 1500.0) -> None:
         self._choice = Choice(
@@ -102,25 +118,9 @@ class RandomStart(Start):
             ball_speed=finite_number("ball_speed", ball_speed),
         )
 
-    def draw(self, kickoff: Values, n_blue: int, generator: torch.Generator) -> Values:
-        (count, n_cars), device = kickoff["car_boost"].shape, generator.device
-        dtype = torch.float64 if runtime.start(device.type).precision == 64 else torch.float32
-        flat = FlatState.empty((count,), n_cars, False, dtype, device)
-        flat.ints.zero_()
-        flat.reals.zero_()
-        hidden(Match, "random_key").stored(flat).random_(generator=generator)
-        hidden(Rules, "ball_radius").stored(flat).fill_(GAME_MODES[_game_mode(kickoff)].ball_radius)
-        table = start_table([(self._within(_game_mode(kickoff)), None)], device)
-        with on_default_stream(device):
-            apply_starts_to_flat(n_cars, n_blue, table, flat.ints, flat.reals)
-        return {name: getattr(State(flat, n_blue), name) for name in START_NAMES}
-
-    def _choices(self, simulation: Simulation) -> Choices:
-        return [(self._within(simulation.game_mode), None)]
-
-    def _within(self, game_mode: str) -> Choice:
-        x, y, z = GAME_MODES[game_mode].open_space
-        return dataclasses.replace(self._choice, space_x=x, space_y=y, space_z=z)
+    def _choices(self, scene: Scene) -> Choices:
+        x, y, z = scene.arena.open_space
+        return [(dataclasses.replace(self._choice, space_x=x, space_y=y, space_z=z), None)]
 
 
 class MixedStart(Start):
@@ -141,10 +141,10 @@ class MixedStart(Start):
             values = _where(choice == number, start.draw(kickoff, n_blue, generator), values, kickoff)
         return values
 
-    def _choices(self, simulation: Simulation) -> Choices | None:
+    def _choices(self, scene: Scene) -> Choices | None:
         mixed: Choices = []
         for start, weight in zip(self._starts, self._weights, strict=True):
-            if (choices := compiled_choices(start, simulation) if weight else []) is None:
+            if (choices := compiled_choices(start, scene) if weight else []) is None:
                 return None
             scale = weight / sum(self._weights)
             mixed += [(dataclasses.replace(each, chance=each.chance * scale), frames) for each, frames in choices]
@@ -168,8 +168,8 @@ class MirroredStart(Start):
         swapped = {name: value.roll(n_blue, 1) if name.startswith("car_") else value for name, value in turned.items()}
         return _where(swap, swapped, values, kickoff)
 
-    def _choices(self, simulation: Simulation) -> Choices | None:
-        choices = compiled_choices(self._start, simulation)
+    def _choices(self, scene: Scene) -> Choices | None:
+        choices = compiled_choices(self._start, scene)
         return choices and [(dataclasses.replace(each, mirrored=True), frames) for each, frames in choices]
 
 
@@ -188,25 +188,28 @@ class FrameStart(Start):
     def __init__(self, frames: Mapping[str, Any], *, in_order: bool = False) -> None:
         self._frames, self._in_order = _checked_frames(frames), switch("in_order", in_order)
 
-    def frames_for(self, n_blue: int, n_orange: int, game_mode: str) -> Mapping[str, Any]:
-        """A subclass may choose its frames by these."""
+    def frames_for(self, scene: Scene) -> Mapping[str, Any]:
+        """A subclass may choose its frames by the teams, the game mode and the arena."""
         return self._frames
 
-    def draw(self, kickoff: Values, n_blue: int, generator: torch.Generator) -> Values:
-        count, n_cars = kickoff["car_boost"].shape
-        frames = self.frames_for(n_blue, n_cars - n_blue, _game_mode(kickoff))
-        rows = torch.randint(len(frames["car_boost"]), (count,), generator=generator, device=generator.device).cpu()
-        return {name: as_tensor(name, frames[name])[rows].to(generator.device) for name in START_NAMES}
+    def _choices(self, scene: Scene) -> Choices:
+        kind = Kind.FRAMES_IN_ORDER if self._in_order else Kind.ANY_FRAME
+        if type(self).frames_for is FrameStart.frames_for:  # a smaller match takes its cars from the same frames
+            return [(Choice(kind), self._rows(scene, scene.n_blue, scene.n_orange))]
+        # The last has all the chance, and the kernel goes back from it to the match's own teams.
+        return [
+            (Choice(kind, float(pair == scene.teams[-1]), n_blue=pair[0], n_cars=sum(pair)), self._rows(scene, *pair))
+            for pair in scene.teams
+        ]
 
-    def _choices(self, simulation: Simulation) -> Choices:
-        frames = _checked_frames(self.frames_for(simulation.n_blue, simulation.n_orange, simulation.game_mode))
-        if (n_cars := frames["car_boost"].shape[1]) != simulation.n_cars:
-            raise ValueError(f"reset_state_provider needs frames of {simulation.n_cars} cars, got frames of {n_cars}")
+    def _rows(self, scene: Scene, n_blue: int, n_orange: int) -> torch.Tensor:
+        frames = _checked_frames(self.frames_for(Scene(n_blue, n_orange, scene.game_mode, scene.arena)))
+        if (n_cars := frames["car_boost"].shape[1]) != n_blue + n_orange:
+            raise ValueError(f"reset_state_provider needs frames of {n_blue + n_orange} cars, got frames of {n_cars}")
         rotation = rotation_from(frames["car_forward"], frames["car_up"])
         boost = frames["car_boost"].clamp(0, BOOST_MAX)[..., None]
         cars = torch.cat([*(frames[name] for name in CAR_MOTION_NAMES), rotation, boost], dim=-1)
-        rows = torch.cat([*(frames[name] for name in BALL_NAMES), cars.flatten(1)], dim=-1)
-        return [(Choice(Kind.FRAMES_IN_ORDER if self._in_order else Kind.ANY_FRAME), rows)]
+        return torch.cat([*(frames[name] for name in BALL_NAMES), cars.flatten(1)], dim=-1)
 
 
 def _checked_frames(frames: Mapping[str, Any]) -> Values:

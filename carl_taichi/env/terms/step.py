@@ -7,10 +7,11 @@ import difflib
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, ClassVar, NoReturn
 
-from carl_taichi.constants import GOAL_LINE_Y, NUM_BOOST_PADS, PHYS_DT
+from carl_taichi.constants import END_WALL_Y, GOAL_LINE_Y, NUM_BOOST_PADS, PHYS_DT
 from carl_taichi.constants.dropshot import LONGEST_ROW, OPEN, ROWS
 from carl_taichi.constants.modes import GAME_MODES
 from carl_taichi.env.observe import has_flip
+from carl_taichi.fields.arena import Header
 from carl_taichi.fields.bodies import CAR_CONTROLS, WHEELS_PER_CAR, Ball, Car, Event
 from carl_taichi.fields.match import Match, Pad
 from carl_taichi.fields.modes import BITS_PER_TILE, ModeState, TileRow
@@ -21,7 +22,7 @@ from carl_taichi.runtime.linalg import axes_of, clamp, vec
 from carl_taichi.runtime.tracing import Floats, Proxy, Static, assign, bind, cast, components, item, matrix, traced
 from carl_taichi.state.names import NAMES, Name
 
-GOAL_TARGET_Y = GOAL_LINE_Y + 400.0  # uu; inside the net, so that the direction to it is steady at the line
+TARGET_DEPTH = GOAL_LINE_Y + 400.0 - END_WALL_Y  # uu into the net, so that the direction is steady at the line
 OPEN_BITS = sum(OPEN << BITS_PER_TILE * place for place in range(LONGEST_ROW))
 EVENT_BITS = {name.lower(): bit for name, bit in vars(Event).items() if name.isupper()}
 
@@ -92,9 +93,10 @@ def _stored(prefix: str, view: type[View]) -> dict[str, Name]:
 
 
 def _goal(match: Match, side: Any) -> Any:
-    mode = GAME_MODES[match.storage.variant]
-    _, y, z = (0, GOAL_TARGET_Y, 0) if mode.court == "soccar" else mode.goal
-    return vec(0, y * side, z)
+    x, y, z = components(Header(match).goal_centre)
+    if GAME_MODES[match.storage.variant].court == "soccar":
+        y, z = y + TARGET_DEPTH, 0
+    return vec(x * side, y * side, z)
 
 
 def _damage_of_half(match: Match, first_row: int) -> Any:

@@ -111,6 +111,7 @@ class Term(Static):
                 _in_mode(self, GAME_MODES[state.game_mode].variant),
                 state.n_blue,
                 state.boost_pad_positions,
+                state.goal_centre,
                 *arrays,
                 memory.T,
                 values,
@@ -149,7 +150,9 @@ class KernelObservation(Term):
         if not self._size:
             ints, reals, floats = (torch.zeros(1, 1, dtype=each) for each in (torch.int32, dtype, torch.float32))
             with _plain_errors():
-                _evaluate_flat.trace(_in_mode(self, "soccar"), 0, reals, ints, reals, ints, reals, floats, floats[None])
+                _evaluate_flat.trace(
+                    _in_mode(self, "soccar"), 0, reals, reals[0], *[ints, reals] * 2, floats, floats[None]
+                )
         return self._size
 
     def _check_size(self, size: int) -> None:
@@ -236,6 +239,7 @@ def _evaluate_flat(
     program: _InMode,
     n_blue: int,
     pads: Reals,
+    goal: Reals,
     ints: Ints,
     reals: Reals,
     previous_ints: Ints,
@@ -244,7 +248,7 @@ def _evaluate_flat(
     values: Floats,
 ) -> None:
     for index in range(values.shape[0]):
-        term, scene = program.term, Teams(values.shape[1], n_blue, pads, program.variant)
+        term, scene = program.term, Teams(values.shape[1], n_blue, pads, goal, program.variant)
         match = Match(InFlat(scene, ints, reals, index))
         before = Match(InFlat(scene, previous_ints, previous_reals, index))
         if match.episode_steps <= 1:

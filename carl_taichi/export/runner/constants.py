@@ -3,11 +3,13 @@
 from carl_taichi.constants import (
     BOOST_PAD_POSITIONS,
     END_WALL_Y,
+    GOAL_CENTRE_Z,
     NUM_BIG_PADS,
     PAD_BOOST,
     PAD_COOLDOWN_SECONDS,
     PADS_BY_Y,
     PHYS_DT,
+    RESPAWN_SECONDS,
 )
 from carl_taichi.constants.actions import CONTROLS, FIRST_BUTTON
 from carl_taichi.constants.bodies import CAR_BODIES
@@ -15,23 +17,22 @@ from carl_taichi.constants.handling import (
     BOOST_MIN_TICKS,
     BOOST_PER_SECOND,
     FLIP_TICKS,
-    JUMP_LIFT_OFF_TICKS,
     POWERSLIDE_FALL,
     POWERSLIDE_RISE,
     SECOND_JUMP_SECONDS,
     SECOND_JUMP_TICKS,
-    SUSPENSION_SLACK,
     WHEELS_FOR_GROUND,
 )
-from carl_taichi.env.layout import ARENA_DIAGONAL, BALL_DIVISORS, CAR_DIVISORS, GOAL_CENTRE_Z, RLGYM_CAR_SIZE
+from carl_taichi.env.layout import ARENA_DIAGONAL, BALL_DIVISORS, CAR_DIVISORS, RLGYM_CAR_SIZE
 
+JUMP_LIFT_OFF_TICKS = 7  # of the game's jump: the first in which no wheel touches
 _OCTANE = CAR_BODIES["octane"]
 # How far each wheel reaches, in the car's axes. The other bodies' reach is within 3 uu of it.
 WHEEL_REACH = [
     (
         axle.x,
         side * axle.half_track,
-        _OCTANE.box_centre[2] - axle.suspension_length - axle.wheel_radius + SUSPENSION_SLACK,
+        _OCTANE.box_centre[2] - axle.suspension_length - axle.wheel_radius,
     )
     for axle in (_OCTANE.front, _OCTANE.rear)
     for side in (-1, 1)
@@ -57,6 +58,7 @@ __all__ = [
     "PHYS_DT",
     "POWERSLIDE_FALL",
     "POWERSLIDE_RISE",
+    "RESPAWN_SECONDS",
     "RLGYM_CAR_SIZE",
     "SECOND_JUMP_SECONDS",
     "SECOND_JUMP_TICKS",

@@ -62,6 +62,8 @@ class Car:
                 return
             self.handbrake, self.air_ticks_since_jump, self.jump_held_ticks, self.boosting_ticks = 0.0, 0, 0, 0
             first_tick = round(before.demolished_timeout / PHYS_DT)
+        elif info.demolished_timeout > 0:  # it was a wreck for the last of these ticks
+            ticks -= min(ticks, max(0, round((game.RESPAWN_SECONDS - info.demolished_timeout) / PHYS_DT)))
         # If a pad filled an empty tank within a gap, what has been burnt of its boost says when.
         pad_boost = min((boost for boost in game.PAD_BOOST if boost >= info.boost), default=0)
         refuelled = (

@@ -29,8 +29,9 @@ def _never(ball: Ball) -> bool:
 
 @func
 def lay_on_centre_spot(ball: Ball, usual_radius: float) -> None:
-    """Every mode's ball starts at the height of soccar's. A mutated one starts as much higher as it is larger."""
-    ball.position = vec(0, 0, Rules(ball).ball_radius + (BALL_RADIUS - usual_radius) + BALL_REST_GAP)
+    """In RocketSim every mode's ball starts at the height of soccar's, so a larger one is sunk into the floor."""
+    sunk = 0.0 if Header(ball).as_in_game else usual_radius - BALL_RADIUS
+    ball.position = vec(0, 0, Rules(ball).ball_radius - sunk + BALL_REST_GAP)
 
 
 @func

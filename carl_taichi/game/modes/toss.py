@@ -1,6 +1,7 @@
 """The kickoff of Hoops and Dropshot: a ball that is left on the centre spot is tossed up."""
 
-from carl_taichi.constants.modes import TOSS_DELAY_TICKS
+from carl_taichi.constants.modes import GAME_TOSS_SPEED, TOSS_DELAY_TICKS
+from carl_taichi.fields.arena import Header
 from carl_taichi.fields.bodies import Ball
 from carl_taichi.fields.modes import ModeState
 from carl_taichi.fields.rules import Rules
@@ -23,8 +24,8 @@ def wake_for_toss(ball: Ball) -> None:
 
 
 @func
-def toss(ball: Ball, speed: float) -> None:
+def toss(ball: Ball, rocketsims_speed: float) -> None:
     if _is_due(ball):
-        ball.velocity += vec(0, 0, speed)
+        ball.velocity += vec(0, 0, GAME_TOSS_SPEED if Header(ball).as_in_game else rocketsims_speed)
     state = ModeState(ball)
     state.toss_ticks = ti.min(state.toss_ticks, TOSS_DELAY_TICKS) + 1
