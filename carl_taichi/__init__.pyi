@@ -25,10 +25,10 @@ from .constants.carl import OBS_EGO_FLIP_INDEX as OBS_EGO_FLIP_INDEX
 from .constants.carl import OBS_EGO_ON_GROUND_INDEX as OBS_EGO_ON_GROUND_INDEX
 from .constants.carl import OBS_PREVIOUS_CONTROLS as OBS_PREVIOUS_CONTROLS
 from .constants.mutators import Mutators as Mutators
-from .env.native import Env as Env
 from .env.terms.term import kernel_end as kernel_end
 from .env.terms.term import kernel_observation as kernel_observation
 from .env.terms.term import kernel_reward as kernel_reward
+from .gymnasium.carl.native import Env as Env
 from .meshes.arena import Arena as Arena
 from .simulation import Simulation as Simulation
 from .simulation import init as init

@@ -15,7 +15,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 from carl_taichi.train import TrainConfig, load_policy, train
-from carl_taichi.train.tasks import EvalOptions, task_named
+from carl_taichi.train.tasks.skill_env import evaluate
 
 STEPS = {"aerial": {"shac": 1_000_000, "ppo": 5_000_000}, "dribble": {"shac": 500_000, "ppo": 2_500_000}}
 TASKS, ALGORITHMS = tuple(STEPS), ("shac", "ppo")
@@ -35,9 +35,8 @@ def run(task: str, algorithm: str, seed: int, steps: float, folder: Path) -> dic
     with tempfile.TemporaryDirectory() as scratch:
         checkpoint = folder / f"{task}-{algorithm}-{seed}.pt"
         checkpoint.write_bytes(Path(train(config, scratch, steps=steps)["checkpoint"]).read_bytes())
-    result, _ = task_named(task).evaluate(
-        load_policy(checkpoint), EvalOptions(games=2048), lambda share: None, device="cpu", num_threads=1, seed=1000
-    )
+    policy, options = load_policy(checkpoint), {"device": "cpu", "num_threads": 1, "seed": 1000}
+    result = vars(evaluate(policy, policy.spec.match, 2048, lambda share: None, greedy=False, **options))
     samples, seconds, success = np.array(curve).T
     seconds -= seconds[0]  # the first iteration compiles
     return result | {"samples": samples.tolist(), "seconds": seconds.tolist(), "success": success.tolist()}

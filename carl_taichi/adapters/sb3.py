@@ -10,7 +10,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 
 from carl_taichi.gymnasium.base import Info
-from carl_taichi.gymnasium.carl import CARLTorchVectorEnv
+from carl_taichi.gymnasium.carl.vector import CARLTorchVectorEnv
 from carl_taichi.state.tensors import as_tensor
 
 
@@ -77,7 +77,7 @@ class SB3VecEnv(VecEnv):  # type: ignore[misc]
     def _action_masks(self) -> NDArray[np.bool_]:
         """From the environment's own observations, which no wrapper has scaled."""
         env: Any = self.env.unwrapped
-        return _array(env.action_mask(env.runner.look()))
+        return _array(env.action_mask(env.runner.observe()))
 
     def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
         """`info["episode"]` is as `Monitor`'s, and SB3 trusts it only if it finds that wrapper."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
+from gymnasium.vector import AutoresetMode
 
 from carl_taichi.articulated import episodes
 from carl_taichi.articulated.locomotion import TENDON_TERMS, term_rows
@@ -20,7 +21,8 @@ from carl_taichi.runtime.kernel import Kernel
 from carl_taichi.runtime.lanes import CPU_LANES_PER_THREAD, LINE, cpu_lane_span, padded
 from carl_taichi.runtime.linalg import FAR
 from carl_taichi.runtime.runtime import Runtime
-from carl_taichi.state.tensors import as_tensor, check_finite, check_shape, on_default_stream
+from carl_taichi.state.guard import Guard
+from carl_taichi.state.tensors import as_tensor, check_shape, on_default_stream
 from carl_taichi.util.checks import whole_number
 
 MAX_WORLDS = 1 << 20
@@ -29,12 +31,15 @@ MAX_WORLDS = 1 << 20
 class Batch:
     """The articulated engine's `EpisodeRunner`."""
 
-    rows_each, fresh_results, check_inputs = 1, False, False
+    rows_each, copies_results = 1, False
 
     @torch.inference_mode(False)
-    def __init__(self, runtime: Runtime, model: Model, task: Task, count: int, autoreset: str, threads: int) -> None:
+    def __init__(
+        self, runtime: Runtime, model: Model, task: Task, count: int, autoreset: AutoresetMode, threads: int
+    ) -> None:
         self.model, self.task, self._runtime = model, task, runtime
         self.device = torch.device("cuda", 0) if runtime.device == "cuda" else torch.device("cpu")
+        self.guard = Guard(at_once=self.device.type == "cpu")
         self.dtype = torch.float64 if runtime.precision == 64 else torch.float32
         layout, lane_per_world = Layout(model, has_sensors=not task.is_planar), has_lane_per_world(runtime)
         table, width = task_table(layout, task, autoreset)
@@ -60,8 +65,8 @@ class Batch:
             first = rows.index(name) if name in rows else 0
             self.info_rows[name] = slice(first, first + rows.count(name))
         names = [name.removeprefix("reward_") if name.startswith("reward_") else f"info/{name}" for name in rows]
-        self._results = Results((self.count, width), self.count, names, episodes.DIAGNOSTICS, self.device)
-        self.latest = self._results.take(fresh=False)
+        self._results = Results((self.count, width), names, episodes.DIAGNOSTICS, self.device)
+        self.latest = self._results.take(is_copy=False)
         self.observation_shape, self.action_space = (width,), action_space_of(model)
         self.steps_per_second = 1 / (task.options.frame_skip * model.timestep)
 
@@ -82,14 +87,13 @@ class Batch:
             raise TypeError(f"actions must be floats, got {tensor.dtype}")
         if isinstance(actions, torch.Tensor) and tensor.device != self.device:
             raise ValueError(f"actions must be on {self.device}, got {tensor.device}")
-        if self.check_inputs:
-            check_finite("actions", tensor)
-        checked = tensor.detach().to(self.device, torch.float32).resolve_neg().contiguous()
+        self.guard.finite("actions", tensor := tensor.detach().to(self.device))
+        checked = tensor.float().resolve_neg().contiguous()
         self.latest = self._advance(checked, self.task.options.frame_skip)
         return self.latest
 
     def _advance(self, actions: torch.Tensor, timesteps: int) -> StepResult:
-        result, limit = self._results.take(fresh=self.fresh_results), self.task.options.max_episode_steps
+        result, limit = self._results.take(is_copy=self.copies_results), self.task.options.max_episode_steps
         placing, kept = (self._first, self._stride, self._span), (self.counters, self._returns)
         self._launch(
             episodes.step, self._program, self._table, *placing, limit, timesteps, actions, *kept, *result.arrays

@@ -66,7 +66,7 @@ def step(
     spread_lanes(program.lane_per_world)
     for lane in range((returns.shape[0] + span - 1) // span):
         rules = Rules.at(table, program.tables.end)
-        episodes = Episodes(counters, returns, Outputs(observations, final_observations, scores, counts, flags))
+        episodes = Episodes(counters, returns, Outputs(scores, counts, flags))
         for index in range(lane * span, ti.min((lane + 1) * span, returns.shape[0])):
             world = World(program, table, first, stride, index, lane)
             restarts = counters[PHASE, index] == RESET_ASKED

@@ -25,7 +25,7 @@ def term_rows(layout: Layout) -> list[str]:
 
 @func
 def take_actions(world: World, actions: Floats) -> float:
-    """Sets the controls, and gives the sum of their squares. A non-finite action counts as 0."""
+    """Sets the controls, and gives the sum of their squares. A non-finite one is 0 until the guard raises."""
     effort = 0.0
     for actuator in range(world.model.nu):
         action = actions[world.index, actuator]

@@ -3,6 +3,7 @@
 from dataclasses import astuple, dataclass, fields
 
 import numpy as np
+from gymnasium.vector import AutoresetMode
 
 from carl_taichi.articulated.attributes import Array
 from carl_taichi.articulated.model import Model
@@ -53,14 +54,14 @@ class Observed(Record):
 RULE_COUNT = len(fields(Rules))
 
 
-def task_table(layout: Layout, task: Task, autoreset: str) -> tuple[Array, int]:
+def task_table(layout: Layout, task: Task, autoreset: AutoresetMode) -> tuple[Array, int]:
     """The kernel's whole table, and the size of an observation."""
     observed = [astuple(entry) for entry in _observed(layout, task)]
     rules = astuple(_rules(layout.model, task, autoreset))
     return np.concatenate([layout.tables.values, rules, np.ravel(observed)]), len(observed)
 
 
-def _rules(model: Model, task: Task, autoreset: str) -> Rules:
+def _rules(model: Model, task: Task, autoreset: AutoresetMode) -> Rules:
     options = task.options
     if not task.is_planar and not model.has_free_root:
         raise ValueError(f"the task {task.name} needs a model whose first joint is a free one")

@@ -13,11 +13,13 @@ from torch import Tensor
 
 from carl_taichi.autograd.buttons import ESTIMATES
 from carl_taichi.autograd.step import MAX_TICKS, GradientOptions, check_differentiable, step
+from carl_taichi.constants import PHYS_TICKS_PER_SECOND
 from carl_taichi.constants.actions import CONTROL_COUNT, CONTROLS, FIRST_BUTTON
 from carl_taichi.runtime.rng import MAX_SEED
 from carl_taichi.simulation import Simulation
+from carl_taichi.state.faults import find_faults
 from carl_taichi.state.flat import FlatState
-from carl_taichi.state.tensors import as_tensor, check_finite, check_shape
+from carl_taichi.state.tensors import as_tensor, check_shape
 from carl_taichi.state.view import State
 from carl_taichi.util.checks import one_of, switch, whole_number
 
@@ -74,6 +76,7 @@ class DifferentiableEnv(VectorEnv[Tensor, Tensor, Tensor]):
         self.frameskip = whole_number("frameskip", frameskip, 1, MAX_TICKS)
         self._autoreset = switch("autoreset", autoreset)
         self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP if autoreset else AutoresetMode.DISABLED}
+        self.metadata["render_fps"] = PHYS_TICKS_PER_SECOND / self.frameskip
         self._max_steps = whole_number("max_steps", skill.max_steps, 1, 2**31 - 1)
         buttons = tuple(name for name in ESTIMATES if name in skill.controls)
         self._options = GradientOptions(
@@ -107,7 +110,7 @@ class DifferentiableEnv(VectorEnv[Tensor, Tensor, Tensor]):
         self._now = self._starts = self._draw_starts()
         self._start_is_used = torch.ones(self.num_envs, dtype=torch.bool, device=self.device)
         self._lengths = torch.zeros(self.num_envs, dtype=torch.int32, device=self.device)
-        self._returns = torch.zeros(self.num_envs, device=self.device)
+        self._returns, self._faults = torch.zeros(self.num_envs, device=self.device), torch.zeros_like(self._lengths)
         self._changes = self._bridge.changes
         return self._now.observation, {}
 
@@ -119,26 +122,45 @@ class DifferentiableEnv(VectorEnv[Tensor, Tensor, Tensor]):
         return self._now.observation
 
     def step(self, actions: Any) -> tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Any]]:
-        """`info["final_obs"]` is the observation before any restart, and carries gradients too."""
+        """`info["final_obs"]` is the observation before any reset, and carries gradients too.
+
+        A match that breaks is truncated in its last sound state, and earns nothing.
+        """
         controls, previous = self._controls(actions), self.state
-        reached = self._moment(self._simulate(previous.flat, controls))
+        flat = self._simulate(previous.flat, controls)
+        is_broken = find_faults(self._bridge)
+        reached = self._moment(_where(is_broken, previous.flat, flat) if is_broken.any() else flat)
         self.final_state, outcome = reached.state, self.skill.judge(previous, reached.state)
         for name, value in vars(outcome).items():
             if value is not None:
                 check_shape(f"the outcome's {name}", value, (self.num_envs,))
-        lengths, returns = self._lengths + 1, self._returns + outcome.reward.detach()
-        terminated = outcome.terminated.bool()
-        truncated = (lengths >= self._max_steps) & ~terminated
+        reward, self._faults = outcome.reward.masked_fill(is_broken, 0), self._faults + is_broken
+        self.simulation.guard.finite("the outcome's reward", reward.detach())
+        lengths, returns = self._lengths + 1, self._returns + reward.detach()
+        terminated = outcome.terminated.bool() & ~is_broken
+        truncated = ((lengths >= self._max_steps) | is_broken) & ~terminated
         done = terminated | truncated
         final_info = {"episode_return": returns, "episode_length": lengths}
         if outcome.success is not None:
-            final_info["episode_success"] = outcome.success
+            final_info["episode_success"] = outcome.success.masked_fill(is_broken, 0)
         self._now, self._lengths, self._returns = reached, lengths, returns
-        if self._autoreset and done.any():
+        if not self._autoreset and is_broken.any():
+            self._bridge.write(self._bridge.all_matches, reached.state.flat)
+        elif self._autoreset and done.any():
             self._restart(done)
         self._changes = self._bridge.changes
         info = {"final_obs": reached.observation, "_final_obs": done, "final_info": final_info, "_final_info": done}
-        return self._now.observation, outcome.reward, terminated, truncated, info
+        return (
+            self._now.observation,
+            reward,
+            terminated,
+            truncated,
+            info | {"faults": self._faults, "_faults": self._faults > 0},
+        )
+
+    def check(self) -> None:
+        """As `Simulation.check`."""
+        self.simulation.check()
 
     def close_extras(self, **options: Any) -> None:
         self.simulation.close()
@@ -147,9 +169,8 @@ class DifferentiableEnv(VectorEnv[Tensor, Tensor, Tensor]):
         self._bridge.batch.check()
         tensor = as_tensor("actions", actions).to(self._control_bias)
         check_shape("actions", tensor, (self.num_envs, self.simulation.n_cars * self._control_weights.shape[1]))
-        if self.simulation.check_inputs:
-            check_finite("actions", tensor)
-        by_car = tensor.nan_to_num(0.0, 0.0, 0.0).clamp(-1, 1).view(self.num_envs, self.simulation.n_cars, -1)
+        self.simulation.guard.finite("actions", tensor.detach())
+        by_car = tensor.clamp(-1, 1).view(self.num_envs, self.simulation.n_cars, -1)
         return torch.nn.functional.linear(by_car, self._control_weights, self._control_bias)
 
     def _simulate(self, flat: FlatState, controls: Tensor) -> FlatState:
@@ -194,6 +215,11 @@ class DifferentiableEnv(VectorEnv[Tensor, Tensor, Tensor]):
         observation = self._now.observation.index_copy(0, rows, self._starts.observation[rows])
         self._now = _Moment(self._bridge.named(flat), observation)
         self._lengths, self._returns = self._lengths * ~done, self._returns.masked_fill(done, 0)
+
+
+def _where(mask: Tensor, then: FlatState, otherwise: FlatState) -> FlatState:
+    rows = mask[:, None]
+    return FlatState(then.ints.where(rows, otherwise.ints), then.reals.where(rows, otherwise.reals), then.n_cars)
 
 
 def _action_to_controls(names: Sequence[str]) -> tuple[Tensor, Tensor]:

@@ -14,7 +14,7 @@ from carl_taichi.state.edit import edit_state
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import hidden
 from carl_taichi.state.rules import check_overrides, write_rules
-from carl_taichi.state.tensors import as_tensor, check_finite
+from carl_taichi.state.tensors import as_tensor
 from carl_taichi.state.view import State
 from carl_taichi.util.checks import switch, whole_number
 
@@ -83,6 +83,5 @@ def _checked_controls(sim: Simulation, controls: Any) -> torch.Tensor:
             f"controls must have shape (1 to {MAX_TICKS:,} steps, {sim.n_sim}, {sim.n_cars}, {CONTROL_COUNT}), "
             f"got {tuple(tensor.shape)}"
         )
-    if sim.check_inputs:
-        check_finite("controls", tensor)
+    sim.guard.finite("controls", tensor.detach())
     return tensor.to(sim.bridge.dtype).nan_to_num(0.0, 0.0, 0.0).clamp(-1, 1)

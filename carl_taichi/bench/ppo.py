@@ -7,20 +7,24 @@ from pathlib import Path
 from typing import Any
 
 from carl_taichi.bench.plots import figure
-from carl_taichi.gymnasium import SoccarVectorEnv
 from carl_taichi.reference.rocketsim import rocketsim_is_installed
 from carl_taichi.reference.vector_env import RocketSimVectorEnv
-from carl_taichi.train.group import Group
+from carl_taichi.state.tensors import choose_device
+from carl_taichi.train.config import TrainConfig
+from carl_taichi.train.defaults import SOCCAR
+from carl_taichi.train.group import ProcessGroup
 from carl_taichi.train.ppo import PPO
-from carl_taichi.train.run import keep_freed_memory, new_policy
-from carl_taichi.train.settings import SOCCAR, Settings
-from carl_taichi.train.soccar import Soccar
+from carl_taichi.train.resolve import new_policy
+from carl_taichi.train.tasks.soccar import SoccarEnv
 
 UPDATES = 16
 PASSES: dict[str, Any] = {"epochs": 2, "minibatches": 16, "past_opponents": 0.0}  # of each update
-ENGINES = {"taichi": SoccarVectorEnv, "rocketsim": RocketSimVectorEnv}
 ROCKETSIM_MATCHES = 256
 PARTS = ("environment", "policy", "learning")
+
+
+class _RocketSimEnv(SoccarEnv):
+    vector_env = RocketSimVectorEnv
 
 
 def measure_ppo(
@@ -33,24 +37,26 @@ def measure_ppo(
     runs = [("taichi", count) for count in matches]
     if rocketsim_is_installed():
         runs.append(("rocketsim", max((n for n in matches if n <= ROCKETSIM_MATCHES), default=min(matches))))
-    rows = []
-    keep_freed_memory()
+    rows, device, arena = [], choose_device(options.pop("device")), options.pop("arena")
     for number, (engine, count) in enumerate(runs):
-        settings = Settings(matches=count, rollout=match_steps // count, **SOCCAR | PASSES)
-        with closing(Soccar().make_env(settings, ENGINES[engine], **settings.env, **options)) as env:
-            brief = replace(settings, rollout=1, minibatches=1)
-            PPO(env, new_policy(brief), brief, Group(), seed=0).iterate(0)  # compiles
-            ppo = PPO(env, new_policy(settings), settings, Group(), seed=0)
+        config = TrainConfig(matches=count, rollout=match_steps // count, arena=arena, **PASSES).over(SOCCAR)
+        kind = _RocketSimEnv if engine == "rocketsim" else SoccarEnv
+        with closing(kind(config, device=device, **options)) as env:
+            group = ProcessGroup(device=device)
+            PPO(env, new_policy(env.spec, 0).to(device), replace(config, rollout=1, minibatches=1), group, 0).iterate()
+            ppo = PPO(env, new_policy(env.spec, 0).to(device), config, group, seed=0)  # the first was to compile
             ppo.exact_timing = True
-            physics_before = env.physics_seconds if isinstance(env, RocketSimVectorEnv) else 0.0
+            physics_before = env.env.physics_seconds if engine == "rocketsim" else 0.0
             for update in range(UPDATES):
-                ppo.iterate(0)
+                ppo.iterate()
                 progress((number + (update + 1) / UPDATES) / len(runs))
             scale = 1e6 / (2 * match_steps * UPDATES)
-            row: dict[str, Any] = {"engine": engine, "matches": count, "rollout": settings.rollout}
-            row |= {part: scale * ppo.seconds[part] for part in PARTS} | {"total": scale * sum(ppo.seconds.values())}
-            if isinstance(env, RocketSimVectorEnv):
-                row["rocketsim_physics"] = scale * (env.physics_seconds - physics_before)
+            row: dict[str, Any] = {"engine": engine, "matches": count, "rollout": config.rollout}
+            row |= {part: scale * ppo.seconds_in[part] for part in PARTS} | {
+                "total": scale * sum(ppo.seconds_in.values())
+            }
+            if engine == "rocketsim":
+                row["rocketsim_physics"] = scale * (env.env.physics_seconds - physics_before)
             rows.append(row)
     return rows
 

@@ -15,11 +15,11 @@ from carl_taichi.fields.store import Scene, Store
 from carl_taichi.game.controls import ActionFormat
 from carl_taichi.game.kernels import step_block
 from carl_taichi.play.matches import Matches
+from carl_taichi.play.players import player_named
 from carl_taichi.runtime.backend import ti
 from carl_taichi.runtime.kernel import kernel
 from carl_taichi.runtime.tracing import Ints, Reals, assign, item, traced
 from carl_taichi.simulation import Simulation
-from carl_taichi.train.players import player_named
 
 OUTSIDE_THE_STEP = 0
 

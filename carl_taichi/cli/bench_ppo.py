@@ -9,6 +9,7 @@ from carl_taichi.cli.common import (
     count,
     engine_options,
     hardware,
+    keep_freed_memory,
     progress,
     report,
     table,
@@ -33,6 +34,7 @@ def run(options: argparse.Namespace) -> None:
 
     path = plot_path(options.plot)
     torch.set_num_threads(usable_threads(options.threads))
+    keep_freed_memory()  # as `train` does
     rows = measure_ppo(options.matches, options.transitions, progress("measuring"), **engine_options(options))
     if path:
         plot_ppo(rows, path)

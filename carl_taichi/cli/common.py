@@ -1,17 +1,15 @@
 """Options and output that the subcommands share."""
 
 import argparse
+import ctypes
 import json
 import platform
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from carl_taichi.constants.modes import GAME_MODES
-
 USER_ERROR, INTERRUPTED = 2, 130  # exit statuses
-PLAYERS = "bot (trained), chase, random, idle, a checkpoint, a run's folder, or FILE.py:NAME"
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's names
 
 
 def add_command(commands: Any, name: str, summary: str, run: Callable[[argparse.Namespace], int | None]) -> Any:
@@ -61,61 +59,25 @@ def engine_options(options: argparse.Namespace) -> dict[str, Any]:
     return {"device": options.device, "num_threads": options.threads, "arena": options.arena, "seed": options.seed}
 
 
-def add_match_options(parser: Any) -> None:
-    """For the commands in which players meet. What is left out follows the first policy's training."""
-    parser.add_argument("--team-size", type=count(1, 4), help="cars a team (default: the first policy's, or 1)")
-    parser.add_argument("--arena", help="soccar (built in), rlgym, or a path (default: the first policy's)")
-    parser.add_argument("--game-mode", choices=GAME_MODES, help="default: the first policy's, or soccar")
-    add_config_option(parser)
+def refuse(options: argparse.Namespace, names: str, reason: str) -> None:
+    for name in names.split():
+        if getattr(options, name) is not None:
+            raise ValueError(f"--{name.replace('_', '-')} {reason}")
 
 
-def add_config_option(parser: Any) -> None:
-    parser.add_argument("--config", metavar="FILE.py", help="a run's own, for a policy that needs the code in it")
-
-
-def add_play_options(parser: argparse.ArgumentParser) -> None:
-    add_match_options(parser)
-    add_device_options(parser)
-    parser.add_argument("--seed", type=count(0, 2**63 - 1), default=0)
-
-
-def match_options(options: argparse.Namespace) -> dict[str, Any]:
-    """Those that were given."""
-    given = {name: getattr(options, name) for name in ("team_size", "arena", "game_mode")}
-    return {name: value for name, value in given.items() if value is not None}
-
-
-def play_options(options: argparse.Namespace) -> dict[str, Any]:
-    """It also holds torch to `--threads`, since the players' networks run there."""
-    if options.threads is not None:
-        import torch
-
-        from carl_taichi.runtime.runtime import usable_threads
-
-        torch.set_num_threads(usable_threads(options.threads))
-    return {"device": options.device, "num_threads": options.threads, "seed": options.seed} | match_options(options)
-
-
-def config_of(options: argparse.Namespace) -> Any:
-    if options.config is None:
-        return None
-    from carl_taichi.train.config import load_config
-
-    return load_config(options.config)
+def keep_freed_memory() -> None:
+    """glibc would hand each minibatch's tensors back to the system, and then fault their pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 1 << 30)
 
 
 def progress(label: str) -> Callable[[float], None]:
-    """Shows the share done on stderr: in place on a terminal, and a line for each quarter elsewhere."""
-    shown = [0]
+    """Shows the share done, if stderr is a terminal."""
+    from tqdm import tqdm
 
-    def show(share: float) -> None:
-        if sys.stderr.isatty():
-            print(f"\r{label}: {share:4.0%}", end="\r\x1b[K" if share >= 1 else "", file=sys.stderr, flush=True)
-        elif int(4 * share) > shown[0]:
-            shown[0] = int(4 * share)
-            print(f"{label}: {share:.0%}", file=sys.stderr, flush=True)
-
-    return show
+    bar = tqdm(desc=label, total=1, leave=False, disable=None, delay=1, bar_format="{l_bar}{bar}| {remaining} left")
+    return lambda share: bar.close() if share >= 1 else bar.update(share - bar.n)
 
 
 def report(options: argparse.Namespace, result: Mapping[str, Any], lines: Iterable[str]) -> None:

@@ -8,18 +8,19 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from carl_taichi.cli.common import (
+from carl_taichi.cli.common import add_command, count, progress, report
+from carl_taichi.cli.players import (
     PLAYERS,
-    add_command,
     add_play_options,
-    config_of,
-    count,
-    play_options,
-    progress,
-    report,
+    health_lines,
+    load_players,
+    match_line,
+    match_of,
+    start_runtime,
 )
-from carl_taichi.cli.demo_skill import play_skill
+from carl_taichi.cli.tasks import demo_skill
 from carl_taichi.constants import PHYS_TICKS_PER_SECOND, REGULATION_TICKS
+from carl_taichi.util.log import log
 
 SHOWN_MATCHES = 4
 
@@ -29,7 +30,7 @@ def add_to(commands: Any) -> None:
     parser.add_argument("-n", "--matches", type=count(1, 1 << 18), default=1024, help="default: %(default)s")
     parser.add_argument("--seconds", type=count(1, 3600), default=60, help="of play in each match (default: 60)")
     parser.add_argument("--blue", metavar="PLAYER", help=f"{PLAYERS} (default: bot in 1v1 soccar, else chase)")
-    parser.add_argument("--orange", metavar="PLAYER", default="chase", help="likewise (default: chase)")
+    parser.add_argument("--orange", metavar="PLAYER", help="likewise (default: chase)")
     parser.add_argument("--skill", help="show one car's learned skill instead: aerial, dribble, or a run of either")
     parser.add_argument("--out", metavar="FILE", help="keep a recording of the first four matches, as .npz")
     parser.add_argument("--no-view", action="store_true", help="do not open the viewer afterwards")
@@ -49,7 +50,7 @@ def run(options: argparse.Namespace) -> None:
         if options.skill is None:
             _play(options, path)
         else:
-            play_skill(options, path, SHOWN_MATCHES)
+            demo_skill(options, path, SHOWN_MATCHES)
         if path is not None and not options.no_view:
             _show(path)
 
@@ -65,34 +66,30 @@ def _show(path: Path) -> None:
     )
     if viewer.returncode:
         reason = (viewer.stderr.splitlines() or [f"the viewer ended with status {viewer.returncode}"])[-1]
-        print(f"nothing is shown: {reason.removeprefix('carl-taichi: ')}", file=sys.stderr)
+        log.warning("nothing is shown: %s", reason.removeprefix("carl-taichi: "))
 
 
 def _play(options: argparse.Namespace, path: Path | None) -> None:
     import torch
 
     from carl_taichi.play.matches import Matches
-    from carl_taichi.play.series import simulation_for, tally
-    from carl_taichi.train.players import player_named
+    from carl_taichi.play.matchmaking import simulation_of
+    from carl_taichi.play.players import player_named
+    from carl_taichi.play.series import count_play, sides_of
 
-    config = config_of(options)
-    orange = player_named(options.orange, config=config)
-    usual = {"team_size": 1, "game_mode": "soccar"}
-    asked = {**orange.home, **play_options(options)}
-    options.blue = options.blue or (
-        "bot" if all(asked.get(name, each) == each for name, each in usual.items()) else "chase"
-    )
-    players = [player_named(options.blue, config=config), orange]
-    with simulation_for(players, options.matches, **play_options(options)) as sim:
+    runtime, orange = start_runtime(options), options.orange or "chase"
+    players = load_players([options.blue or "chase", orange], options)
+    match = match_of(players, options)
+    if options.blue is None and (match.teams, match.game_mode) == ([(1, 1)], "soccar"):
+        players[0] = player_named("bot")
+    with simulation_of(match, options.matches, **runtime) as sim:
         sim.step(torch.zeros(sim.n_sim, sim.n_cars, 8, device=sim.device))  # compiles, which is not to be timed
         sim.reset(seed=options.seed)
-        seating = torch.arange(sim.n_cars) // sim.n_blue
-        matches = Matches(sim, players, seating, seed=options.seed, max_ticks=REGULATION_TICKS, timed=True)
+        matches = Matches(sim, players, sides_of(match), seed=options.seed, max_ticks=REGULATION_TICKS, timed=True)
         capture = (
             None if path is None else matches.record(torch.arange(min(SHOWN_MATCHES, sim.n_sim), device=sim.device))
         )
-        counts = tally(matches, options.seconds, progress("playing"))
-        dropped_contacts = int(sim.get_state().dropped_contacts.sum())
+        counts = count_play(matches, options.seconds, progress("playing"))
         if capture is not None and path is not None:
             capture.recording(capture.take()).save(path)
 
@@ -108,15 +105,17 @@ def _play(options: argparse.Namespace, path: Path | None) -> None:
         "blue_goals": blue_goals,
         "orange_goals": orange_goals,
         "touches_per_minute": int(counts.touches.sum()) * 60 / (sim.n_sim * options.seconds),
-        "dropped_contacts": dropped_contacts,
+        "match": match.summary(),
+        **counts.health,
         "recording": options.out,
     }
-    size = f"{sim.n_blue}v{sim.n_orange}"
     lines = (
-        f"{sim.n_sim:,} {size} matches of {options.seconds} s, simulated in {seconds:.1f} s on {sim.device.type}",
+        f"{sim.n_sim:,} matches of {options.seconds} s, simulated in {seconds:.1f} s on {sim.device.type}",
+        match_line(match),
         f"{ticks / seconds:,.0f} ticks a second: {ticks / seconds / PHYS_TICKS_PER_SECOND:,.0f} times real time",
-        f"blue ({options.blue}) {result['blue_goals']:,} - {result['orange_goals']:,} orange ({options.orange}), "
+        f"blue ({players[0].name}) {result['blue_goals']:,} - {result['orange_goals']:,} orange ({orange}), "
         f"with {result['touches_per_minute']:.1f} touches a minute in a match",
+        *health_lines(result),
         *([] if options.out is None else [f"recorded in {options.out}"]),
     )
     report(options, result, lines)

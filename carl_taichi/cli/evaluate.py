@@ -3,19 +3,21 @@
 import argparse
 from typing import Any
 
-from carl_taichi.cli.common import (
-    PLAYERS,
-    add_command,
-    add_play_options,
-    config_of,
-    count,
-    play_options,
-    progress,
-    report,
-    table,
-)
+from carl_taichi.cli.common import add_command, count, progress, report, table
 from carl_taichi.cli.pack import run_pack
+from carl_taichi.cli.players import (
+    PLAYERS,
+    add_play_options,
+    health_lines,
+    load_all,
+    load_players,
+    match_line,
+    match_of,
+    start_runtime,
+)
+from carl_taichi.cli.tasks import evaluate_task
 
+GAMES, GAME_SECONDS = 128, 120
 MOST_PLAYERS = 256
 
 
@@ -23,7 +25,7 @@ def add_to(commands: Any) -> None:
     trial = add_command(commands, "eval", "play a checkpoint or an agent against an opponent", run_eval)
     trial.add_argument("checkpoint", metavar="PLAYER", help=PLAYERS)
     trial.add_argument("--against", metavar="PLAYER", help="default: idle")
-    trial.add_argument("--engine", help="taichi (the default), or the reference: rocketsim or mujoco")
+    trial.add_argument("--engine", default="taichi", help="taichi (the default), or the reference: rocketsim or mujoco")
     trial.add_argument("--pack", help="try a training pack's shots instead: saves, aerials, wall-shots or FILE.toml")
     trial.add_argument("--games", type=count(1, 1 << 16), help="default: 128, or 32 for a shot or an MJCF model")
     trial.add_argument("--seconds", type=count(1, 3600), help="of a game (default: 120)")
@@ -44,39 +46,43 @@ def run_eval(options: argparse.Namespace) -> None:
     if options.pack is not None:
         return run_pack(options)
     from carl_taichi.play.agents import Player
-    from carl_taichi.state.tensors import choose_device
-    from carl_taichi.train.players import driver_or_policy, policy_player
-    from carl_taichi.train.series import evaluate
-    from carl_taichi.train.tasks import EvalOptions, task_named
+    from carl_taichi.play.players import as_player
+    from carl_taichi.play.series import round_robin
 
-    config, engine, shown = config_of(options), play_options(options), progress("playing")
-    trial = EvalOptions(options.engine, options.against, options.games, options.seconds, options.greedy)
-    player = driver_or_policy(options.checkpoint, config)
-    if not isinstance(player, Player) and player.settings.task == "soccar":
-        player = policy_player(options.checkpoint, player, options.greedy)
-    if isinstance(player, Player):
-        report(options, *evaluate(player, trial, shown, config, **engine))
-        return
-    for name in engine.keys() & {"team_size", "game_mode"}:
-        raise ValueError(f"--{name.replace('_', '-')} is for matches, and this policy's task is {player.settings.task}")
-    report(
-        options,
-        *task_named(player.settings.task).evaluate(player.to(choose_device(options.device)), trial, shown, **engine),
-    )
+    runtime, names = start_runtime(options), [options.checkpoint, options.against or "idle"]
+    loaded = load_all(names, options.config)
+    if not isinstance(loaded[0], Player) and loaded[0].spec.agent is None:
+        return evaluate_task(loaded[0], options, runtime)
+    players = [as_player(name, each, options.greedy) for name, each in zip(names, loaded, strict=True)]
+    match, games, seconds = match_of(players, options), options.games or GAMES, options.seconds or GAME_SECONDS
+    series = round_robin(players, match, games, seconds, progress("playing"), engine=options.engine, **runtime)
+
+    result = {"engine": options.engine, "against": names[1], "games": games, "seconds": seconds}
+    result |= {"match": match.summary(), **series.rates_of(0), **series.record_of(0), **series.health}
+    low, high = result["win_rate_interval"]
+    lines = [
+        f"{games:,} games of {seconds} s against {names[1]}, in {options.engine}",
+        match_line(match),
+        f"won {result['wins']}, drew {result['draws']}, lost {result['losses']}",
+        f"win rate {result['win_rate']:.1%}, with a 95% interval of {low:.1%} to {high:.1%}",
+        f"a minute: {result['touches_per_minute']:.2f} touches, {result['goals_per_minute']:.2f} goals, "
+        f"{result['goals_against_per_minute']:.2f} goals against",
+    ]
+    report(options, result, lines + health_lines(result))
 
 
 def run_rate(options: argparse.Namespace) -> None:
     from carl_taichi.play.series import round_robin
-    from carl_taichi.train.players import player_named
 
-    names, config = options.players, config_of(options)
+    names = options.players
     if not 2 <= len(names) <= MOST_PLAYERS:
         raise ValueError(f"rate needs from 2 to {MOST_PLAYERS} players, got {len(names)}")
     if options.anchor not in (None, *names):
         raise ValueError(f"--anchor must be one of the players, got {options.anchor!r}")
-    players = [player_named(name, options.greedy, config) for name in names]
+    runtime = start_runtime(options)
+    match = match_of(players := load_players(names, options, options.greedy), options)
     settings = {"engine": options.engine, "games": options.games, "seconds": options.seconds}
-    series = round_robin(players, progress=progress("playing"), **settings, **play_options(options))
+    series = round_robin(players, match, progress=progress("playing"), **settings, **runtime)
 
     ratings = series.ratings(names, None if options.anchor is None else names.index(options.anchor))
     pairings, shares = [], [["-"] * len(names) for _ in names]
@@ -94,9 +100,10 @@ def run_rate(options: argparse.Namespace) -> None:
         )
         for rank, player in enumerate(order, 1)
     ]
-    size = f"{series.team_size}v{series.team_size}"
     lines = [
-        f"{options.games:,} {size} games of {options.seconds} s for each pair, in {options.engine}",
+        f"{options.games:,} games of {options.seconds} s for each pair, in {options.engine}",
+        match_line(match),
         *table(("player", "rating", "standard error", *(f"v {rank + 1}" for rank in range(len(names)))), rows),
     ]
-    report(options, settings | {"ratings": [ratings[player] for player in order], "pairings": pairings}, lines)
+    result = {"match": match.summary(), "ratings": [ratings[player] for player in order], "pairings": pairings}
+    report(options, settings | result | series.health, lines + health_lines(series.health))

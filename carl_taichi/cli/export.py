@@ -1,10 +1,11 @@
 """`carl-taichi export`."""
 
 import argparse
-import sys
 from typing import Any
 
-from carl_taichi.cli.common import add_command, add_config_option, config_of, count, report
+from carl_taichi.cli.common import add_command, count, report
+from carl_taichi.cli.players import add_config_option, load_all, match_line
+from carl_taichi.util.log import log
 
 
 def add_to(commands: Any) -> None:
@@ -27,16 +28,20 @@ def run(options: argparse.Namespace) -> None:
         raise ValueError(f"{folder} is not empty: add --force to replace a bot's files in it, or choose another")
 
     from carl_taichi.export.folder import export
-    from carl_taichi.train import load_policy
+    from carl_taichi.policy.policy import Policy
+    from carl_taichi.runtime import runtime
 
-    policy = load_policy(options.checkpoint, config=config_of(options))
+    runtime.start(runtime.running_device() or "cpu")
+    if not isinstance(policy := load_all([options.checkpoint], options.config)[0], Policy):
+        raise ValueError(f"only a policy makes a bot, and {options.checkpoint} is none")
     name = folder.resolve().name if options.name is None else options.name
     own = None if options.observation is None else as_path("--observation", options.observation)
     result = export(policy, folder, name, options.team_size, options.sample, own)
     for note in result["notes"]:
-        print(f"carl-taichi: {note}", file=sys.stderr)
+        log.warning("carl-taichi: %s", note)
     lines = (
         f"wrote {folder}: {', '.join(result['files'])}",
+        f"it was trained in this {match_line(policy.spec.match)}",  # type: ignore[arg-type]
         "in that folder, on the machine with the game:",
         "  python -m venv venv",
         r"  venv\Scripts\pip install -r requirements.txt    (on Linux, venv/bin/pip)",

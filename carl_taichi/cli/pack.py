@@ -2,7 +2,8 @@
 
 import argparse
 
-from carl_taichi.cli.common import config_of, play_options, progress, report, table
+from carl_taichi.cli.common import progress, report, table
+from carl_taichi.cli.players import health_lines, load_players, match_line, match_of, start_runtime
 
 ATTEMPTS = 32
 
@@ -10,13 +11,17 @@ ATTEMPTS = 32
 def run_pack(options: argparse.Namespace) -> None:
     from carl_taichi.packs import TrainingPack
     from carl_taichi.play.attempts import success_by_shot
-    from carl_taichi.train.players import player_named
 
-    pack, config = TrainingPack.load(options.pack), config_of(options)
-    attempts, engine = options.games or ATTEMPTS, options.engine or "taichi"
-    players = [player_named(name, options.greedy, config) for name in (options.checkpoint, options.against or "idle")]
-    shots = success_by_shot(
-        pack, players, attempts, progress("playing"), options.seconds, engine=engine, **play_options(options)
+    pack, runtime = TrainingPack.load(options.pack), start_runtime(options)
+    attempts, engine = options.games or ATTEMPTS, options.engine
+    match = match_of(
+        players := load_players([options.checkpoint, options.against or "idle"], options, options.greedy), options
+    )
+    blue, orange = (max(sizes) for sizes in zip(*(shot.teams for shot in pack.shots), strict=True))
+    if options.team_size is None and (blue > match.n_blue or orange > match.n_orange):
+        match = match.with_teams(*[max(blue, orange)] * 2)
+    shots, health = success_by_shot(
+        pack, players, match, attempts, progress("playing"), options.seconds, engine=engine, **runtime
     )
     rate = sum(shot["success_rate"] for shot in shots) / len(shots)
     rows = [
@@ -30,10 +35,11 @@ def run_pack(options: argparse.Namespace) -> None:
     ]
     lines = [
         f"{_printable(pack.name)}: {attempts:,} attempts at each shot, in {engine}",
+        match_line(match),
         *table(("shot", "objective", "success", "95% interval"), [*rows, ("all", "", f"{rate:.0%}", "")]),
     ]
     result = {"pack": pack.name, "engine": engine, "attempts": attempts, "success_rate": rate, "shots": shots}
-    report(options, result, lines)
+    report(options, result | {"match": match.summary(), **health}, lines + health_lines(health))
 
 
 def _printable(text: str) -> str:

@@ -1,17 +1,17 @@
 """`carl-taichi train`."""
 
 import argparse
-import dataclasses
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from carl_taichi.cli.common import INTERRUPTED, add_command, add_device_options, count, report
-from carl_taichi.train.settings import SOCCAR, Schedule, Settings
+from carl_taichi.cli.common import INTERRUPTED, add_command, add_device_options, count, keep_freed_memory, report
+from carl_taichi.constants import PHYSICS
+from carl_taichi.train.config import FLAGS, Schedule, TrainConfig, load_config, schedule_text
+from carl_taichi.train.defaults import SOCCAR
+from carl_taichi.util.files import as_path
 
-OTHER_FLAGS = ("device", "threads", "arena", "game_mode", "start_from")  # of TrainConfig, beside its settings
-FLAGS = [setting for setting in dataclasses.fields(Settings) if setting.metadata]
 METAVARS = {str: "NAME", Schedule: "RATE", Sequence[int]: "N,N"}
 
 
@@ -26,23 +26,25 @@ def add_to(commands: Any) -> None:
     )
     train.add_argument("--start-from", metavar="CHECKPOINT", help="begin a new run with this policy's weights")
     add_device_options(train)
-    train.add_argument("--arena", help="the game mode's own (the default), rlgym, or a path")
+    train.add_argument("--arena", help="rlgym (the game's, and the default), soccar (built in), or a path")
+    train.add_argument("--physics", choices=PHYSICS, help="default: game")
     train.add_argument("--game-mode", metavar="NAME", help="such as heatseeker (default: soccar)")
     train.set_defaults(device=None)
     about = "The defaults shown are soccar's on a CPU. --resume keeps a run's. A RATE is a number, or STEPS:NUMBER "
     about += "points to join with straight lines, such as 0:1e-3,5e7:1e-4."
     settings = train.add_argument_group("settings", about)
     for setting in FLAGS:
-        flag, default = f"--{setting.name.replace('_', '-')}", SOCCAR.get(setting.name, setting.default)
-        meaning = setting.metadata["help"] + (f" (default: {_shown(default)})" if default != () else "")
+        default = getattr(SOCCAR, setting.name)
+        meaning = setting.metadata["help"] + ("" if default is None else f" (default: {' '.join(_words(default))})")
         if setting.type is bool:
-            settings.add_argument(flag, action=argparse.BooleanOptionalAction, help=meaning)
+            settings.add_argument(_flag(setting.name), action=argparse.BooleanOptionalAction, help=meaning)
+        elif setting.name == "rewards":
+            settings.add_argument("--rewards", type=reward, nargs="+", metavar="NAME=RATE", help=meaning)
         else:
             parse = {Schedule: rate, Sequence[int]: list_of_integers}.get(setting.type, setting.type)
-            settings.add_argument(flag, type=parse, metavar=METAVARS.get(setting.type, "N"), help=meaning)
-    weights = " ".join(f"{name}={_shown(weight)}" for name, weight in SOCCAR["rewards"].items())
-    meaning = f"stock rewards and their weights (default: {weights})"
-    settings.add_argument("--rewards", type=reward, nargs="+", metavar="NAME=RATE", help=meaning)
+            settings.add_argument(
+                _flag(setting.name), type=parse, metavar=METAVARS.get(setting.type, "N"), help=meaning
+            )
 
 
 def _positive(text: str) -> float:
@@ -69,8 +71,25 @@ def list_of_integers(text: str) -> list[int]:
     return [int(each) for each in text.split(",")]
 
 
-def _shown(value: Any) -> str:
-    return ",".join(f"{steps:g}:{each:g}" for steps, each in value.items()) if isinstance(value, dict) else str(value)
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _words(value: Any) -> list[str]:
+    """As its flag takes it."""
+    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+        return [f"{name}={schedule_text(weight)}" for name, weight in value.items()]
+    if isinstance(value, list):
+        return [",".join(map(str, value))]
+    return [schedule_text(value) if isinstance(value, float | Mapping) else str(value)]
+
+
+def _flags_again(given: Mapping[str, Any]) -> str:
+    """They go over the config file, so without them it would undo them."""
+    words = []
+    for name, value in given.items():
+        words += [_flag(name if value else f"no_{name}")] if isinstance(value, bool) else [_flag(name), *_words(value)]
+    return "".join(f" {shlex.quote(word)}" for word in words)
 
 
 def _argument(path: object) -> str:
@@ -79,22 +98,21 @@ def _argument(path: object) -> str:
 
 
 def run_train(options: argparse.Namespace) -> int:
-    from carl_taichi.train import TrainConfig, train
-    from carl_taichi.train.config import load_config
-    from carl_taichi.util.files import as_path
+    from carl_taichi.train import train
 
-    given = {name: getattr(options, name) for name in (*OTHER_FLAGS, *(setting.name for setting in FLAGS))}
-    given = {name: each for name, each in given.items() if each is not None}
-    config = load_config(options.config) if options.config else TrainConfig()
-    if given.keys() & {"team_size", "team_sizes"}:
-        given = {"team_size": None, "team_sizes": None} | given
-    if options.rewards:
-        given |= {"rewards": dict(options.rewards), "env": {**config.env, "reward_funcs": None}}
+    given = {name: each for name in TrainConfig.__annotations__ if (each := getattr(options, name, None)) is not None}
+    given |= {"rewards": dict(options.rewards)} if options.rewards else {}
+    config = TrainConfig(**given)
+    if options.config:
+        config = config.over(load_config(options.config))
     folder, limits = as_path("--out", options.out), {"steps": options.steps, "minutes": options.minutes}
+    keep_freed_memory()
     try:
-        result = train(dataclasses.replace(config, **given), folder, resume=options.resume, **limits)
-    except MemoryError as error:
-        raise ValueError(error) from error
+        result = train(config, folder, resume=options.resume, **limits)
+    except (MemoryError, RuntimeError) as error:  # on a CPU, torch has no class for it
+        if not (isinstance(error, MemoryError) or "allocate memory" in str(error) or "out of memory" in str(error)):
+            raise
+        raise ValueError("out of memory: try fewer --matches, a shorter --rollout or a smaller --width") from error
     except TypeError as error:
         if not options.config:
             raise
@@ -102,11 +120,15 @@ def run_train(options: argparse.Namespace) -> int:
     if "checkpoint" not in result:
         return 0
     own_code = f" --config {_argument(as_path('--config', options.config))}" if options.config else ""
+    machine = _flags_again({name: each for name, each in given.items() if name in ("device", "threads")})
+    again = _flags_again(
+        {name: each for name, each in (given | limits).items() if each is not None and name != "start_from"}
+    )
     lines = (
         f"saved {result['checkpoint']}, after {result['steps']:,} steps in {result['seconds'] / 60:.1f} minutes",
-        *([f"watch it:  carl-taichi view {_argument(result['recording'])}"] if result["recording"] else []),
-        f"test it:   carl-taichi eval {_argument(folder)}{own_code}",
-        f"go on:     carl-taichi train --resume --out {_argument(folder)}{own_code}",
+        f"watch it:  carl-taichi view {_argument(result['recording'])}",
+        f"test it:   carl-taichi eval{machine} {_argument(folder)}{own_code}",
+        f"go on:     carl-taichi train --resume{again} --out {_argument(folder)}{own_code}",
     )
     report(options, result, lines)
     return INTERRUPTED if result["interrupted"] else 0

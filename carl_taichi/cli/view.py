@@ -5,16 +5,8 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from carl_taichi.cli.common import (
-    PLAYERS,
-    add_command,
-    add_match_options,
-    config_of,
-    count,
-    match_options,
-    progress,
-    report,
-)
+from carl_taichi.cli.common import add_command, count, progress, refuse, report
+from carl_taichi.cli.players import PLAYERS, add_match_options, load_players, match_line, match_of
 from carl_taichi.viewer.options import CAMERAS, DEFAULT_SIZE, LARGEST_SIDE, POSE_CAMERAS, SMALLEST_SIDE
 
 if TYPE_CHECKING:
@@ -60,22 +52,16 @@ def _size(text: str) -> tuple[int, int]:
     return side(sides[0]), side(sides[1])
 
 
-def _refuse(options: argparse.Namespace, names: str, reason: str) -> None:
-    for name in names.split():
-        if getattr(options, name) is not None:
-            raise ValueError(f"--{name.replace('_', '-')} {reason}")
-
-
 def run(options: argparse.Namespace) -> None:
     if options.play == (options.file is not None):
         raise ValueError("view needs either a FILE to open or --play")
     if options.export is None:
-        _refuse(options, "end fps", "goes with --export")
+        refuse(options, "end fps", "goes with --export")
     if options.play:
-        _refuse(options, "export match car start", "does not go with --play")
+        refuse(options, "export match car start", "does not go with --play")
         _drive(options)
     else:
-        _refuse(options, "against team_size arena game_mode config", "goes with --play")
+        refuse(options, "against team_size arena physics game_mode match_of config", "goes with --play")
         _open(options)
 
 
@@ -147,13 +133,15 @@ def _drive(options: argparse.Namespace) -> None:
     require(display=True)  # before the physics is compiled
 
     from carl_taichi.play.drive import DrivingPlayer
-    from carl_taichi.play.series import simulation_for
-    from carl_taichi.train.players import player_named
+    from carl_taichi.play.matchmaking import simulation_of
+    from carl_taichi.runtime import runtime
     from carl_taichi.viewer.scene import Scene, View
     from carl_taichi.viewer.screen import Screen
 
-    others = player_named(options.against or "chase", config=config_of(options))
-    with simulation_for([others], 1, device="cpu", **match_options(options)) as simulation:
+    runtime.start("cpu")
+    (others,) = load_players([options.against or "chase"], options)
+    print(match_line(match := match_of([others], options)), flush=True)
+    with simulation_of(match, 1, device="cpu") as simulation:
         player = DrivingPlayer(simulation, others, View(options.camera or "ball", 0, options.debug))
         player.paused = options.paused
         with Screen(options.size or DEFAULT_SIZE, visible=True) as screen:

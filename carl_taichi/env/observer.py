@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import astuple, dataclass, fields
+from typing import Any
 
 import torch
 
@@ -10,22 +11,25 @@ from carl_taichi.env.layout import RLGYM_CAR_SIZE, RLGYM_SHARED_SIZE, observatio
 from carl_taichi.env.observe import Writer, observe, write_zeros
 from carl_taichi.env.observe_modes import observe_mode
 from carl_taichi.env.observe_rlgym import DefaultObs, Scales, observe_as_rlgym
+from carl_taichi.env.specs import AgentSpec
 from carl_taichi.env.terms.step import Memory
-from carl_taichi.env.terms.term import KernelObservation, Term
+from carl_taichi.env.terms.term import KernelObservation, plain_errors
 from carl_taichi.fields.bodies import Car
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.store import InFields, Scene, Store
+from carl_taichi.game.kernels import lane_bound, matches_of_lane
 from carl_taichi.runtime.backend import ti
-from carl_taichi.runtime.kernel import Kernel, kernel
+from carl_taichi.runtime.kernel import Kernel, kernel, stock_kernel
+from carl_taichi.runtime.lanes import LINE, spread_lanes
+from carl_taichi.runtime.launch import Fixed
 from carl_taichi.runtime.records import Record
-from carl_taichi.runtime.tracing import Floats, Ints, Reals, Static, func, traced
+from carl_taichi.runtime.tracing import Floats, Ints, Reals, Static, assign, bind, func, run_of, traced
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.tensors import as_tensor
 from carl_taichi.state.view import State
-from carl_taichi.util.checks import function_name, one_of, switch, whole_number
+from carl_taichi.util.checks import function_name, whole_number
 
 MAX_PADDING = 8  # so that the largest batch's observations can be indexed in 32 bits
-Observation = str | DefaultObs | Callable[[State], torch.Tensor]
 
 
 @dataclass
@@ -38,14 +42,11 @@ class Switches(Record):
     team_slots: int
 
 
-NUMBER_COUNT = len(fields(Switches)) + len(fields(Scales))
-
-
 @dataclass(frozen=True)
 class Builder(Static):
-    """What a compile depends on: "carl", "rlgym", a user's term, or None for a torch function."""
+    """What a compile depends on: "carl", "rlgym", or a user's term."""
 
-    kind: str | KernelObservation | None
+    kind: str | KernelObservation
 
     @traced
     def write(self, ego: Car, out: Writer, numbers: Floats) -> None:
@@ -72,61 +73,88 @@ def observe_match(builder: Builder, match: Match, index: int, numbers: Floats, o
             write_zeros(out, observations.shape[1])
 
 
-@functools.cache
-def _observing(builder: Builder) -> Kernel:
-    @kernel
-    def observe_batch(store: Store, ints: Ints, reals: Reals, numbers: Floats, observations: Floats) -> None:
-        for index in range(Scene(ints, reals).n_sim):
-            observe_match(builder, Match(InFields(store, ints, reals, index)), index, numbers, observations)
+@traced
+def _copy_run(source: Floats, target: Floats, first: int, length: int) -> None:
+    values = [bind(value) for value in run_of(source, first, length)]
+    for place, value in zip(run_of(target, first, length), values, strict=True):
+        assign(place, value)
 
-    return observe_batch
+
+@func
+def _copy_rows(source: Floats, target: Floats, first_row: int, rows: int) -> None:
+    first, length = first_row * source.shape[1], rows * source.shape[1]
+    for line in range(length // LINE):
+        _copy_run(source, target, first + line * LINE, LINE)
+    for place in range(length & -LINE, length):
+        _copy_run(source, target, first + place, 1)
+
+
+def _kernel_of(builder: Builder) -> Kernel:
+    def observe_batch(
+        store: Store,
+        ints: Ints,
+        reals: Reals,
+        lanes: int,
+        numbers: Floats,
+        observations: Floats,
+        copies: Floats,
+        makes_copies: int,
+        only_reset: int,
+    ) -> None:
+        """A match's rows are copied while they are in the cache."""
+        spread_lanes(store.lane_per_match)
+        for lane in range(lane_bound(store, lanes)):
+            first, last = matches_of_lane(Scene(ints, reals), lane)
+            for index in range(first, last):
+                match = Match(InFields(store, ints, reals, index, lane))
+                if only_reset == 0 or match.episode_steps == 0:
+                    observe_match(builder, match, index, numbers, observations)
+                    if makes_copies:
+                        _copy_rows(observations, copies, index * match.n_cars, match.n_cars)
+
+    return stock_kernel(observe_batch, builder.kind) if isinstance(builder.kind, str) else kernel(observe_batch)
+
+
+_built_in_kernel_of = functools.cache(_kernel_of)
 
 
 class Observer:
-    """The options are an environment's. Calling it gives the present state's observations, (n_sim, n_cars, ...)."""
+    """Calling it gives the present state's observations, (n_sim, n_cars, ...). `function` is the user's torch one."""
 
-    def __init__(
-        self,
-        simulation: Simulation,
-        observation: Observation = "carl",
-        *,
-        normalize: bool = True,
-        invert_orange: bool = True,
-        previous_controls: bool = False,
-        zero_padding: int | None = 3,
-    ) -> None:
-        self._simulation, teams = simulation, (simulation.n_blue, simulation.n_orange)
-        flags = {"normalize": normalize, "invert_orange": invert_orange, "previous_controls": previous_controls}
-        switches = Switches(**{name: switch(name, flag) for name, flag in flags.items()}, team_slots=0)
+    def __init__(self, agent: AgentSpec, simulation: Simulation) -> None:
+        self._simulation, observation = simulation, agent.observation
+        switches = Switches(agent.normalize, agent.invert_orange, agent.previous_controls, team_slots=0)
         self.function: Callable[[State], torch.Tensor] | None = None
-        rlgym = observation if isinstance(observation, DefaultObs) else DefaultObs(zero_padding)
+        scales = [0.0] * len(fields(Scales))
         if isinstance(observation, KernelObservation):
-            self.builder, self.size = Builder(observation), observation.size(simulation.bridge.dtype)
-        elif isinstance(observation, Term):
-            raise TypeError(f"observation must be a kernel_observation, got {observation!r}")
+            self._kernel, self.size = _kernel_of(Builder(observation)), observation.size(simulation.bridge.dtype)
         elif callable(observation):
-            self.builder, self.size, self.function = Builder(None), 1, observation
-        elif observation is not rlgym and one_of("observation", observation, ("carl", "rlgym")) == "carl":
-            layout = observation_layout(sum(teams), switches.previous_controls, simulation.game_mode)
-            self.builder, self.size = Builder("carl"), layout.size
-        elif previous_controls:
-            raise ValueError("previous_controls=True needs observation='carl', got 'rlgym'")
+            self.function, self.size = observation, 1
+        elif isinstance(observation, DefaultObs):
+            if (padding := observation.zero_padding) is not None:
+                largest = max(simulation.n_blue, simulation.n_orange)
+                switches.team_slots = whole_number("zero_padding", padding, largest, MAX_PADDING)
+            self._kernel, scales = _built_in_kernel_of(Builder("rlgym")), observation.scales()
+            self.size = RLGYM_SHARED_SIZE + RLGYM_CAR_SIZE * (2 * switches.team_slots or simulation.n_cars)
         else:
-            if rlgym.zero_padding is not None:
-                switches.team_slots = whole_number("zero_padding", rlgym.zero_padding, max(teams), MAX_PADDING)
-            self.builder = Builder("rlgym")
-            self.size = RLGYM_SHARED_SIZE + RLGYM_CAR_SIZE * (2 * switches.team_slots or sum(teams))
-        self.numbers = torch.tensor(
-            [*astuple(switches), *rlgym.scales()], dtype=torch.float32, device=simulation.device
+            self._kernel = _built_in_kernel_of(Builder("carl"))
+            self.size = observation_layout(simulation.n_cars, agent.previous_controls, simulation.game_mode).size
+        self._numbers = Fixed(
+            torch.tensor([*astuple(switches), *scales], dtype=torch.float32, device=simulation.device)
         )
 
     def __call__(self) -> torch.Tensor:
         simulation = self._simulation
         if self.function is not None:
             return self.by_function(simulation.fields.to_torch())
-        rows = self.numbers.new_empty(simulation.n_sim * simulation.n_cars, self.size)
-        simulation.bridge.launch_reader(_observing(self.builder), self.numbers, rows)
+        self.write(rows := self._numbers.array.new_empty(simulation.n_sim * simulation.n_cars, self.size))
         return rows.view(simulation.n_sim, simulation.n_cars, self.size)
+
+    def write(self, rows: Any, copies: Any = None, *, only_reset: bool = False) -> None:
+        """With `only_reset`, it leaves the rows of matches that have taken a step."""
+        bridge, arrays = self._simulation.bridge, (self._numbers, rows, rows if copies is None else copies)
+        with plain_errors():
+            bridge.launch_reader(self._kernel, bridge.batch.lanes, *arrays, int(copies is not None), int(only_reset))
 
     def by_function(self, state: State) -> torch.Tensor:
         """A checked copy of what the user's torch function gives."""

@@ -18,15 +18,15 @@ class Starts:
         self._given, self._simulation, self._generator = given, simulation, generator
         choices = compiled_choices(given, simulation) if isinstance(given, Start) else None
         self.is_compiled, self.table = choices is not None, start_table(choices or [], simulation.device)
-        self.provider = None if self.is_compiled else self._draw if isinstance(given, Start) else given
-        self.needs_host = self.provider is not None or any(frames is not None for _, frames in choices or [])
+        self.is_in_torch = given is not None and not self.is_compiled
+        self._has_frames = any(frames is not None for _, frames in choices or [])
 
     def finish(self, restarted: torch.Tensor) -> None:
         """Does what the kernel could not for the restarted matches."""
-        if self.provider is None:
-            if self.needs_host:  # only wheel rays can tell which cars of a frame are on the ground
-                self._simulation.bridge.find_ground()
-        elif (start := self.provider(restarted.clone())) is not None:
+        provider: Any = self._draw if isinstance(self._given, Start) else self._given
+        if self._has_frames:  # only wheel rays can tell which cars of a frame are on the ground
+            self._simulation.bridge.find_ground()
+        elif self.is_in_torch and (start := provider(restarted.clone())) is not None:
             try:
                 indices, values = start_values(start, restarted)
                 self._simulation.set_state(indices, **values)
@@ -37,7 +37,7 @@ class Starts:
         assert isinstance(self._given, Start)
         indices, bridge = restarted.nonzero().flatten(), self._simulation.bridge
         state = bridge.named(bridge.read(indices.int()))
-        kickoff = Kickoff(state)
+        kickoff = Kickoff(state, indices)
         return {"simulation_indices": indices, **self._given.draw(kickoff, state.n_blue, self._generator)}
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from carl_taichi.runtime.backend import ti
-from carl_taichi.runtime.lanes import LINE
-from carl_taichi.runtime.tracing import Bytes, Floats, Ints, Static, assign, bind, cast, func, item, run_of, traced
+from gymnasium.vector import AutoresetMode
 
-AUTORESET_MODES = ("same_step", "next_step", "disabled")
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.tracing import Bytes, Floats, Ints, Static, assign, bind, cast, item, traced
+
+AUTORESET_MODES = (AutoresetMode.SAME_STEP, AutoresetMode.NEXT_STEP, AutoresetMode.DISABLED)
 SAME_STEP, NEXT_STEP, _ = range(len(AUTORESET_MODES))
 
 
@@ -29,10 +30,7 @@ class Score:
 
 
 class Outputs(Static):
-    def __init__(
-        self, observations: Floats, final_observations: Floats, scores: Floats, counts: Ints, flags: Bytes
-    ) -> None:
-        self.observations, self.final_observations = observations, final_observations
+    def __init__(self, scores: Floats, counts: Ints, flags: Bytes) -> None:
         self._scores, self._counts, self._flags = scores, counts, flags
 
     @traced
@@ -68,19 +66,3 @@ class End(Static):
         self.length, self.done = bind(cast(length, int)), bind(self.terminated | self.truncated)
         self.restarts_now = bind(self.done & (autoreset == SAME_STEP))
         self.restarted = bind(self.restarts_now | (self.played == 0))
-
-
-@traced
-def _keep_run(outputs: Outputs, first: int, length: int) -> None:
-    values = [bind(value) for value in run_of(outputs.observations, first, length)]
-    for place, value in zip(run_of(outputs.final_observations, first, length), values, strict=True):
-        assign(place, value)
-
-
-@func
-def keep_final_observations(outputs: Outputs, first_row: int, rows: int) -> None:
-    first, length = first_row * outputs.observations.shape[1], rows * outputs.observations.shape[1]
-    for line in range(length // LINE):
-        _keep_run(outputs, first + line * LINE, LINE)
-    for place in range(length & -LINE, length):
-        _keep_run(outputs, first + place, 1)

@@ -19,7 +19,8 @@ class StepResult:
     """
 
     def __init__(self, buffers: Sequence[Buffer], term_names: Sequence[str], diagnostics: Sequence[str]) -> None:
-        self.arrays = [each.argument for each in buffers]  # as `Outputs` takes them
+        self.arrays = [each.argument for each in buffers]  # the two observations, and then the `report`
+        self.report = self.arrays[2:]  # as `Outputs` takes them
         observation, final_observation, self.scores, counted, self.flags = buffers
         tensor, scores, counts, flags = observation.as_tensor, self.scores.rows, counted.rows, self.flags.rows
         self.observation, self.final_observation = tensor(observation.table), tensor(final_observation.table)
@@ -28,38 +29,39 @@ class StepResult:
         self.done, self.episode_length = tensor(flags[Flag.DONE]), tensor(counts[Count.EPISODE_LENGTH])
         totals, raised = map(tensor, counts[Count.FIRST_DIAGNOSTIC :]), map(tensor, flags[Flag.FIRST_DIAGNOSTIC :])
         self.diagnostics, self.term_names = list(zip(diagnostics, totals, raised, strict=True)), term_names
-        self.term_means = scores[Score.FIRST_TERM + len(term_names) :]  # none, unless the kernel works them out
         self.reward_info: dict[str, Any] = {}  # what torch functions added
 
     restarted = property(lambda self: self.flags.as_tensor(self.flags.rows[Flag.RESTARTED]))
     played = property(lambda self: self.flags.as_tensor(self.flags.rows[Flag.PLAYED]))
     terms = property(lambda self: self.scores.as_tensor(self.scores.table[Score.FIRST_TERM :][: len(self.term_names)]))
 
+    def term_means(self) -> torch.Tensor:
+        """Over the rows that played."""
+        return self.terms.sum(dim=1) / self.played.sum().clamp(min=1)
+
 
 class Results:
-    """Hands out results to fill: a `fresh` one for each step, which is the caller's to keep, or always the same."""
+    """Hands out results to fill: a copy for each step, which is the caller's to keep, or always the same."""
 
     @torch.inference_mode(False)
     def __init__(
         self,
         observation_shape: tuple[int, int],
-        rows: int,
         term_names: Sequence[str],
         diagnostics: Sequence[str],
         device: torch.device,
-        has_term_means: bool = False,
     ) -> None:
-        self.term_names, self.has_term_means, self._diagnostics = list(term_names), has_term_means, diagnostics
-        width = padded(rows, ROW_ALIGNMENT)
+        self.term_names, self._diagnostics = list(term_names), diagnostics
+        rows, width = observation_shape[0], padded(observation_shape[0], ROW_ALIGNMENT)
         self._pools = [
             *(Pool(observation_shape, torch.float32, device, None) for _ in range(2)),
-            Pool((Score.FIRST_TERM + len(term_names) * (1 + has_term_means), width), torch.float32, device, rows),
+            Pool((Score.FIRST_TERM + len(term_names), width), torch.float32, device, rows),
             Pool((Count.FIRST_DIAGNOSTIC + len(diagnostics), width), torch.int32, device, rows),
             Pool((Flag.FIRST_DIAGNOSTIC + len(diagnostics), width), torch.bool, device, rows),
         ]
         self._reused = StepResult([pool.reused for pool in self._pools], self.term_names, diagnostics)
 
-    def take(self, *, fresh: bool) -> StepResult:
-        if not fresh:
+    def take(self, *, is_copy: bool) -> StepResult:
+        if not is_copy:
             return self._reused
         return StepResult([pool.take() for pool in self._pools], self.term_names, self._diagnostics)

@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from carl_taichi.episodes.result import StepResult
 from carl_taichi.runtime.rng import match_keys
+from carl_taichi.state.guard import Guard
 
 Seeds = int | Sequence[int | None] | None
 
@@ -17,7 +18,8 @@ class EpisodeRunner(Protocol):
     device: torch.device
     count: int  # episodes side by side
     rows_each: int
-    fresh_results: bool
+    copies_results: bool
+    guard: Guard
     latest: StepResult  # of the last step
     steps_per_second: float
 

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from carl_taichi.constants.actions import CARL_SLOTS, FIRST_BUTTON, RLGYM_ACTIONS
 from carl_taichi.env.actions import controls_from_discrete
+from carl_taichi.policy.networks import Gaussian
+from carl_taichi.policy.policy import Policy
 from carl_taichi.state.view import State
-from carl_taichi.train.networks import Gaussian
-from carl_taichi.train.policy import Policy
 
 OPSET = 18
 # The part of the state that the runner rebuilds from packets
@@ -53,8 +53,9 @@ class _Playing(nn.Module):
         return actions, torch.cat([axes, (buttons >= 0.5).float()], dim=-1)
 
     def controls(self, actions: Tensor) -> Tensor:
-        if callable(kind := self.policy.env_options.get("actions", "carl")):
-            return kind(actions.unsqueeze(1).repeat_interleave(2 * self.policy.settings.team_size, dim=1))[:, 0]
+        spec: Any = self.policy.spec
+        if callable(kind := spec.agent.actions):
+            return kind(actions.unsqueeze(1).repeat_interleave(spec.match.n_cars, dim=1))[:, 0]
         if kind == "rlgym":
             return self.table[actions]
         if kind == "controls":

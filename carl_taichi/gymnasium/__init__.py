@@ -3,14 +3,13 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from carl_taichi.constants import BOOST_PAD_POSITIONS, REGULATION_TICKS
 from carl_taichi.env.carl_forms import CARLMatchReset, CARLResetState
 from carl_taichi.env.observation import CARLObservation
 from carl_taichi.env.observe_rlgym import DefaultObs
 from carl_taichi.env.terms.context import Events, RewardContext, RewardResult
 from carl_taichi.env.terms.starts import FrameStart, KickoffStart, MirroredStart, MixedStart, RandomStart, Start
 from carl_taichi.env.terms.weighted import WeightedReward, ZeroSum
-from carl_taichi.gymnasium.carl import CARLActionCodec, CarlEvents, CarlState, CARLTorchVectorEnv
+from carl_taichi.gymnasium.carl.vector import CARLActionCodec, CarlEvents, CarlState, CARLTorchVectorEnv
 from carl_taichi.gymnasium.vector import SoccarVectorEnv
 
 if TYPE_CHECKING:
@@ -20,8 +19,6 @@ if TYPE_CHECKING:
     from carl_taichi.replay.replay_start import ReplayStart
 
 __all__ = [
-    "BOOST_PAD_POSITIONS",
-    "REGULATION_TICKS",
     "ArticulatedVectorEnv",
     "CARLActionCodec",
     "CARLMatchReset",

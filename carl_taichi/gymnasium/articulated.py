@@ -1,5 +1,6 @@
 """`ArticulatedVectorEnv`: a batch of one MJCF model, under the rules of one of Gymnasium's locomotion tasks."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,16 +9,10 @@ from gymnasium.vector import AutoresetMode
 
 from carl_taichi.articulated.batch import MAX_WORLDS, Batch
 from carl_taichi.articulated.mjcf import load_model
-from carl_taichi.articulated.model import Model
+from carl_taichi.articulated.model import WORLD, Model
 from carl_taichi.articulated.tasks import TASKS, Task, changed, task_named
 from carl_taichi.episodes.result import StepResult
-from carl_taichi.gymnasium.base import (
-    AUTORESET_NAMES,
-    BatchedVectorEnv,
-    Info,
-    autoreset_mode_named,
-    registered_defaults,
-)
+from carl_taichi.gymnasium.base import BatchedVectorEnv, Info, autoreset_mode_named, registered_defaults
 from carl_taichi.runtime import runtime
 from carl_taichi.runtime.lanes import thread_count
 from carl_taichi.runtime.rng import MAX_SEED
@@ -33,7 +28,7 @@ class ArticulatedVectorEnv(BatchedVectorEnv):
     """`task` is "halfcheetah", "hopper", "walker2d", "ant" or "humanoid", and `model_path` is Gymnasium's file for it
     unless given.
 
-    With no task, a model whose name is one of these gets that one, and any other the cheetah's.
+    With no task, a model whose name is one of these gets that one, and any other with a planar root the cheetah's.
     docs/articulated.md describes the options. Those not named here change the task's rules.
     """
 
@@ -42,7 +37,7 @@ class ArticulatedVectorEnv(BatchedVectorEnv):
     def __init__(
         self,
         num_envs: int,
-        model_path: AnyPath | None = None,
+        model_path: AnyPath | Model | None = None,
         *,
         task: str | None = None,
         device: str | torch.device = "auto",
@@ -63,14 +58,13 @@ class ArticulatedVectorEnv(BatchedVectorEnv):
         model, rules = _model_and_task(model_path, task, options)
         self.frame_skip = rules.options.frame_skip
         self.dt = self.frame_skip * model.timestep
-        batch = Batch(runtime.start(choose_device(device)), model, rules, count, AUTORESET_NAMES[mode], threads)
-        self.check_inputs = batch.check_inputs = switch("check_inputs", check_inputs)
+        batch = Batch(runtime.start(choose_device(device)), model, rules, count, mode, threads)
+        batch.guard.at_once |= switch("check_inputs", check_inputs)
         one_of("render_camera", render_camera, POSE_CAMERAS)
         rendering = {"render_matches": render_matches, "render_camera": render_camera, "render_size": render_size}
         super().__init__(batch, mode, array_backend, copy_outputs, render_mode=render_mode, **rendering)
         batch.reset(torch.ones(count, dtype=torch.bool, device=self.device), seed)
-        given = {"model_path": model_path, "task": task, "num_threads": num_threads, "check_inputs": check_inputs}
-        self._fix(vars(rules.options) | given | {"device": self.device, "seed": seed})
+        self._fix([*inspect.signature(ArticulatedVectorEnv).parameters, *vars(rules.options)])
 
     def get_state(self) -> tuple[Any, Any]:
         """Copies of `qpos` and `qvel`, with a row for each world, as MuJoCo has them: the whole physical state."""
@@ -116,10 +110,21 @@ def make_registered(num_envs: int, **options: Any) -> ArticulatedVectorEnv:
     return ArticulatedVectorEnv(num_envs, **(registered_defaults() | options))
 
 
-def _model_and_task(path: AnyPath | None, name: str | None, options: dict[str, Any]) -> tuple[Model, Task]:
+def _model_and_task(source: AnyPath | Model | None, name: str | None, options: dict[str, Any]) -> tuple[Model, Task]:
     task = task_named("halfcheetah" if name is None else name)
-    model = load_model(task.model_path if path is None else path, "model_path")
-    namesake = TASKS.get(model.name.lower(), task)
-    if name is None and (namesake.is_planar or model.has_free_root):
-        task = namesake
+    source = task.model_path if source is None else source
+    model = source if isinstance(source, Model) else load_model(source, "model_path")
+    if name is None:
+        namesake = TASKS.get(model.name.lower())
+        if namesake is not None and (namesake.is_planar or model.has_free_root):
+            task = namesake
+        elif not _has_planar_root(model):
+            raise ValueError(
+                f"task must say whose rules the model plays by ({', '.join(TASKS)}), since its first three joints are "
+                "not the cheetah's: two slides and a hinge"
+            )
     return model, changed(task, options)
+
+
+def _has_planar_root(model: Model) -> bool:
+    return [(joint.kind, joint.parent) for joint in model.joints[:3]] == [("slide", WORLD), ("slide", 0), ("hinge", 1)]

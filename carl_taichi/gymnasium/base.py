@@ -20,11 +20,6 @@ if TYPE_CHECKING:
     from carl_taichi.gymnasium.rendering import Renderer
 
 Info = dict[str, Any]
-AUTORESET_NAMES = {
-    AutoresetMode.SAME_STEP: "same_step",
-    AutoresetMode.NEXT_STEP: "next_step",
-    AutoresetMode.DISABLED: "disabled",
-}
 
 
 class BatchedVectorEnv(FixedOptions, VectorEnv[Any, Any, Any]):
@@ -53,7 +48,7 @@ class BatchedVectorEnv(FixedOptions, VectorEnv[Any, Any, Any]):
             from carl_taichi.replay.capture import chosen_matches
 
             chosen_matches("render_matches", rendering["render_matches"], runner.count, runner.device)
-        self._fix({"num_envs": self.num_envs, "autoreset_mode": mode, **rendering})
+        self._fix(["num_envs", "autoreset_mode", *rendering])
 
     @property
     def array_backend(self) -> str:
@@ -65,11 +60,11 @@ class BatchedVectorEnv(FixedOptions, VectorEnv[Any, Any, Any]):
 
     @property
     def copy_outputs(self) -> bool:
-        return self.runner.fresh_results
+        return self.runner.copies_results
 
     @copy_outputs.setter
     def copy_outputs(self, value: bool) -> None:
-        self.runner.fresh_results = switch("copy_outputs", value)
+        self.runner.copies_results = switch("copy_outputs", value)
 
     def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
         """`options={"reset_mask": mask}` restarts only the episodes of the marked rows. `seed` may have one a row."""
@@ -93,6 +88,10 @@ class BatchedVectorEnv(FixedOptions, VectorEnv[Any, Any, Any]):
         info = self._info(result)
         return self._output((self._shown(result.observation), result.reward, result.terminated, result.truncated, info))
 
+    def check(self) -> None:
+        """Waits for a GPU, and raises if any step so far had a bad action or reward. On a CPU that step has raised."""
+        self.runner.guard.check()
+
     def render(self) -> Any:
         """With `render_mode="rgb_array"`, a tuple with a picture for each row. docs/viewer.md has the rest."""
         return None if self._renderer is None else self._renderer.render()
@@ -100,7 +99,8 @@ class BatchedVectorEnv(FixedOptions, VectorEnv[Any, Any, Any]):
     def close_extras(self, **kwargs: Any) -> None:
         if self._renderer is not None:
             self._renderer.close()
-        self.runner.close()
+        if "runner" in vars(self):  # Gymnasium 1.1 also closes one whose constructor raised
+            self.runner.close()
 
     def _shown(self, observation: torch.Tensor) -> torch.Tensor:
         return observation
@@ -135,11 +135,11 @@ class BatchedVectorEnv(FixedOptions, VectorEnv[Any, Any, Any]):
         return value.numpy(force=True) if isinstance(value, torch.Tensor) else value
 
 
-def autoreset_mode_named(mode: AutoresetMode | str) -> AutoresetMode:
+def autoreset_mode_named(mode: AutoresetMode | str, name: str = "autoreset_mode") -> AutoresetMode:
     if isinstance(mode, AutoresetMode):
         return mode
-    by_name = {name: each for each, ours in AUTORESET_NAMES.items() for name in (each.value, ours)}
-    return by_name[one_of("autoreset_mode", mode, by_name)]
+    by_word = {word: each for each in AutoresetMode for word in (each.value, each.name.lower())}
+    return by_word[one_of(name, mode, by_word)]
 
 
 def registered_defaults() -> dict[str, Any]:

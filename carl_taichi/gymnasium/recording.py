@@ -25,7 +25,7 @@ class RecordMatches(VectorWrapper):
     """Records `steps` steps of the chosen `matches` (the first four by default) into the file `path`.
 
     With `every`, a new recording begins every that many steps. `{step}` in the path becomes the step at which
-    one began; without it each replaces the one before. `close` writes a recording that is still unfinished.
+    one began, and `every` needs it. `close` writes a recording that is still unfinished.
     """
 
     def __init__(
@@ -50,6 +50,10 @@ class RecordMatches(VectorWrapper):
         step_bytes = 2 * len(first.matches) * (frame_bytes(first.layout) + term_bytes)  # a restart adds a frame
         self._steps = whole_number("steps", steps, 1, (MAX_UNPACKED_BYTES - ARENA_ALLOWANCE_BYTES) // step_bytes)
         self._every = None if every is None else whole_number("every", every, steps, 2**62)
+        if every is not None and "{step}" not in str(path):
+            raise ValueError(
+                f"with every, path must hold {{step}}, or each recording would replace the last; got {path}"
+            )
         self._step = self._began = 0
         check_writable(self._destination())
         self._capture: AnyCapture | None = None

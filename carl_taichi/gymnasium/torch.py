@@ -1,5 +1,5 @@
 """As `carl.gymnasium.torch`."""
 
-from carl_taichi.gymnasium.carl import CARLTorchVectorEnv
+from carl_taichi.gymnasium.carl.vector import CARLTorchVectorEnv
 
 __all__ = ["CARLTorchVectorEnv"]

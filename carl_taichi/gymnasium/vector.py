@@ -6,20 +6,12 @@ import torch
 from gymnasium.vector import AutoresetMode
 
 from carl_taichi.constants import MAX_TEAM_SIZE
-from carl_taichi.env.attributes import Option, RunnerView
-from carl_taichi.env.config import EnvConfig, split_options
 from carl_taichi.env.observation import allowed_actions
 from carl_taichi.env.runner import Runner
-from carl_taichi.env.terms.context import RewardFunction
-from carl_taichi.env.terms.means import term_means_by_row
+from carl_taichi.env.specs import AgentSpec, EpisodeSpec, parse_options
 from carl_taichi.episodes.result import StepResult
-from carl_taichi.gymnasium.base import (
-    AUTORESET_NAMES,
-    BatchedVectorEnv,
-    Info,
-    autoreset_mode_named,
-    registered_defaults,
-)
+from carl_taichi.gymnasium.base import BatchedVectorEnv, Info, autoreset_mode_named, registered_defaults
+from carl_taichi.gymnasium.options import RunnerView, assignable
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.tensors import as_tensor, check_shape
 from carl_taichi.util.checks import whole_number
@@ -29,11 +21,12 @@ from carl_taichi.viewer.options import DEFAULT_SIZE
 class SoccarVectorEnv(RunnerView, BatchedVectorEnv):
     """`n_sim` matches as `n_sim * n_cars` environments: row = match * n_cars + car, blue first.
 
-    Further options are `EnvConfig`'s and `Simulation`'s. docs/reference.md describes them all.
+    Further options are `AgentSpec`'s, `EpisodeSpec`'s and `Simulation`'s. docs/reference.md describes them all.
     """
 
     runner: Runner
-    reward_funcs, reward_scale = Option(), Option()
+    reward_funcs = assignable("reward_funcs")
+    reward_scale = assignable("reward_scale")
 
     def __init__(
         self,
@@ -52,15 +45,14 @@ class SoccarVectorEnv(RunnerView, BatchedVectorEnv):
         **options: Any,
     ) -> None:
         mode = autoreset_mode_named(autoreset_mode)
-        config, rest = split_options(dict(autoreset=AUTORESET_NAMES[mode], **options))
-        rest |= {"n_sim": n_sim, "n_blue": n_blue, "n_orange": n_orange, "seed": seed}
-        runner = self._make_runner(config, rest)
+        agent, episode, rest = parse_options(options | {"autoreset_mode": mode})
+        runner = self._make_runner(agent, episode, n_sim=n_sim, n_blue=n_blue, n_orange=n_orange, seed=seed, **rest)
         rendering = {"render_matches": render_matches, "render_camera": render_camera, "render_size": render_size}
         super().__init__(runner, mode, array_backend, copy_outputs, render_mode=render_mode, **rendering)
-        self._attach(runner, rest)
+        self._attach(runner)
 
-    def _make_runner(self, config: EnvConfig, options: dict[str, Any]) -> Runner:
-        return Runner(Simulation(**options), config, options["seed"])
+    def _make_runner(self, agent: AgentSpec, episode: EpisodeSpec, **options: Any) -> Runner:
+        return Runner(Simulation(**options), agent, episode, options["seed"])
 
     @property
     def reward_terms(self) -> dict[str, Any]:
@@ -71,14 +63,9 @@ class SoccarVectorEnv(RunnerView, BatchedVectorEnv):
         """Ends matches early: the next step reports them as truncated. `mask` is by match or by row."""
         self.runner.truncate(self._episode_mask("mask", mask))
 
-    def register_reward(self, function: RewardFunction) -> RewardFunction:
-        """Adds a reward function. The first one replaces the default goal reward."""
-        self.reward_funcs = [*self.reward_funcs, function]
-        return function
-
     def action_mask(self, observation: Any) -> Any:
         """Which of CARL's discrete choices have an effect: 18 booleans, the seven heads end to end."""
-        if self.runner.config.observation != "carl" or self.runner.actions.kind == "rlgym":
+        if self.runner.agent.observation != "carl" or self.runner.agent.actions == "rlgym":
             raise ValueError("action_mask needs observation='carl', and is for CARL's actions, not RLGym's 90")
         return self._output(allowed_actions(observation))
 
@@ -88,10 +75,11 @@ class SoccarVectorEnv(RunnerView, BatchedVectorEnv):
     def _info(self, result: StepResult) -> Info:
         """Gymnasium wants one entry a row, so values by match, or single ones, are repeated."""
         info = {key: self._by_row(f"reward info {key!r}", value) for key, value in result.reward_info.items()}
+        if result.term_names:
+            means = result.term_means()[:, None].repeat(1, self.num_envs)
+            info |= {f"reward/{name}": row for name, row in zip(result.term_names, means.unbind(), strict=True)}
         if info:
             info |= dict.fromkeys((f"_{key}" for key in info), torch.ones_like(result.done))
-        if result.term_names:
-            info |= term_means_by_row(result, copy=not self.runner.fresh_results)
         return info | super()._info(result)
 
     def _by_row(self, name: str, value: Any) -> torch.Tensor:

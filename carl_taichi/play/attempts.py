@@ -10,29 +10,31 @@ from carl_taichi.packs import Shot, TrainingPack
 from carl_taichi.packs.starts import attempt_starts
 from carl_taichi.play.agents import Player
 from carl_taichi.play.matches import Matches
+from carl_taichi.play.matchmaking import simulation_of
 from carl_taichi.play.ratings import wilson_interval
-from carl_taichi.play.series import MOST_GAMES, simulation_for
+from carl_taichi.play.series import MOST_GAMES, health_of, sides_of
+from carl_taichi.state.match_spec import MatchSpec
 
 
 def success_by_shot(
     pack: TrainingPack,
     players: Sequence[Player],
+    match: MatchSpec,
     attempts: int,
     progress: Callable[[float], None],
     seconds: float | None = None,
     **options: Any,
-) -> list[dict[str, Any]]:
-    """The first player drives blue, and the second orange. `seconds` replaces the shots' own. See `simulation_for`."""
+) -> tuple[list[dict[str, Any]], dict[str, int]]:
+    """The first player drives blue, and the second orange. `seconds` replaces the shots' own. See `simulation_of`."""
     shots = pack.shots
     if len(shots) * attempts > MOST_GAMES:
         raise ValueError(f"{len(shots):,} shots of {attempts:,} attempts are more than {MOST_GAMES:,} in all")
-    needed, trained = max(max(shot.teams) for shot in shots), players[0].home.get("team_size", 1)
-    options = {**options, "team_size": options.get("team_size") or max(needed, trained)}
-    with simulation_for(players, len(shots) * attempts, **options) as simulation:
+    with simulation_of(match, len(shots) * attempts, **options) as simulation:
         seed = options.get("seed", 0)
         simulation.set_state(**attempt_starts(pack, attempts, simulation, seed))
-        matches = Matches(simulation, players, torch.arange(2).repeat_interleave(simulation.n_blue), seed=seed)
+        matches = Matches(simulation, players, sides_of(match), seed=seed)
         succeeded = _judged(matches, [shot for shot in shots for _ in range(attempts)], seconds, progress)
+        health = health_of(simulation)
     return [
         {
             "name": shot.name,
@@ -42,7 +44,7 @@ def success_by_shot(
             "success_rate_interval": list(wilson_interval(count, attempts)),
         }
         for shot, count in zip(shots, succeeded.view(len(shots), attempts).sum(dim=1).tolist(), strict=True)
-    ]
+    ], health
 
 
 def _judged(

@@ -12,36 +12,26 @@ import torch
 from carl_taichi.constants import PHYS_TICKS_PER_SECOND
 from carl_taichi.play.agents import TIMING, Player
 from carl_taichi.play.matches import Matches
+from carl_taichi.play.matchmaking import simulation_of
 from carl_taichi.play.ratings import Z_95, fit_ratings, wilson_interval
-from carl_taichi.reference.simulation import ENGINES
 from carl_taichi.simulation import Simulation
-from carl_taichi.util.checks import one_of
+from carl_taichi.state.match_spec import MatchSpec
 
 MOST_GAMES = 1 << 18
 Progress = Callable[[float], None]
 
 
-def simulation_for(players: Sequence[Player], n_sim: int, engine: str = "taichi", **options: Any) -> Simulation:
-    """`options` are `Simulation`'s, and `team_size`. One that is None is taken from the first policy's training."""
-    given = {name: value for name, value in options.items() if value is not None}
-    chosen = dict(next((player.home for player in players if player.home), {}))
-    if given.get("game_mode", trained_mode := chosen.get("game_mode", "soccar")) != trained_mode:
-        chosen.pop("arena", None)
-    chosen |= given
-    size = chosen.pop("team_size", 1)
-    return ENGINES[one_of("engine", engine, ENGINES)](n_sim, size, size, **chosen)
-
-
 @dataclass(frozen=True)
-class Tally:
+class Counts:
     """Each is (games, 2): blue's, then orange's. A touch is 8 ticks in which any car of the team touched the ball."""
 
     goals: torch.Tensor
     touches: torch.Tensor
     physics_seconds: float
+    health: dict[str, int]  # of all the games
 
 
-def tally(matches: Matches, seconds: float, progress: Progress) -> Tally:
+def count_play(matches: Matches, seconds: float, progress: Progress) -> Counts:
     simulation, end, physics_seconds = matches.simulation, matches.tick + seconds * PHYS_TICKS_PER_SECOND, 0.0
     goals, touches, touched = torch.zeros((3, simulation.n_sim, 2), dtype=torch.int32, device=simulation.device)
     for step in matches.play(seconds):
@@ -53,7 +43,13 @@ def tally(matches: Matches, seconds: float, progress: Progress) -> Tally:
             touched.zero_()
         physics_seconds += step.physics_seconds
         progress(min(1, matches.tick / end))
-    return Tally(goals.cpu(), touches.cpu(), physics_seconds)
+    return Counts(goals.cpu(), touches.cpu(), physics_seconds, health_of(simulation))
+
+
+def health_of(simulation: Simulation) -> dict[str, int]:
+    """The faults and dropped contacts so far. It raises any bad input that a GPU has yet to report."""
+    simulation.check()
+    return {name: int(getattr(simulation.get_state(), name).sum()) for name in ("faults", "dropped_contacts")}
 
 
 @dataclass(frozen=True)
@@ -61,10 +57,10 @@ class Series:
     """Each pairing's games. `goals` and `touches` are (pairings, games, 2), with the pair's first player first."""
 
     pairings: list[tuple[int, int]]
-    team_size: int
     seconds: int
     goals: torch.Tensor
     touches: torch.Tensor
+    health: dict[str, int]
 
     def record_of(self, pairing: int) -> dict[str, Any]:
         """From the side of the pair's first player. A draw counts as half a win."""
@@ -100,18 +96,26 @@ class Series:
         ]
 
 
-def round_robin(players: Sequence[Player], games: int, seconds: int, progress: Progress, **options: Any) -> Series:
-    """Each player meets each other one `games` times, and is blue in every other game. See `simulation_for`."""
+def round_robin(
+    players: Sequence[Player], match: MatchSpec, games: int, seconds: int, progress: Progress, **options: Any
+) -> Series:
+    """Each player meets each other one `games` times, and is blue in every other game. See `simulation_of`."""
     pairings = list(itertools.combinations(range(len(players)), 2))
     if len(pairings) * games > MOST_GAMES:
         raise ValueError(f"{len(pairings):,} pairings of {games:,} games are more than {MOST_GAMES:,} in all")
-    swapped = (torch.arange(games) % 2 == 1)[:, None]
+    turns = torch.arange(games) % 2 == 1  # with one empty team, the first player always has the other
+    swapped = (turns if match.n_blue and match.n_orange else torch.full_like(turns, not match.n_blue))[:, None]
 
     def swap_sides(pairs: torch.Tensor) -> torch.Tensor:
         return torch.where(swapped, pairs.flip(-1), pairs)
 
-    with simulation_for(players, len(pairings) * games, **options) as simulation:
-        seating = swap_sides(torch.tensor(pairings)[:, None]).flatten(0, 1).repeat_interleave(simulation.n_blue, dim=1)
-        counts = tally(Matches(simulation, players, seating, seed=options.get("seed", 0)), seconds, progress)
+    with simulation_of(match, len(pairings) * games, **options) as simulation:
+        seating = swap_sides(torch.tensor(pairings)[:, None]).flatten(0, 1)[:, sides_of(match)]
+        counts = count_play(Matches(simulation, players, seating, seed=options.get("seed", 0)), seconds, progress)
     goals, touches = (swap_sides(each.view(-1, games, 2)) for each in (counts.goals, counts.touches))
-    return Series(pairings, simulation.n_blue, seconds, goals, touches)
+    return Series(pairings, seconds, goals, touches, counts.health)
+
+
+def sides_of(match: MatchSpec) -> torch.Tensor:
+    """0 for each blue car, and 1 for each orange one."""
+    return (torch.arange(match.n_cars) >= match.n_blue).long()

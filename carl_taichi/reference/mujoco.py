@@ -1,12 +1,15 @@
 """Gymnasium's own environments over MuJoCo, for comparison. Nothing else needs MuJoCo."""
 
 import contextlib
+import tempfile
 from collections.abc import Iterator
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import gymnasium
 
+from carl_taichi.articulated.model import Model
 from carl_taichi.articulated.tasks import task_named
 
 INSTALL_MUJOCO = "pip install mujoco imageio"
@@ -31,6 +34,12 @@ def quiet_mujoco() -> Iterator[None]:
         mujoco.set_mju_user_warning(handler)
 
 
-def mujoco_env(task: str, **options: Any) -> gymnasium.Env[Any, Any]:
-    with quiet_mujoco():
+def mujoco_env(task: str, model: Model | None = None, **options: Any) -> gymnasium.Env[Any, Any]:
+    """`options` are ours, which have Gymnasium's names."""
+    if "max_episode_steps" in options and options["max_episode_steps"] is None:
+        options["max_episode_steps"] = -1  # Gymnasium's word for no limit
+    with quiet_mujoco(), tempfile.TemporaryDirectory() as folder:
+        if model is not None:
+            (file := Path(folder, "model.xml")).write_text(model.text, encoding="utf-8")
+            options["xml_file"] = str(file)
         return gymnasium.make(f"{task_named(task).name}-v5", **options)

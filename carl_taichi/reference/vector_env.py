@@ -5,9 +5,8 @@ from typing import Any
 import torch
 
 from carl_taichi.env.actions import controls_from_discrete
-from carl_taichi.env.config import EnvConfig
 from carl_taichi.env.runner import Runner
-from carl_taichi.episodes.result import StepResult
+from carl_taichi.env.specs import AgentSpec, EpisodeSpec
 from carl_taichi.game.controls import ActionFormat
 from carl_taichi.gymnasium.vector import SoccarVectorEnv
 from carl_taichi.reference.simulation import RocketSimulation
@@ -19,13 +18,11 @@ class _RocketSimRunner(Runner):
     def _simulate(self, words: torch.Tensor, action_format: ActionFormat) -> None:
         assert action_format != ActionFormat.CONTINUOUS
         controls = controls_from_discrete(words) if action_format == ActionFormat.DISCRETE else words
-        self.simulation.step(controls, self.config.frameskip, delay=self.config.action_delay)
+        self.simulation.step(controls, self.agent.frameskip, delay=self.agent.action_delay)
 
-    def _restart_in_torch(self, result: StepResult, reset_mask: torch.Tensor | None = None) -> bool:
-        has_restarted = super()._restart_in_torch(result, reset_mask)
-        restarted = result.restarted[:: self.rows_each] if reset_mask is None else reset_mask
-        self.simulation.hand_over(restarted.nonzero().flatten())
-        return has_restarted
+    def _start_in_torch(self, mask: torch.Tensor) -> None:
+        super()._start_in_torch(mask)
+        self.simulation.hand_over(mask.nonzero().flatten())
 
 
 class RocketSimVectorEnv(SoccarVectorEnv):
@@ -33,8 +30,8 @@ class RocketSimVectorEnv(SoccarVectorEnv):
 
     runner: _RocketSimRunner
 
-    def _make_runner(self, config: EnvConfig, options: dict[str, Any]) -> Runner:
-        return _RocketSimRunner(RocketSimulation(**options), config, options["seed"])
+    def _make_runner(self, agent: AgentSpec, episode: EpisodeSpec, **options: Any) -> Runner:
+        return _RocketSimRunner(RocketSimulation(**options), agent, episode, options["seed"])
 
     @property
     def physics_seconds(self) -> float:

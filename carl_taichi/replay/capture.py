@@ -9,7 +9,7 @@ import torch
 
 from carl_taichi.articulated.batch import Batch
 from carl_taichi.constants import PHYS_DT
-from carl_taichi.env.runner import Runner
+from carl_taichi.env.runner import FinalState, Runner
 from carl_taichi.episodes.runner import EpisodeRunner
 from carl_taichi.fields.bodies import Car, Event
 from carl_taichi.fields.match import Match
@@ -177,12 +177,11 @@ class EnvCapture(Capture):
     """An environment restarts a match within its step, so its runner must keep the state from before that."""
 
     def __init__(self, runner: Runner, indices: torch.Tensor) -> None:
-        super().__init__(runner.simulation, indices, runner.config.frameskip, runner.config.max_ticks)
-        self._runner = runner
-        runner.keep_final_state()
+        super().__init__(runner.simulation, indices, runner.agent.frameskip, runner.episode.max_ticks)
+        self._final = FinalState(runner, self._indices)
 
     def _final_state(self) -> FlatState:
-        return self._runner.final_rows(self._indices)
+        return self._final.flat.clone()
 
 
 AnyCapture = Capture | PoseCapture

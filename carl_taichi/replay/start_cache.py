@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import importlib.metadata
+import itertools
 import json
 from collections import defaultdict
 from pathlib import Path
@@ -19,6 +20,8 @@ from carl_taichi.replay.usable import Kind, Table, usable_frames
 from carl_taichi.runtime.cache import cache_folder
 from carl_taichi.util.archive import read_arrays
 from carl_taichi.util.files import AnyPath, as_path, replacing
+
+MAX_CACHE_BYTES = 8 << 30
 
 
 def chosen_folder(cache: bool | AnyPath) -> Path | None:
@@ -41,7 +44,10 @@ def read_through_cache(file: Path, folder: Path | None) -> tuple[dict[Kind, Tabl
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError), file.open("rb") as content:
             if file.stat().st_size <= MAX_REPLAY_BYTES:
                 entry = folder / f"{hashlib.file_digest(content, 'sha256').hexdigest()[:32]}.npz"
-                return _from_entry(read_arrays(entry, MAX_UNPACKED_BYTES))
+                found = _from_entry(read_arrays(entry, MAX_UNPACKED_BYTES))
+                with contextlib.suppress(OSError):
+                    entry.touch()
+                return found
     tables, caveats = _read(file)
     if entry is not None:
         header = {"reader": _reader_version(), "kinds": list(tables), "caveats": caveats}
@@ -51,6 +57,15 @@ def read_through_cache(file: Path, folder: Path | None) -> tuple[dict[Kind, Tabl
         with contextlib.suppress(OSError, ValueError), replacing(entry) as out:  # a full or read-only disk only slows
             np.savez(out, **arrays)
     return tables, caveats
+
+
+def trim(folder: Path) -> None:
+    """Deletes the entries that were used longest ago, down to `MAX_CACHE_BYTES`. Other files there are left alone."""
+    with contextlib.suppress(OSError):  # another process may be trimming too
+        entries = sorted(folder.glob(f"{'[0-9a-f]' * 32}.npz"), key=lambda entry: -entry.stat().st_mtime)
+        for entry, total in zip(entries, itertools.accumulate(each.stat().st_size for each in entries), strict=True):
+            if total > MAX_CACHE_BYTES:
+                entry.unlink()
 
 
 def _from_entry(arrays: dict[str, NDArray[Any]]) -> tuple[dict[Kind, Table], list[str]]:

@@ -1,17 +1,17 @@
 """Gathers the frames from which an episode can start, out of replays, recordings and folders of replays."""
 
-import contextlib
 import os
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from tqdm.auto import tqdm
 
 from carl_taichi.replay.recording import Recording
-from carl_taichi.replay.start_cache import chosen_folder, read_through_cache
+from carl_taichi.replay.start_cache import chosen_folder, read_through_cache, trim
 from carl_taichi.replay.usable import Kind, Table, usable_frames
 from carl_taichi.util.checks import switch, whole_number
 from carl_taichi.util.files import AnyPath, as_path
@@ -36,7 +36,8 @@ class StartFrames:
         self._pieces: dict[Kind, list[Table]] = defaultdict(list)
         self.skipped: dict[Path, str] = {}  # each file, and why
         doubted: dict[str, list[str]] = defaultdict(list)
-        for source in _with_progress(_sources(files), switch("progress", progress)):
+        sources, is_hidden = _sources(files), not switch("progress", progress)
+        for source in tqdm(sources, "Reading replays", unit="file", delay=1, disable=is_hidden or len(sources) == 1):
             if isinstance(source, Recording):
                 tables, caveats = usable_frames(source), list[str]()
             else:
@@ -49,6 +50,8 @@ class StartFrames:
                 self._pieces[kind].append({name: np.ascontiguousarray(each[::stride]) for name, each in table.items()})
             for caveat in caveats:
                 doubted[caveat].append(str(source))
+        if folder is not None:
+            trim(folder)
         if not self._pieces:
             reasons = _some(list(self.skipped.values()), "; ")
             raise ValueError(
@@ -90,15 +93,6 @@ def _sources(files: Any) -> list[Path | Recording]:
             raise ValueError(f"cannot open {path}: there is no such file")
         else:
             sources.append(path)
-    return sources
-
-
-def _with_progress(sources: list[Path | Recording], wanted: bool) -> Iterable[Path | Recording]:
-    if wanted and len(sources) > 1:
-        with contextlib.suppress(ImportError):  # it comes with the extra for replays, which recordings do not need
-            from tqdm.auto import tqdm
-
-            return tqdm(sources, "Reading replays", unit="file", delay=1)
     return sources
 
 

@@ -29,7 +29,7 @@ class Guard:
         elif not math.isfinite(values.sum().item()):  # far quicker than a test of each
             check_finite(name, values)
 
-    def actions(self, name: str, actions: torch.Tensor, space: spaces.Space[object]) -> None:
+    def actions(self, name: str, actions: torch.Tensor, space: spaces.Space[object] | None) -> None:
         """A continuous action outside its range is no error: it is clamped."""
         self.finite(name, actions)
         if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):

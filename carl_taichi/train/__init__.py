@@ -1,8 +1,13 @@
-"""Training. `run.py` is a run from start to end, `ppo.py` the algorithm, and `tasks.py` what can be trained."""
+"""Training. `run.py` is a run from start to end, `ppo.py` the algorithm, and `tasks/` what can be trained."""
 
-from carl_taichi.train.checkpoint import load_policy
+from typing import TYPE_CHECKING
+
+import lazy_loader
+
 from carl_taichi.train.config import TrainConfig
-from carl_taichi.train.policy import Policy
-from carl_taichi.train.run import train
+
+if TYPE_CHECKING:
+    from carl_taichi.train.run import Policy, load_policy, train
 
 __all__ = ["Policy", "TrainConfig", "load_policy", "train"]
+__getattr__, __dir__, _ = lazy_loader.attach(__name__, submod_attrs={"run": __all__})  # so that --help needs no torch

@@ -1,6 +1,5 @@
-"""What the learning algorithms share: the optimiser, schedules, and statistics that stay on the device."""
+"""What the learning algorithms share: the optimiser, schedules, and the run's count of steps."""
 
-import importlib
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -10,48 +9,75 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from carl_taichi.train.group import Group
-from carl_taichi.train.policy import Policy
-from carl_taichi.train.settings import Settings
-from carl_taichi.util.checks import one_of
+from carl_taichi.policy.checkpoint import Checkpoint, blamed
+from carl_taichi.policy.policy import Policy
+from carl_taichi.train.config import TrainConfig
+from carl_taichi.train.group import ProcessGroup
+from carl_taichi.train.metrics import Metrics
+from carl_taichi.train.stored import StoredConfig
+from carl_taichi.train.tasks.base import TrainEnv
 
-ALGORITHMS = {"ppo": "ppo.PPO", "shac": "shac.SHAC"}
 MAX_GRAD_NORM = 1.0
 ADAM_EPSILON = 1e-5
 
 
 class Algorithm:
-    """A subclass writes `iterate`. `seed` is this process's own, and the policy starts the same in all."""
+    """A subclass writes `learn`. `seed` is this process's own, and the policy starts the same in all."""
 
-    def __init__(self, env: Any, policy: Policy, settings: Settings, group: Group, seed: int) -> None:
-        self.env, self.policy, self.settings, self.group = env, policy, settings, group
-        policy.mixed_precision = settings.mixed_precision and has_bfloat16(env.device)
+    def __init__(self, env: TrainEnv, policy: Policy, config: TrainConfig, group: ProcessGroup, seed: int) -> None:
+        self.env, self.policy, self.config, self.group = env, policy, config, group
+        self.samples = config.rollout * len(env.rows)  # of an iteration, in this process
+        if config.minibatches > self.samples:
+            raise ValueError(
+                f"minibatches must be at most a rollout's {self.samples} samples, got {config.minibatches}"
+            )
+        policy.mixed_precision = config.mixed_precision and has_bfloat16(env.device)
         self.optimizer = torch.optim.Adam(policy.parameters(), eps=ADAM_EPSILON, fused=True)
         self.generator = torch.Generator(env.device).manual_seed(seed)
-        self.steps_per_iteration: int = settings.rollout * env.num_envs  # in this process
-        self.seconds: dict[str, float] = defaultdict(float)  # spent in each `timed` part
+        self.observation = env.reset(seed)
+        self.steps, self.seconds = 0, 0.0  # of the whole run
+        self.seconds_in: dict[str, float] = defaultdict(float)  # each `timed` part
         self.exact_timing = False  # at the price of waiting for a GPU after each part
 
-    def iterate(self, steps: int) -> dict[str, float]:
-        """One rollout and its update, after `steps` steps of the run. Gives their statistics."""
+    def iterate(self) -> Metrics:
+        """One rollout and its update."""
+        self.optimizer.param_groups[0]["lr"] = learning_rate = self.rate("learning_rate")
+        self.env.schedule(self.steps)
+        metrics = self.learn()
+        self.env.end_rollout()
+        metrics.add(f"{self.config.algorithm}/learning_rate", learning_rate)
+        self.steps += self.samples * self.group.size
+        return metrics
+
+    def learn(self) -> Metrics:
         raise NotImplementedError
+
+    def play(self, steps: int) -> None:
+        """Without learning, so that even the shortest run has something in its recording."""
+        for _ in range(steps):
+            self.observation = self.env.step(self.policy.eval().act(self.observation, self.generator)).observation
+        self.env.end_rollout()
+
+    def checkpoint(self, stored: StoredConfig) -> Checkpoint:
+        state = self.optimizer.state_dict()["state"], self.state_dict()
+        return Checkpoint(self.policy, self.steps, self.seconds, *state, stored.settings, stored.from_code)
+
+    def resume(self, earlier: Checkpoint) -> None:
+        self.steps, self.seconds = earlier.steps, earlier.seconds
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": earlier.adam})
+        with blamed("cannot resume the run, since its checkpoint is damaged"):
+            self.load_state_dict(earlier.algorithm)
 
     def state_dict(self) -> dict[str, Any]:
         """Tensors and plain values for the checkpoint, beside the policy and the optimiser."""
-        return {}
+        raise NotImplementedError
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """`state` is empty if the checkpoint holds none."""
+        raise NotImplementedError
 
-    def rate(self, name: str, steps: int) -> float:
-        return self.settings.at(name, steps)
-
-    def schedule(self, steps: int) -> None:
-        """The run calls it before each iteration."""
-        for parameters in self.optimizer.param_groups:
-            parameters["lr"] = self.rate("learning_rate", steps)
-        if not all(isinstance(weight, float) for weight in self.settings.rewards.values()):
-            self.env.reward_funcs[0].set_weights(self.settings.weights_at(steps))
+    def rate(self, name: str) -> float:
+        return self.config.at(name, self.steps)
 
     def descend(self, loss: Tensor) -> Tensor:
         """One gradient step, the same in all the processes. Gives the gradient's norm before clipping."""
@@ -62,26 +88,16 @@ class Algorithm:
         self.optimizer.step()
         return norm
 
-    def fetch(self, figures: Mapping[str, Tensor]) -> dict[str, float]:
-        """Their means over the processes, with one wait for the device."""
-        means = self.group.average(torch.stack([figure.float() for figure in figures.values()]))
-        return dict(zip(figures, means.tolist(), strict=True))
-
     @contextmanager
     def timed(self, part: str) -> Iterator[None]:
         began = time.perf_counter()
         yield
         if self.exact_timing and self.env.device.type == "cuda":
             torch.cuda.synchronize()
-        self.seconds[part] += time.perf_counter() - began
+        self.seconds_in[part] += time.perf_counter() - began
 
 
 def has_bfloat16(device: torch.device) -> bool:
     """A CPU without the instructions emulates them, which makes an update seven times as slow."""
     capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()  # an older torch cannot say
     return device.type != "cpu" or capabilities.get("avx512_bf16", False)
-
-
-def algorithm_named(name: str) -> type[Algorithm]:
-    module, _, kind = ALGORITHMS[one_of("algorithm", name, ALGORITHMS)].partition(".")
-    return getattr(importlib.import_module(f"{__package__}.{module}"), kind)

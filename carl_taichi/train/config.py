@@ -1,87 +1,144 @@
-"""`TrainConfig`: what a user chooses. The rest of a run's settings are its task's, or its checkpoint's."""
+"""`TrainConfig`: the one declaration of a run's settings. The flags, the checks and the checkpoint derive from it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, Self
 
-import torch
+import numpy as np
 
-from carl_taichi.train.settings import Schedule, Settings
-from carl_taichi.util.checks import list_of_functions
+from carl_taichi.constants import MAX_TEAM_SIZE
+from carl_taichi.util.checks import finite_number, function_name, list_of_functions, switch, whole_number
 from carl_taichi.util.files import AnyPath
 from carl_taichi.util.userfiles import run_file
 
-_SET_ELSEWHERE = {"n_sim": "matches", "num_envs": "matches", "seed": "seed", "device": "device"}
-_SET_ELSEWHERE |= {"num_threads": "threads"}
-_NEEDED_AS_IT_IS = ("array_backend", "autoreset_mode")
+# A number, {steps: value} to join with straight lines, or a function of the steps so far
+Schedule = float | Mapping[float, float] | Callable[[int], float]
+MAX_WEIGHT = 1e9
+# Options of an environment that are the trainer's to give, each with the way to set it
+NOT_IN_ENV = {
+    **dict.fromkeys(("n_sim", "num_envs"), "set the config's matches"),
+    **{name: f"set the config's {name.removeprefix('num_')}" for name in ("seed", "device", "num_threads", "task")},
+    **dict.fromkeys(
+        ("array_backend", "autoreset_mode", "autoreset"), "the trainer needs torch and same-step autoreset"
+    ),
+}
+
+
+def _flag(about: str, low: float = 0, high: float = 1, *, unless: Sequence[str] = ()) -> Any:
+    """It has no effect beside any of `unless`, which are settings or options in `env`."""
+    return field(default=None, metadata={"help": about, "range": (low, high), "unless": unless})
+
+
+def _of_one_start() -> Any:
+    return field(default=None, metadata={"stored": False})
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainConfig:
-    """None leaves a setting to the task, or to the run that is resumed. docs/training.md describes them."""
+    """A setting that is left out is None, and then the resumed run's or the task's. docs/training.md has the rest."""
 
-    task: str | None = None
-    algorithm: str | None = None
-    team_size: int | None = None
-    team_sizes: Sequence[int] | None = None
-    matches: int | None = None
-    rollout: int | None = None
-    epochs: int | None = None
-    minibatches: int | None = None
-    width: int | None = None
-    depth: int | None = None
-    layers: Sequence[int] | None = None
-    learning_rate: Schedule | None = None
-    gamma: Schedule | None = None
-    gae_lambda: Schedule | None = None
-    clip: Schedule | None = None
-    entropy: Schedule | None = None
-    rewards: Mapping[Any, Schedule] | None = None
-    team_spirit: float | None = None
-    zero_sum: bool | None = None
-    random_starts: float | None = None
-    past_opponents: float | None = None
-    league_steps: int | None = None
-    mixed_precision: bool | None = None
-    compile: bool | None = None
-    seed: int | None = None
-    save_seconds: float | None = None
-    keep_checkpoints: int | None = None
-    network: Callable[[int], torch.nn.Module] | None = None
-    features: str | None = None
-    env: Mapping[str, Any] = field(default_factory=dict)
+    task: str = _flag("what to learn")
+    algorithm: str = _flag("how to learn it")
+    team_size: int = _flag("cars a team", 1, MAX_TEAM_SIZE)
+    team_sizes: Sequence[int] = _flag("several at once, such as 1,2,3, in equal shares", 1, MAX_TEAM_SIZE)
+    matches: int = _flag("in each process", 1, 1 << 18)
+    rollout: int = _flag("steps of each match between updates", 1, 1 << 16)
+    epochs: int = _flag("passes over each rollout", 1, 1000)
+    minibatches: int = _flag("gradient steps in an epoch", 1, 1 << 16)
+    width: int = _flag("of the hidden layers", 1, 4096, unless=("network", "layers"))
+    depth: int = _flag("hidden layers of the actor, and of the critic", 1, 8, unless=("network", "layers"))
+    layers: Sequence[int] = _flag("each one's width, such as 512,256, in place of those", 1, 4096, unless=("network",))
+    learning_rate: Schedule = _flag("the learning rate")
+    gamma: Schedule = _flag("the discount factor of a step")
+    gae_lambda: Schedule = _flag("lambda of generalised advantage estimation")
+    clip: Schedule = _flag("PPO's clip range", 0, 10)
+    entropy: Schedule = _flag("the entropy coefficient", 0, 10)
+    rewards: Mapping[Any, Schedule] = _flag("built-in rewards and their weights", unless=("reward_funcs",))
+    team_spirit: float = _flag("how far a car's reward moves toward its team's mean", unless=("reward_funcs",))
+    zero_sum: bool = _flag("take the other team's mean reward from each car's", unless=("reward_funcs",))
+    random_starts: float = _flag("the share of episodes that do not begin at kickoff", unless=("reset_state_provider",))
+    past_opponents: float = _flag("the share of matches in which one team is an earlier version")
+    league_steps: int = _flag("steps between the versions that join the league", 1, 2**62)
+    mixed_precision: bool = _flag("run the hidden layers in bfloat16, on a GPU or a CPU with AVX512-BF16")
+    compile: bool = _flag("pass the loss through torch.compile")
+    seed: int = _flag("of the networks, the matches and the actions", 0, 2**63 - 1)
+    save_seconds: float = _flag("between checkpoints", 0, 1e9)
+    keep_checkpoints: int = _flag("keep only this many, the newest; 0 keeps ever fewer of the old", 0, 1 << 20)
+
+    network: Any = None  # a function from the number of inputs to the hidden layers
+    features: Any = None  # what the networks see of an observation
+    env: Mapping[str, Any] = field(default_factory=dict)  # the environment's options
     arena: Any = None
-    game_mode: str | None = None
+    game_mode: Any = None
+    physics: Any = None
 
-    # Of one start, so no checkpoint holds them
-    device: str | torch.device = "auto"
-    threads: int | None = None
-    start_from: AnyPath | None = None
-    callbacks: Sequence[Callable[[dict[str, float]], object]] = ()
+    device: Any = _of_one_start()  # by default "auto"
+    threads: int = _of_one_start()
+    start_from: AnyPath = _of_one_start()
+    callbacks: Sequence[Callable[[dict[str, float]], object]] = _of_one_start()
+    source: Path = _of_one_start()  # the file that `load_config` ran
 
     def __post_init__(self) -> None:
         if not isinstance(self.env, Mapping):
             raise TypeError(f"env must be a dict of the environment's options, got {type(self.env).__name__}")
-        if isinstance(self.network, torch.nn.Module):
+        for option in self.env.keys() & NOT_IN_ENV:
+            raise ValueError(f"env must not hold {option!r}: {NOT_IN_ENV[option]}")
+        if self.network is not None and (hasattr(self.network, "state_dict") or not callable(self.network)):
             raise TypeError("network must be a function that makes the layers, such as lambda inputs: Sequential(...)")
-        Settings(**self.chosen())
         list_of_functions("callbacks", self.callbacks)
-        for option in self.env:
-            if option in _SET_ELSEWHERE:
-                raise ValueError(f"env must not hold {option!r}: set the config's {_SET_ELSEWHERE[option]}")
-            if option in _NEEDED_AS_IT_IS:
-                raise ValueError(f"env must not hold {option!r}: the trainer needs torch and same-step autoreset")
-        if self.rewards is not None and self.env.get("reward_funcs"):
-            raise ValueError("give rewards or env['reward_funcs'], but not both")
-        if self.team_size is not None and self.team_sizes:
+        for flag in FLAGS:
+            if (value := getattr(self, flag.name)) is not None:
+                vars(self)[flag.name] = value = _checked(flag.name, value, flag.type, *flag.metadata["range"])
+                if value and (other := self._voiding(flag.name)):
+                    raise ValueError(f"give {flag.name} or {other}, but not both: {flag.name} would have no effect")
+        if self.team_size and self.team_sizes:
             raise ValueError("give team_size or team_sizes, but not both")
 
-    def chosen(self) -> dict[str, Any]:
-        """The settings that are given."""
-        given = {setting.name: getattr(self, setting.name, None) for setting in fields(Settings)}
-        env = {name: value for name in ("arena", "game_mode") if (value := getattr(self, name)) is not None}
-        given["env"] = {**self.env, **env}
-        return {name: value for name, value in given.items() if value is not None}
+    def over(self, base: "TrainConfig") -> Self:
+        """These settings, and those of `base` that they leave out. The result says each thing in only one way."""
+        own = self._in_one_spelling()
+        kept = {name: each for name, each in base._in_one_spelling().items() if not self._voiding(name)}
+        if self.rewards is not None:
+            kept["env"].pop("reward_funcs", None)
+        if (self.width or self.depth) and (layers := kept.pop("layers", None)):
+            kept |= {"width": layers[0], "depth": len(layers)}
+        return type(self)(**kept | own | {"env": kept["env"] | own["env"]})
+
+    @property
+    def hidden_sizes(self) -> tuple[int, ...]:
+        return () if self.network else tuple(self.layers or [self.width] * self.depth)
+
+    def at(self, name: str, steps: int) -> float:
+        """The value of a setting that may be a schedule."""
+        return _value_at(name, getattr(self, name), steps, *self.__dataclass_fields__[name].metadata["range"])
+
+    def weights_at(self, steps: int) -> dict[Any, float]:
+        return {
+            term: _value_at(f"the weight of {term_name(term)!r}", weight, steps, -MAX_WEIGHT, MAX_WEIGHT)
+            for term, weight in self.rewards.items()
+        }
+
+    def _voiding(self, name: str) -> str | None:
+        """What is given here that leaves the setting without effect."""
+        others = self.__dataclass_fields__[name].metadata.get("unless", ())
+        return next((other for other in others if getattr(self, other, None) or self.env.get(other)), None)
+
+    def _in_one_spelling(self) -> dict[str, Any]:
+        """The settings that are given. Those that belong to the match go into `env`."""
+        from carl_taichi.env.specs import in_one_spelling  # it imports torch
+
+        given = {name: each for name, each in vars(self).items() if each is not None}
+        env = in_one_spelling(self.env)
+        env |= {name: given.pop(name) for name in ("arena", "game_mode", "physics") if name in given}
+        size, sizes = given.pop("team_size", None), given.pop("team_sizes", None)
+        if sizes := [size] if size else sizes:
+            mixed = [(each, each) for each in sizes] if len(set(sizes)) > 1 else None
+            env = {"n_blue": max(sizes), "n_orange": max(sizes), "team_sizes": mixed} | env
+        return given | {"env": env}
+
+
+FLAGS = [each for each in fields(TrainConfig) if "help" in each.metadata]
 
 
 def load_config(path: AnyPath) -> TrainConfig:
@@ -89,22 +146,50 @@ def load_config(path: AnyPath) -> TrainConfig:
     config = run_file(path).get("config")
     if not isinstance(config, TrainConfig):
         raise ValueError(f"{path} must set config = TrainConfig(...), got {type(config).__name__}")
-    return config
+    return replace(config, source=Path(path).expanduser())
 
 
-def overlaid(base: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """`chosen` over `base`, less what in `base` is another way to say the same."""
-    settings, env, chosen_env = {**base, **chosen}, dict(base.get("env", {})), chosen.get("env", {})
-    for option in chosen_env:
-        if option.endswith(("_ticks", "_seconds")):
-            for unit in ("ticks", "seconds"):
-                env.pop(f"{option.rpartition('_')[0]}_{unit}", None)
-    if chosen_env.get("actions", "carl") not in ("carl", "rlgym"):
-        env["discrete_actions"] = False
-    if "team_size" in chosen:
-        settings["team_sizes"] = ()
-    if settings.get("team_sizes"):
-        settings["team_size"] = max(settings["team_sizes"])
-    if chosen_env.get("reward_funcs"):
-        settings["rewards"] = {}
-    return settings | {"env": env | dict(chosen_env)}
+def term_name(term: Any) -> str:
+    return term if isinstance(term, str) else function_name(term)
+
+
+def _value_at(name: str, schedule: Schedule, steps: int, low: float, high: float) -> float:
+    if isinstance(schedule, Mapping):
+        return float(np.interp(steps, list(schedule), list(schedule.values())))
+    return _checked(f"{name} at step {steps:,}", schedule(steps), float, low, high) if callable(schedule) else schedule
+
+
+def _checked(name: str, value: Any, kind: Any, low: Any, high: Any) -> Any:
+    """The value in Python's own types."""
+    if kind is str:
+        if not isinstance(value, str):
+            raise TypeError(f"{name} must be a name, got {type(value).__name__}")
+        return value
+    if kind is bool:
+        return switch(name, value)
+    if kind is int:
+        return whole_number(name, int(value) if isinstance(value, float) and value.is_integer() else value, low, high)
+    if kind == Sequence[int]:
+        if isinstance(value, str) or not isinstance(value, Sequence):
+            raise TypeError(f"{name} must be a list of integers, got {type(value).__name__}")
+        return tuple(whole_number(f"each of {name}", each, low, high) for each in value)
+    if kind == Mapping[Any, Schedule]:
+        if not isinstance(value, Mapping):
+            raise TypeError(f"{name} must be a dict, got {type(value).__name__}")
+        limits = Schedule, -MAX_WEIGHT, MAX_WEIGHT
+        return {term: _checked(f"the weight of {term_name(term)!r}", each, *limits) for term, each in value.items()}
+    if kind is Schedule and callable(value):
+        return value
+    if kind is Schedule and isinstance(value, Mapping) and value:
+        points = {finite_number(f"a step of {name}", step): each for step, each in value.items()}
+        return {step: _checked(name, points[step], float, low, high) for step in sorted(points)}
+    if not low <= finite_number(name, value) <= high:
+        raise ValueError(f"{name} must be between {low:g} and {high:g}, got {value}")
+    return float(value)
+
+
+def schedule_text(schedule: Any) -> str:
+    """As a flag takes it."""
+    if not isinstance(schedule, Mapping):
+        return f"{schedule:.12g}"
+    return ",".join(f"{steps:.12g}:{value:.12g}" for steps, value in schedule.items())

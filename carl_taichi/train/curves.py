@@ -2,18 +2,18 @@
 
 import json
 import math
-import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from carl_taichi.util.files import AnyPath, as_path, replacing
+from carl_taichi.util.log import log as logger
 
 MAX_LOG_BYTES = 1 << 30  # four months of training
 MOST_PANELS, MOST_RUNS = 120, 40
 PANEL_INCHES = (3.4, 2.2)
-GROUPS = ("league", "game", "episode", "reward")  # these come first, and the optimiser's figures after them
+GROUPS = ("league", "game", "episode", "reward", "physics")  # these come first, and the optimiser's figures after them
 MOST_MARKED_POINTS = 20
 
 Curves = dict[str, list[tuple[float, float]]]
@@ -47,7 +47,7 @@ def read_curves(log: Path, axis: str) -> Curves:
     if not curves:
         raise ValueError(f"cannot open {log}: it holds no entries, which are lines of JSON in UTF-8")
     if unread:
-        print(f"carl_taichi: {log}: passing over {len(unread):,} unreadable lines, from {unread[0]}", file=sys.stderr)
+        logger.warning("carl_taichi: %s: passing over %d unreadable lines, from %d", log, len(unread), unread[0])
     return curves
 
 

@@ -10,7 +10,7 @@ import torch.distributed as dist
 
 
 @dataclass(frozen=True)
-class Group:
+class ProcessGroup:
     """By default, one process alone."""
 
     rank: int = 0
@@ -34,18 +34,12 @@ class Group:
     def any(self, condition: bool) -> bool:
         return bool(self.average(torch.tensor(float(condition), device=self.device)) > 0)
 
-    def from_leader(self, data: bytes) -> bytes:
+    def from_leader(self, data: bytes | None) -> bytes | None:
         """The first process's bytes, so that only its machine needs the run's folder."""
-        if self.size == 1:
-            return data
-        length = torch.tensor(len(data), device=self.device)
-        dist.broadcast(length, 0)
-        if not length:
-            return b""
-        own = bytearray(data if self.rank == 0 else int(length))
-        shared = torch.frombuffer(own, dtype=torch.uint8).to(self.device)
-        dist.broadcast(shared, 0)
-        return shared.cpu().numpy().tobytes()
+        shared = [data]
+        if self.size > 1:
+            dist.broadcast_object_list(shared)
+        return shared[0]
 
 
 def claim_gpu() -> None:
@@ -62,12 +56,12 @@ def claim_gpu() -> None:
 
 
 @contextlib.contextmanager
-def joined(device: str) -> Iterator[Group]:
+def joined(device: str) -> Iterator[ProcessGroup]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Group(device=device)
+        yield ProcessGroup(device=device)
         return
     dist.init_process_group("nccl" if device == "cuda" else "gloo")
     try:
-        yield Group(dist.get_rank(), dist.get_world_size(), int(os.environ.get("LOCAL_WORLD_SIZE", 1)), device)
+        yield ProcessGroup(dist.get_rank(), dist.get_world_size(), int(os.environ.get("LOCAL_WORLD_SIZE", 1)), device)
     finally:
         dist.destroy_process_group()

@@ -12,54 +12,47 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from carl_taichi.gymnasium import SoccarVectorEnv
 from carl_taichi.play.ratings import fit_ratings, win_probability
-from carl_taichi.train.features import FeatureWriter
-from carl_taichi.train.policy import Policy
+from carl_taichi.policy.features import FeatureWriter
+from carl_taichi.policy.policy import Policy
+from carl_taichi.train.config import TrainConfig
+from carl_taichi.train.tasks.base import TrainEnv
 
 POOL_SIZE = 12
-STINT_STEPS = 256  # of the environment, before the opponent is chosen again
+OPPONENT_INTERVAL = 256  # of the environment, before the opponent is chosen again
 INHERITED = 0.25  # of its results, which the learner keeps when a version of it joins the pool
-
-
-def seats(env: Any, past_share: float) -> tuple[Tensor, Tensor]:
-    """The rows that the learner plays, and those of an earlier version: orange, in the first matches."""
-    rows = torch.arange(env.num_envs, device=env.device)
-    if not isinstance(env, SoccarVectorEnv):
-        if past_share:
-            raise ValueError(f"past_opponents needs a task with two teams, so it must be 0, got {past_share}")
-        return rows, rows[:0]
-    state = env.simulation.get_state()
-    past = torch.zeros_like(state.car_present)
-    past[: int(past_share * env.n_sim), state.n_blue :] = True
-    return rows[(state.car_present & ~past).flatten()], rows[(state.car_present & past).flatten()]
 
 
 class League:
     """Every process holds the same one. The learner comes last in `_goals` and `_ratings`."""
 
-    def __init__(self, learner: Policy, rows: Tensor, env: SoccarVectorEnv) -> None:
-        self.rows, self._learner, self._opponent = rows, learner, copy.deepcopy(learner).eval()
-        self._write_features = FeatureWriter(learner.settings.features, rows, env.num_envs)
-        self._one_a_match = rows[rows % env.n_cars == env.simulation.n_blue]
+    def __init__(self, learner: Policy, env: TrainEnv, config: TrainConfig) -> None:
+        self.rows = rows = env.opponent_rows
+        self._learner, self._config = learner, config
+        self._opponent = copy.deepcopy(learner, {id(learner.spec): learner.spec}).eval()
+        self._write_features = FeatureWriter(learner.spec.features, rows, env.num_envs)
+        self._one_a_match = rows[rows % env.env.n_cars == env.env.simulation.n_blue]
         self._features = torch.zeros(len(rows), learner.feature_size, device=rows.device)
         self._versions: list[dict[str, Tensor]] = []
         self._goals, self._ratings = np.zeros((1, 1)), np.zeros(1)  # [i, j]: that i scored against j
         self._joined_at = 0  # the run's steps when the newest version joined
-        self.playing = self._stint_left = 0
+        self.playing = self._steps_to_switch = 0
 
     def prepare(self, steps: int) -> None:
         """Before each rollout."""
-        settings = self._learner.settings
-        if not self._versions or steps - self._joined_at >= settings.league_steps:
+        config = self._config
+        if not self._versions or steps - self._joined_at >= config.league_steps:
             self._add_version()
-            self._joined_at, self._stint_left = steps, 0
-        if self._stint_left <= 0:
+            self._joined_at, self._steps_to_switch = steps, 0
+        if self._steps_to_switch <= 0:
             hardness = win_probability(self._ratings[:-1] - self._ratings[-1]) ** 2
-            random = np.random.default_rng([settings.seed, steps])
-            self.playing, self._stint_left = random.choice(len(hardness), p=hardness / hardness.sum()), STINT_STEPS
+            random = np.random.default_rng([config.seed, steps])
+            self.playing, self._steps_to_switch = (
+                random.choice(len(hardness), p=hardness / hardness.sum()),
+                OPPONENT_INTERVAL,
+            )
             self._opponent.load_state_dict(self._versions[self.playing], strict=False)
-        self._stint_left -= settings.rollout
+        self._steps_to_switch -= config.rollout
 
     def act(self, observation: Tensor, generator: torch.Generator) -> Tensor:
         opponent = self._opponent
@@ -67,17 +60,17 @@ class League:
         return opponent.head.clip_actions(opponent.head.sample(opponent.hidden(inputs), generator)[0])
 
     def goals(self, sums: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """From a tally's sums."""
+        """From a rollout's sums by row."""
         counts = {"league/scored": sums["game/goals_against"], "league/conceded": sums["game/goals"]}
         return {name: count.index_select(0, self._one_a_match).sum() for name, count in counts.items()}
 
-    def rated(self, statistics: dict[str, float], processes: int) -> dict[str, float]:
-        """Takes the mean of `goals` out of `statistics`, and puts in the learner's rating. The first version's is 0."""
-        self._goals[-1, self.playing] += processes * statistics.pop("league/scored")
-        self._goals[self.playing, -1] += processes * statistics.pop("league/conceded")
+    def rating_after(self, scored: float, conceded: float) -> float:
+        """The learner's, with these goals against the version that is playing. The first version's is 0."""
+        self._goals[-1, self.playing] += scored
+        self._goals[self.playing, -1] += conceded
         ratings = fit_ratings(self._goals)[0]
         self._ratings = ratings - ratings[0] + self._ratings[0]
-        return statistics | {"league/rating": float(self._ratings[-1])}
+        return float(self._ratings[-1])
 
     def state_dict(self) -> dict[str, Any]:
         results = {"goals": torch.from_numpy(self._goals), "ratings": torch.from_numpy(self._ratings)}

@@ -1,16 +1,17 @@
 """A run's progress: a line on stderr now and then, `progress.jsonl`, and TensorBoard."""
 
-import contextlib
 import importlib.util
 import json
 import math
-import sys
-from collections import defaultdict
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
+from carl_taichi.train.metrics import Metrics
+from carl_taichi.util.log import log
+
+LOG_FILE = "progress.jsonl"
 SECONDS_BETWEEN_LINES = 10.0
+LONGEST_SETTLING_SECONDS = 60.0
 SHOWN = {
     "episode/return": "return {:.4g}",
     "episode/success": "{:.0%} succeed",
@@ -21,14 +22,18 @@ SHOWN = {
 
 
 class Log:
-    """Each entry is the mean of the iterations since the one before."""
+    """Each entry covers the iterations since the one before.
 
-    def __init__(self, folder: Path, steps: int, seconds: float) -> None:
-        self.path = folder / "progress.jsonl"
-        self._waiting: dict[str, list[float]] = defaultdict(list)
+    A resumed run has new matches, whose first seconds and first episodes are not typical. So its first entry waits
+    until they have settled, and it has the settings that `changed`.
+    """
+
+    def __init__(self, folder: Path, steps: int, seconds: float, changed: dict[str, Any]) -> None:
+        self.path, self._waiting = folder / LOG_FILE, Metrics()
+        self._is_resumed, self._changed = steps > 0, changed
         self._written = self._now = steps, seconds
         self._seconds_left = math.inf
-        self.latest: dict[str, float] = {}
+        self.latest: dict[str, Any] = {}
         self._board: Any = None
         self._forget_after(steps)
         if importlib.util.find_spec("tensorboard"):
@@ -36,7 +41,7 @@ class Log:
 
             self._board = SummaryWriter(str(folder.absolute()), purge_step=steps + 1)
         else:
-            print("carl_taichi: for TensorBoard's charts, pip install tensorboard", file=sys.stderr)
+            log.info("carl_taichi: for TensorBoard's charts, pip install tensorboard")
 
     def _forget_after(self, steps: int) -> None:
         """A killed run has logged past its last checkpoint, and perhaps half a line."""
@@ -53,18 +58,24 @@ class Log:
                 kept += len(line)
             file.truncate(kept)
 
-    def add(self, steps: int, seconds: float, statistics: dict[str, float], seconds_left: float) -> None:
-        for name, value in statistics.items():
-            self._waiting[name].append(value)
-        self._now, self._seconds_left = (steps, seconds), seconds_left
-        if seconds - self._written[1] >= SECONDS_BETWEEN_LINES or not self.latest:
+    def add(self, steps: int, seconds: float, metrics: Metrics, seconds_left: float) -> None:
+        self._waiting.merge(metrics)
+        self._now, self._seconds_left, waited = (steps, seconds), seconds_left, seconds - self._written[1]
+        if self.latest:
+            is_due = waited >= SECONDS_BETWEEN_LINES
+        else:
+            is_due = not self._is_resumed or metrics.is_settled or waited >= LONGEST_SETTLING_SECONDS
+        if is_due:
             self._write()
 
     def _write(self) -> None:
-        (steps, seconds), means = self._now, {name: fmean(values) for name, values in self._waiting.items()}
+        (steps, seconds), means = self._now, self._waiting.values()
+        if self._is_resumed and not self._waiting.is_settled:
+            means = {name: each for name, each in means.items() if not name.startswith("episode/")}
         means["steps_per_second"] = (steps - self._written[0]) / (seconds - self._written[1])
-        self._waiting.clear()
-        self._written, self.latest = self._now, {"steps": steps, "seconds": seconds, **means}
+        changed = {"changed": self._changed} if self._changed else {}
+        self._written, self.latest = self._now, {"steps": steps, "seconds": seconds, **means, **changed}
+        self._waiting, self._changed = Metrics(), {}
         with self.path.open("a") as file:
             print(json.dumps(self.latest), file=file)
         if self._board is not None:
@@ -73,12 +84,12 @@ class Log:
             self._board.flush()
         parts = [f"{_clock(seconds):>6}  {steps:,} steps", f"{means['steps_per_second']:,.0f} a second"]
         parts += [form.format(means[name]) for name, form in SHOWN.items() if name in means]
+        parts += [f"{faults:,.0f} faults"] if (faults := means.get("physics/faults")) else []
         parts += [f"{_clock(self._seconds_left)} left"] if self._seconds_left < math.inf else []
-        with contextlib.suppress(OSError):  # the terminal may be gone
-            print(", ".join(parts), file=sys.stderr, flush=True)
+        log.info("%s", ", ".join(parts))
 
     def close(self) -> None:
-        if self._waiting:
+        if self._waiting.totals:
             self._write()
         if self._board is not None:
             self._board.close()

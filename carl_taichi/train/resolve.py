@@ -1,70 +1,94 @@
-"""A run's settings: the user's choices, over those of its checkpoint or its task."""
+"""A run's whole config, from the user's and from what it goes on from; and the policy that fits it."""
 
-import dataclasses
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from carl_taichi.train.checkpoint import Checkpoint, require_code
-from carl_taichi.train.config import TrainConfig, overlaid
-from carl_taichi.train.policy import Policy, with_spaces
-from carl_taichi.train.settings import Settings
-from carl_taichi.train.tasks import task_named
+import torch
 
-# They cannot change once there are weights.
-SHAPING_THE_POLICY = ("task", "width", "depth", "layers", "features")
-INHERITED_WITH_WEIGHTS = (*SHAPING_THE_POLICY, "team_size", "team_sizes", "network", "input_clip", "frozen_input_stats")
-CARL_OBSERVATION = {"observation": "carl", "normalize": True, "previous_controls": False}
+from carl_taichi.policy.checkpoint import Checkpoint
+from carl_taichi.policy.policy import Policy
+from carl_taichi.policy.spec import PolicySpec, agent_as_plain
+from carl_taichi.state.match_spec import TEAM_OPTIONS
+from carl_taichi.train.config import FLAGS, TrainConfig
+from carl_taichi.train.stored import StoredConfig, require_code
+from carl_taichi.train.tasks import TASKS
+from carl_taichi.util.checks import one_of
 
 
-def settings_of(config: TrainConfig, device: str, earlier: Checkpoint | Policy | None) -> Settings:
-    """`earlier` is the checkpoint that is resumed, or the policy that a new run starts from."""
-    chosen = config.chosen()
-    if isinstance(earlier, Checkpoint):
-        try:
-            require_code(earlier.from_code, chosen)
-        except ValueError as error:
-            raise ValueError(f"cannot resume the run: {error}") from None
-        return _unchanged(Settings(**overlaid(vars(earlier.policy.settings), chosen)), earlier.policy, "algorithm")
-
-    task = chosen.get("task", earlier.settings.task if earlier else Settings.task)
-    defaults = task_named(task).defaults(device, chosen.get("algorithm", Settings.algorithm))
-    if earlier is not None or "network" in chosen:  # these were not made for bfloat16
-        defaults = defaults | {"mixed_precision": False}
+def resolved(config: TrainConfig, device: str, source: Policy | None, earlier: Checkpoint | None) -> TrainConfig:
+    """The user's settings, over the resumed run's, over those of the `source` policy, over the task's."""
     if earlier is not None:
-        inherited = {name: getattr(earlier.settings, name) for name in INHERITED_WITH_WEIGHTS}
-        defaults = overlaid(defaults, {"env": earlier.env_options}) | inherited
-        return _unchanged(Settings(**overlaid(defaults, chosen)), earlier)
-    settings = Settings(**overlaid(defaults, chosen))
-    return dataclasses.replace(settings, features=_features_for(settings, "features" in chosen))
+        require_code(earlier.from_code, config)
+    return config.over(_base(config, device, source, earlier.settings if earlier else {}))
 
 
-def _features_for(settings: Settings, chosen: bool) -> str:
-    """Those in a car's own axes need CARL's observation. Equal teams of several cars get a pool."""
-    env = settings.env
-    if settings.features != "raw" and any(env.get(name, value) != value for name, value in CARL_OBSERVATION.items()):
-        if chosen:
-            raise ValueError(f"features={settings.features!r} needs the environment's options {CARL_OBSERVATION}")
-        return "raw"
-    several = settings.team_size > 1 or settings.team_sizes
-    if settings.features == "ego" and several and not (chosen or env.keys() & {"n_blue", "n_orange"}):
-        return "teams"
-    return settings.features
+def resolved_earlier(earlier: Checkpoint, device: str) -> StoredConfig:
+    """What a run had, in the form that it would now be stored in."""
+    config = _base(TrainConfig(), device, earlier.policy, earlier.settings)
+    return replace(StoredConfig.of(config, earlier.policy.spec), from_code=earlier.from_code)
 
 
-def _unchanged(settings: Settings, policy: Policy, *others: str) -> Settings:
-    for name in (*SHAPING_THE_POLICY, *others, *(() if policy.pools_cars else ("team_size",))):
-        if (given := getattr(settings, name)) != (saved := getattr(policy.settings, name)):
-            raise ValueError(f"{name} must stay {saved!r}, as in the checkpoint, got {given!r}")
-    if settings.network is not None and policy.settings.network is None:
-        raise ValueError("network must be left out, since the checkpoint's is the built-in one")
-    return settings
-
-
-def fitted(settings: Settings, env: Any, source: Policy | None) -> Settings:
-    """With the environment's spaces, which must be those that `source` has learned."""
-    settings = with_spaces(settings, env.single_observation_space, env.single_action_space)
+def _base(config: TrainConfig, device: str, source: Policy | None, stored: Mapping[str, Any]) -> TrainConfig:
+    task = one_of("task", config.task or (source.spec.task if source else "soccar"), TASKS)
+    algorithm = config.algorithm or stored.get("algorithm", "ppo")
+    _check_kept("task", task, source.spec.task if source else task)
+    _check_kept("algorithm", algorithm, stored.get("algorithm", algorithm))
+    base = replace(TASKS[task].defaults(config, algorithm, device), task=task)
+    stand_ins = {"layers": "width", "team_sizes": "team_size"}
+    meaningless = [flag.name for flag in FLAGS if getattr(base, stand_ins.get(flag.name, flag.name)) is None]
+    for name in meaningless:
+        if getattr(config, name):
+            raise ValueError(f"{name} has no effect on the task {task} with the algorithm {algorithm}: leave it out")
+    if source is not None or config.network is not None:  # these networks were not made for bfloat16
+        base = replace(base, mixed_precision=False)
     if source is not None:
-        if not source.pools_cars and (was := tuple(source.settings.observation_shape)) != settings.observation_shape:
-            raise ValueError(f"the observation must keep its shape {was}, got {settings.observation_shape}")
-        if source.settings.actions != settings.actions:
-            raise ValueError(f"the actions must stay {source.action_space}, got {env.single_action_space}")
-    return settings
+        base = _config_of(source.spec).over(base)
+    return TrainConfig(**{name: each for name, each in stored.items() if name not in meaningless}).over(base)
+
+
+def _config_of(spec: PolicySpec) -> TrainConfig:
+    teams = {name: getattr(spec.match, name) for name in TEAM_OPTIONS} if spec.agent else {}
+    layers: Any = spec.hidden_sizes or None
+    return TrainConfig(layers=layers, network=spec.network, features=spec.features, env=teams | spec.options())
+
+
+def new_policy(spec: PolicySpec, seed: int, source: Policy | None = None) -> Policy:
+    """With the weights of `source`, whose inputs and outputs must mean the same."""
+    if source is not None:
+        spec = replace(spec, input_clip=source.spec.input_clip, frozen_input_stats=source.spec.frozen_input_stats)
+        _check_same_policy(spec, source)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        policy = Policy(spec)
+    if source is not None:
+        policy.load_state_dict(source.state_dict())
+    return policy
+
+
+def _check_same_policy(spec: PolicySpec, source: Policy) -> None:
+    """Loading the source has already compared the user's code with its fingerprints."""
+    old = source.spec
+    if (spec.network is None) != (old.network is None):
+        raise ValueError("network must be left out, since the checkpoint's is the built-in one")
+    _check_kept("the hidden layers' widths", list(spec.hidden_sizes), list(old.hidden_sizes))
+    _check_kept("features", spec.features, old.features)
+    _check_kept("the actions", spec.action_space, old.action_space)
+    if spec.agent and old.agent:
+        now, before = agent_as_plain(spec.agent), agent_as_plain(old.agent)
+        for name in sorted(now.keys() - {"frameskip", "action_delay"}):
+            if not _same_meaning(getattr(spec.agent, name), getattr(old.agent, name)):
+                _check_kept(name if name == "actions" else f"the observation ({name})", now[name], before[name])
+    if not source.pools_cars:
+        _check_kept("the observation's shape", spec.observation_shape, old.observation_shape)
+
+
+def _same_meaning(new: Any, old: Any) -> bool:
+    """Two of RLGym's observations that differ only in their padding are told apart by their shapes."""
+    return hasattr(new, "scales") and hasattr(old, "scales") and new.scales() == old.scales()
+
+
+def _check_kept(name: str, new: Any, old: Any) -> None:
+    if new != old:
+        shown = ("your own function" if each is None else repr(each) for each in (old, new))
+        raise ValueError("{} must stay {}, as in the checkpoint, got {}".format(name, *shown))

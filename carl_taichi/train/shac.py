@@ -12,13 +12,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from carl_taichi.autograd import DifferentiableEnv
+from carl_taichi.policy.networks import Gaussian
+from carl_taichi.policy.policy import Policy
 from carl_taichi.train.algorithm import Algorithm
-from carl_taichi.train.group import Group
-from carl_taichi.train.networks import Gaussian
-from carl_taichi.train.policy import Policy
-from carl_taichi.train.settings import Settings
-from carl_taichi.train.statistics import Tally, readable
+from carl_taichi.train.config import TrainConfig
+from carl_taichi.train.group import ProcessGroup
+from carl_taichi.train.metrics import Metrics
+from carl_taichi.train.tasks.base import TrainEnv
 
 ADAM_BETAS = (0.7, 0.95)
 TARGET_UPDATE = 0.8  # how far the target critic moves to the critic after each rollout
@@ -31,56 +31,50 @@ class Window:
 
     features: Tensor
     rewards: Tensor
-    final_observations: Tensor  # where each step led, before any restart
+    final_observations: Tensor  # where each step led, before any reset
     terminated: Tensor
     done: Tensor
 
 
 class SHAC(Algorithm):
-    def __init__(self, env: Any, policy: Policy, settings: Settings, group: Group, seed: int) -> None:
-        if not isinstance(env, DifferentiableEnv):
-            raise ValueError(f"shac needs a task with gradients, aerial or dribble, got {settings.task!r}")
-        super().__init__(env, policy, settings, group, seed)
-        if settings.minibatches > (samples := self.steps_per_iteration):
-            raise ValueError(f"minibatches must be at most a rollout's {samples} samples, got {settings.minibatches}")
+    """Its task's environment is a `DifferentiableEnv`."""
+
+    def __init__(self, env: TrainEnv, policy: Policy, config: TrainConfig, group: ProcessGroup, seed: int) -> None:
+        super().__init__(env, policy, config, group, seed)
         assert isinstance(policy.head, Gaussian)
         self.log_std = policy.head.log_std
         self.optimizer.param_groups[0]["betas"] = ADAM_BETAS
         self.target_critic = copy.deepcopy(policy.critic).requires_grad_(False).eval()
-        self.tally = Tally(env, torch.arange(env.num_envs, device=env.device))
-        observation = env.reset(seed=seed)[0]
         if not policy.feature_stats.count:  # or the first gradients would pass through unscaled inputs
-            policy.update_feature_stats(policy.features(observation), group.average)
+            policy.update_feature_stats(policy.features(self.observation), group.average)
 
-    def iterate(self, steps: int) -> dict[str, float]:
-        gamma = self.rate("gamma", steps)
+    def learn(self) -> Metrics:
+        gamma = self.rate("gamma")
         self.policy.train()
         with self.timed("environment"):
-            window = self.play()
+            window = self.collect()
         with self.timed("learning"):
             next_values = self.target_values(window.final_observations) * ~window.terminated
             # With lambda at 1, an episode's first step has the return of all that the window holds of it.
             firsts = torch.cat([torch.ones_like(window.done[:1]), window.done[:-1]])
             objective = (lambda_returns(window.rewards, next_values, window.done, gamma, 1.0) * firsts).mean()
             entropy = self.log_std.sum()  # but for a constant
-            figures = {"shac/gradient_norm": self.descend(-objective - self.rate("entropy", steps) * entropy)}
+            means = {"shac/gradient_norm": self.descend(-objective - self.rate("entropy") * entropy)}
             with torch.no_grad():
-                targets = lambda_returns(
-                    window.rewards, next_values, window.done, gamma, self.rate("gae_lambda", steps)
-                )
-            figures["shac/value_error"] = self.fit_critic(window.features.flatten(0, 1), targets.flatten())
-        figures |= {"shac/std": self.log_std.exp().mean(), "reward/total": window.rewards.mean()}
-        statistics = readable(self.fetch(figures | self.tally.means()))
-        return statistics | {"shac/learning_rate": self.optimizer.param_groups[0]["lr"]}
+                targets = lambda_returns(window.rewards, next_values, window.done, gamma, self.rate("gae_lambda"))
+            means["shac/value_error"] = self.fit_critic(window.features.flatten(0, 1), targets.flatten())
+        means |= {"shac/std": self.log_std.exp().mean(), "reward/total": window.rewards.mean()}
+        return self.env.sums.take(means, self.group)
 
-    def play(self) -> Window:
-        policy, observation, steps = self.policy, self.env.detach(), []
-        for _ in range(self.settings.rollout):
+    def collect(self) -> Window:
+        policy, observation, steps = self.policy, self.env.env.detach(), []
+        for _ in range(self.config.rollout):
             features = policy.features(observation)
             actions = policy.head.sample(policy.hidden(policy.normalized(features)), self.generator)[0]
-            observation, rewards, terminated, _, info = self.env.step(ClipActions.apply(actions))  # type: ignore[no-untyped-call]
-            steps.append((features.detach(), rewards, info["final_obs"], terminated, info["_final_info"]))
-            self.tally.add(info)
+            step = self.env.step(ClipActions.apply(actions))  # type: ignore[no-untyped-call]
+            steps.append((features.detach(), step.reward, step.final_observation, step.terminated, step.done))
+            observation = step.observation
+        self.observation = observation.detach()
         return Window(*map(torch.stack, zip(*steps, strict=True)))
 
     def target_values(self, observations: Tensor) -> Tensor:
@@ -93,9 +87,9 @@ class SHAC(Algorithm):
         policy.return_stats.update(targets, average)
         policy.update_feature_stats(features, average)
         inputs, targets = policy.normalized(features), (targets - policy.return_stats.mean) / policy.return_stats.std
-        for _ in range(self.settings.epochs):
+        for _ in range(self.config.epochs):
             order = torch.randperm(len(targets), generator=self.generator, device=targets.device)
-            for rows in order.tensor_split(self.settings.minibatches):
+            for rows in order.tensor_split(self.config.minibatches):
                 error = torch.nn.functional.mse_loss(policy.normalized_value(inputs[rows]), targets[rows])
                 self.descend(error)
         for target, learned in zip(self.target_critic.parameters(), policy.critic.parameters(), strict=True):

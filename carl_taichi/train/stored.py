@@ -1,126 +1,146 @@
-"""Settings as the plain data that a checkpoint holds, and each older version of the format as the next."""
+"""A config as the plain values that a checkpoint holds, as a file for people, and as changes from an earlier one."""
 
-import dataclasses
-import os
-from collections.abc import Collection, Mapping
-from pathlib import Path
-from typing import Any
+import hashlib
+import inspect
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
-import numpy as np
+import tomli_w
 
-from carl_taichi.constants import ACTION_NVECS
-from carl_taichi.constants.mutators import Mutators
-from carl_taichi.env.layout import observation_layout
-from carl_taichi.env.observe_rlgym import DefaultObs
+from carl_taichi.env.specs import AGENT_OPTIONS
 from carl_taichi.env.terms.rewards import STOCK_REWARDS
-from carl_taichi.gymnasium import WeightedReward
-from carl_taichi.train.settings import Settings, term_name
+from carl_taichi.env.terms.weighted import WeightedReward
+from carl_taichi.policy.spec import PolicySpec, agent_as_plain
+from carl_taichi.state.match_spec import MATCH_OPTIONS
+from carl_taichi.train.config import TrainConfig, schedule_text, term_name
+from carl_taichi.util.checks import function_name
+from carl_taichi.util.plain import NotPlain, as_plain
 
-ARENA_NAMES = ("soccar", "hoops", "dropshot", "rlgym")
-AS_DICTS = {"mutators": Mutators, "observation": DefaultObs}  # options whose dataclass is plain data
-NEEDED_TO_PLAY = ("network", "env.observation", "env.actions", "env.single_action_space")
+DESCRIBED_DEPTH = 6
+HEADING = "# What this run was last started with. It is for reading: a resume takes its settings from the checkpoint.\n"
 
 
-class _Code(Exception):
-    """A value is not plain data."""
+@dataclass(frozen=True)
+class StoredConfig:
+    """`settings` leaves out what `spec` holds. `from_code` describes each setting that was code, by its dotted name."""
+
+    spec: PolicySpec
+    settings: dict[str, Any]
+    from_code: Mapping[str, str | None]
+
+    @classmethod
+    def of(cls, config: TrainConfig, spec: PolicySpec) -> Self:
+        config, from_code = _with_rewards_by_name(config), {}
+
+        def plain_part(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+            kept = {}
+            for name, value in values.items():
+                try:
+                    kept[name] = as_plain(value)
+                except NotPlain:
+                    from_code[prefix + name] = _description(value)
+            return kept
+
+        names = [each.name for each in fields(config) if each.metadata.get("stored", True)]
+        values = {name: getattr(config, name) for name in names if getattr(config, name) is not None}
+        values = {name: each for name, each in values.items() if name not in ("width", "depth", "layers")}
+        in_spec = {*MATCH_OPTIONS, *AGENT_OPTIONS, *spec.task_options}
+        values["env"] = plain_part({name: each for name, each in config.env.items() if name not in in_spec}, "env.")
+        if config.rewards is not None:
+            values["rewards"] = plain_part({term_name(term): each for term, each in config.rewards.items()}, "rewards.")
+            from_code |= {f"rewards.{term_name(t)} (term)": _description(t) for t in config.rewards if callable(t)}
+        return cls(spec, plain_part(values), from_code)
+
+    def readable(self) -> dict[str, Any]:
+        """Everything about the run, in tables of plain values."""
+        spec = self.spec
+        tables = {**self.settings, "env": dict(self.settings["env"]), "rewards": dict(self.settings.get("rewards", {}))}
+        tables |= {"features": spec.features, "layers": list(spec.hidden_sizes) or None}
+        tables |= {"match": spec.match and spec.match.summary(), "agent": spec.agent and agent_as_plain(spec.agent)}
+        tables["env"] |= spec.as_plain()["task_options"]
+        if model := tables["env"].get("model_path"):
+            tables["env"]["model_path"] = f"a model of {len(model):,} characters, {_digest(model)}"
+        for name, description in self.from_code.items():
+            table, _, key = name.partition(".")
+            (tables[table] if key else tables)[key or table] = description
+        for name in spec.fingerprints.keys() - {"network"}:
+            tables["agent"][name] = f"your own {spec.fingerprints[name].name or 'function'}"
+        return tables
+
+    def as_toml(self) -> bytes:
+        return (HEADING + tomli_w.dumps(_for_toml(self.readable()))).encode(errors="backslashreplace")
+
+    def changes_from(self, earlier: "StoredConfig") -> dict[str, list[Any]]:
+        """The old and the new value of each setting that differs. An old checkpoint may not describe its code."""
+        old, new = (dict(_flattened(_for_toml(each.readable()))) for each in (earlier, self))
+        unknown = [name for name, description in earlier.from_code.items() if description is None]
+        names = [name for name in old | new if not name.startswith((*unknown, *_unknown_agent(unknown)))]
+        return {name: [old.get(name), new.get(name)] for name in names if old.get(name) != new.get(name)}
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.generic | np.ndarray) or hasattr(value, "is_cuda"):
-        return value.tolist()
-    if value is None or type(value) in (bool, int, float, str):
-        return value
+def require_code(from_code: Mapping[str, Any], config: TrainConfig) -> None:
+    """A resumed run needs all of its code again, or something in its place."""
+    given = {name for name, each in vars(config).items() if each is not None} | {f"env.{each}" for each in config.env}
+    if config.rewards is not None or config.env.get("reward_funcs"):
+        given |= {"rewards", "env.reward_funcs"}
+    needed = dict.fromkeys("rewards" if name.startswith("rewards.") else name for name in from_code)
+    if missing := ", ".join(name for name in needed if name not in given):
+        raise ValueError(
+            f"cannot resume the run: it was trained with your own {missing}: "
+            "give the config with --config FILE.py, or config="
+        )
+
+
+def _with_rewards_by_name(config: TrainConfig) -> TrainConfig:
+    """A lone sum of built-in rewards needs no code, even if it came in `reward_funcs`."""
+    match config.env.get("reward_funcs"):
+        case [WeightedReward() as lone] if type(lone) is WeightedReward and lone.terms.items() <= STOCK_REWARDS.items():
+            env = {name: each for name, each in config.env.items() if name != "reward_funcs"}
+            return replace(config, env=env, rewards=lone.weights, team_spirit=lone.team_spirit, zero_sum=lone.zero_sum)
+    return config
+
+
+def _unknown_agent(unknown: list[str]) -> list[str]:
+    return [name.replace("env.", "agent.") for name in unknown]
+
+
+def _description(code: Any) -> str:
+    """Its name, and a digest that changes with its source and with the plain values that it holds."""
+    names = ", ".join(map(function_name, code if isinstance(code, list) else [code]))
+    return f"your own {names}, {_digest(repr(list(_contents(code, DESCRIBED_DEPTH))))}"
+
+
+def _contents(value: Any, depth: int) -> Iterator[Any]:
+    if isinstance(value, str | int | float):
+        yield value
+    elif depth and isinstance(value, Mapping | list | tuple):
+        for each in value.items() if isinstance(value, Mapping) else value:
+            yield from _contents(each, depth - 1)
+    elif inspect.isfunction(value):
+        yield value.__code__.co_code, value.__code__.co_names
+        held = [*value.__code__.co_consts, *inspect.getclosurevars(value).nonlocals.values()]
+        yield from _contents(held, depth - 1) if depth else ()
+    elif depth and not (inspect.ismodule(value) or inspect.isclass(value)):
+        yield type(value).__name__
+        yield from _contents(list(getattr(value, "__dict__", {}).values()), depth - 1)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
+
+
+def _for_toml(value: Any) -> Any:
+    """TOML has no null, and no numbers as keys. A schedule is written as its flag takes it."""
     if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
-    if isinstance(value, Mapping):
-        return {_plain(key): _plain(each) for key, each in value.items()}
-    if type(value) in AS_DICTS.values():
-        values = ((each, getattr(value, each.name)) for each in dataclasses.fields(value))
-        chosen = {each.name: given for each, given in values if given is not each.default}
-        return _plain(chosen)
-    raise _Code
+        return [_for_toml(each) for each in value]
+    if not isinstance(value, Mapping):
+        return value
+    if value and not any(isinstance(key, str) for key in value):
+        return schedule_text(value)
+    return {key: _for_toml(each) for key, each in value.items() if each is not None and each != {}}
 
 
-def _is_stock(reward: Any) -> bool:
-    return type(reward) is WeightedReward and all(
-        STOCK_REWARDS.get(name) is term for name, term in reward.terms.items()
-    )
-
-
-def stored(settings: Settings, steps: int) -> tuple[dict[str, Any], list[str]]:
-    """The plain settings, and the names of those that are the user's code, such as "network" or "env.observation"."""
-    from_code = []
-
-    def plain_part(values: Mapping[str, Any], prefix: str) -> dict[str, Any]:
-        kept = {}
-        for name, value in values.items():
-            try:
-                kept[name] = _plain(value)
-            except _Code:
-                from_code.append(prefix + name)
-        return kept
-
-    values, env = dict(vars(settings)), dict(settings.env)
-    if functions := env.pop("reward_funcs", None):
-        values["rewards"] = {name: each for part in functions for name, each in getattr(part, "weights", {}).items()}
-        if len(functions) == 1 and _is_stock(functions[0]):
-            values |= {"team_spirit": functions[0].team_spirit, "zero_sum": functions[0].zero_sum}
-        else:
-            from_code.append("rewards")
-    elif any(map(callable, [*settings.rewards, *settings.rewards.values()])):
-        values["rewards"] = {term_name(term): weight for term, weight in settings.weights_at(steps).items()}
-        from_code.append("rewards")
-    if isinstance(arena := env.get("arena"), str | os.PathLike) and arena not in ARENA_NAMES:
-        env["arena"] = str(Path(arena).expanduser().absolute())  # the run may be resumed from another folder
-    return plain_part(values | {"env": plain_part(env, "env.")}, ""), from_code
-
-
-def restored(plain: Mapping[str, Any], from_code: Collection[str], chosen: Mapping[str, Any]) -> Settings:
-    """With what it takes to play the policy filled in from `chosen`, which must hold it."""
-    values, env = dict(plain), dict(plain["env"])
-    for option, kind in AS_DICTS.items():
-        if isinstance(env.get(option), Mapping):
-            env[option] = kind(**env[option])
-    for name in set(from_code) & set(NEEDED_TO_PLAY):
-        if option := name.partition("env.")[2]:
-            env[option] = chosen["env"][option]
-        else:
-            values[name] = chosen[name]
-    values["env"] = env
-    return Settings(**values)
-
-
-def missing_code(from_code: Collection[str], chosen: Mapping[str, Any]) -> list[str]:
-    given = {*chosen, *(f"env.{option}" for option in chosen.get("env", ()))}
-    given |= {"rewards"} if "env.reward_funcs" in given else set()
-    return [name for name in from_code if name not in given]
-
-
-def from_version_1(content: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 held only the flags. The rest was in the source, and is spelled out here as it stood."""
-    settings = {"learning_rate": 1e-3, **content["settings"], "env": {}}
-    tensors = {
-        name.replace("_moments.", "_stats.").replace("log_deviation", "log_std"): tensor
-        for name, tensor in content["policy"].items()
-    }
-    if settings.get("task", "soccar") == "soccar":
-        size = Settings(team_size=settings.get("team_size", 1)).team_size
-        rewards = {"goal": 5, "ball_toward_goal": 0.1, "touch_strength": 0.5, "speed_toward_ball": 0.02}
-        timing = {"frameskip": 8, "action_delay": 1, "max_ticks": 7200, "no_touch_timeout_seconds": 15}
-        settings |= {
-            "features": "ego-1",
-            "rewards": rewards | {"facing_ball": 0.002},
-            "team_spirit": 0.3,
-            "random_starts": 0.75,
-            "env": {"discrete_actions": True, **timing},
-            "observation_shape": [observation_layout(2 * size, False).size],
-            "actions": {"nvec": list(ACTION_NVECS)},
-        }
-    else:
-        motors = len(tensors["head.log_std"])
-        settings["observation_shape"] = [len(tensors["feature_stats.mean"])]
-        settings["actions"] = {"low": [-1.0] * motors, "high": [1.0] * motors}
-    return content | {"settings": settings, "policy": tensors, "from_code": [], "algorithm": {}}
-
-
-MIGRATIONS = {1: from_version_1}
+def _flattened(tables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in tables.items():
+        yield from _flattened(value, f"{prefix}{name}.") if isinstance(value, Mapping) else [(prefix + name, value)]

@@ -1,5 +1,6 @@
 """Checks of plain arguments. Each error names the argument, what was expected and what came."""
 
+import itertools
 import math
 import numbers
 from collections.abc import Collection, Sequence
@@ -57,3 +58,9 @@ def list_of_functions(name: str, functions: Any) -> list[Any]:
         if not callable(function):
             raise TypeError(f"{name} must hold functions, got {type(function).__name__}")
     return list(functions)
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    """The name itself, or else with the first free number after it, counting from the number of names taken."""
+    numbered = (f"{name}_{number}" for number in itertools.count(len(taken)))
+    return next(each for each in itertools.chain([name], numbered) if each not in taken)

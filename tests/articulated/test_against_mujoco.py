@@ -58,7 +58,7 @@ def test_a_step_is_mujocos(case, mujoco, make, saved, device):
     task, text = CASES[case]
     path = saved(text) if text else TASKS[task].model_path
     theirs = visit(reference := mujoco_env(task, xml_file=str(path)).unwrapped)
-    env = make(STATES, path, device=device, array_backend="numpy", autoreset_mode="disabled")
+    env = make(STATES, path, task=task, device=device, array_backend="numpy", autoreset_mode="disabled")
     env.set_state(theirs["qpos"], theirs["qvel"])
     observation, reward, terminated, _, info = env.step(theirs["action"])
 

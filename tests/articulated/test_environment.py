@@ -8,7 +8,7 @@ from gymnasium.vector import AutoresetMode
 
 from carl_taichi.articulated import batch
 from carl_taichi.articulated.tasks import TASKS
-from tests.articulated.models import DROP, edited
+from tests.articulated.models import CHEETAH, edited
 from tests.support import json_from
 
 
@@ -138,7 +138,9 @@ def test_a_task_refuses_what_does_not_suit_it(make, options, message):
 
 def test_a_models_name_chooses_only_a_task_that_suits_it(make, saved):
     assert make(1, TASKS["ant"].model_path).single_observation_space.shape == (105,)
-    assert make(1, saved(edited(DROP, ("<mujoco>", '<mujoco model="ant">')))).runner.task.name == "HalfCheetah"
+    assert make(1, saved(edited(CHEETAH, ('model="cheetah"', 'model="ant"')))).runner.task.name == "HalfCheetah"
+    with pytest.raises(ValueError, match="task must say whose rules"):
+        make(1, TASKS["ant"].model_path.with_name("reacher.xml"))
 
 
 def test_a_quaternion_of_no_length_is_refused(make):
@@ -168,13 +170,10 @@ def test_a_world_that_blows_up_is_restarted_as_truncated_and_counted(make, devic
     assert env.step(action)[4]["faults"].tolist() == [0, 1, 0]
 
 
-def test_a_non_finite_action_counts_as_zero_unless_inputs_are_checked(make, device):
-    wild = torch.tensor([[torch.nan, torch.inf, -torch.inf, 0.5, 0, 0]], device=device)
-    ours, expected = make(1, device=device).step(wild), make(1, device=device).step(wild.nan_to_num(0, 0, 0))
-    assert torch.equal(ours[0], expected[0])
-    assert ours[1] == expected[1]
+def test_an_action_that_is_not_finite_is_an_error(make, device):
+    env = make(1, device=device, check_inputs=device == "cuda")
     with pytest.raises(ValueError, match="actions must be finite"):
-        make(1, device=device, check_inputs=True).step(wild)
+        env.step(torch.tensor([[0, 0, -torch.inf, 0.5, 0, 0]], device=device))
 
 
 def test_options_change_the_rules(make):

@@ -43,7 +43,8 @@ def test_it_follows_mujoco(name, mujoco, make):
         after.append(np.r_[data.qpos, data.qvel])
 
     qpos, qvel, actions = map(np.array, zip(*before, strict=True))
-    env = make(STATES, path_of(name), frame_skip=TIMESTEPS, array_backend="numpy", autoreset_mode="disabled")
+    options = {"task": "halfcheetah", "frame_skip": TIMESTEPS, "array_backend": "numpy", "autoreset_mode": "disabled"}
+    env = make(STATES, path_of(name), **options)
     env.set_state(qpos, qvel)
     env.step(actions)
     median, high = np.percentile(np.abs(np.hstack(env.get_state()) - after).max(axis=1), (50, 95))

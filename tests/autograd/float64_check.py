@@ -20,7 +20,7 @@ from carl_taichi.fields.contacts import Contact, Kind
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.schema import column_of
 from carl_taichi.state.flat import FlatState
-from carl_taichi.train.skills import Dribble
+from carl_taichi.train.tasks.skills import Dribble
 
 COUNT = 24
 KINDS = ("BALL_PLANE", "BALL_TRIANGLE", "BALL_ARENA", "CAR_PLANE", "CAR_TRIANGLE", "CAR_BALL", "CAR_CAR")

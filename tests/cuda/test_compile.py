@@ -10,7 +10,10 @@ ARCHITECTURE = "sm_90"  # the H100
 # Most cards run float64 at a 32nd of the speed, or less. A thread has 255 registers, and spills beyond them.
 LIMITS = {"float64 instructions": 0, "bytes spilled": 0, "registers": 248, "bytes of stack": 4096}
 BUDGETS = {  # by workload: kernels that it must have, each with any tighter limits of its own
-    "soccar": {"step": {"registers": 200, "bytes of stack": 1536}, "finish_step": {"bytes of stack": 1536}},
+    "soccar": {
+        "step": {"registers": 200, "bytes of stack": 1536},
+        **{name: {"bytes of stack": 1536} for name in ("end_episodes", "run_terms", "reset_episodes", "observe_batch")},
+    },
     "articulated": {"step": {}},
     "gradients": {"record": {}, "reverse": {}},
 }

@@ -6,12 +6,13 @@ import torch
 from carl_taichi import Simulation, kernel_observation
 from carl_taichi.env.observation import CARLObservation
 from carl_taichi.env.observer import Observer
+from carl_taichi.env.specs import AgentSpec
 from carl_taichi.env.terms.starts import Kickoff, RandomStart
 from carl_taichi.replay.walls import clearance
 
 
 def observed(sim, **options):
-    return CARLObservation.from_tensor(Observer(sim, **options)()[0].cpu(), sim.n_cars)
+    return CARLObservation.from_tensor(Observer(AgentSpec(**options), sim)()[0].cpu(), sim.n_cars)
 
 
 def test_each_team_sees_its_own_tiles_first_and_the_charge_from_its_side(device):

@@ -18,7 +18,7 @@ def shoot(env, match, side=1):
     ("actions", "dtype", "controls"),
     [
         ([1, 2, 2, 1, 0, 1, 1], torch.int32, [1, -1, 1, -1, -1, 1, 0, 1]),
-        ([7, -1, 1, 2, 1, 0, 2], torch.int32, [-1, 0, 0, 0, 0, 0, 1, 0]),
+        ([0, 0, 1, 0, 1, 0, 0], torch.int32, [-1, 0, 0, 0, 0, 0, 1, 0]),
         ([0.25, -3, 0.5, 0.49, 0.5, 0.75, 1], torch.float32, [0.5, 0.25, -1, 0.25, 0.75, 1, 1, 0]),
     ],
 )
@@ -64,17 +64,33 @@ def test_dlpack_in_and_out_without_a_copy():
         pytest.skip("NumPy is the other DLPack library here")
     view = np.from_dlpack(env.get_obs())
     before = view.copy()
-    env.step(np.full((2, 2, 7), 2, np.int32))
+    env.step(np.ones((2, 2, 7), np.int32))
     assert not np.array_equal(view, before)
     assert np.array_equal(view, env.get_obs().numpy())
 
 
-def test_a_step_is_two_launches(device):
-    env = Env(2, frameskip=8, device=device)
-    before = env.simulation.bridge.changes
+def test_a_step_on_the_cpu_launches_no_reset_unless_an_episode_has_ended(monkeypatch):
+    env, launched = Env(2, frameskip=8, device="cpu"), []
+    launch = env.simulation.bridge.batch.launch
+    monkeypatch.setattr(
+        env.simulation.bridge.batch,
+        "launch",
+        lambda kernel, *rest: launched.append(kernel.name) or launch(kernel, *rest),
+    )
     env.step(idle(env))
     env.get_obs()
-    assert env.simulation.bridge.changes - before == 2
+    assert launched == ["step", "end_episodes", "read_state", "observe_batch"]
+    env.truncate([True, False])
+    env.step(idle(env))
+    assert launched[8:] == ["reset_episodes", "observe_batch"]
+
+
+def test_a_reset_clears_the_ends_of_its_own_matches_only(device):
+    env = Env(2, frameskip=8, autoreset="disabled", device=device)
+    shoot(env, 0), shoot(env, 1)
+    env.step(idle(env))
+    env.reset_selected([True, False])
+    assert (env.get_dones().tolist(), env.get_rewards().tolist()) == ([False, True], [0, 1])
 
 
 def test_setters(device):

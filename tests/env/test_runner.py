@@ -93,7 +93,7 @@ def test_a_torch_term_hears_of_restarts():
         def __init__(self):
             self.steps = torch.zeros(2, 2)
 
-        def reset(self, mask):
+        def reset(self, mask=None):
             self.steps[mask.cpu()] = 0
 
         def __call__(self, context):
@@ -145,7 +145,6 @@ def test_an_assigned_option_works_or_raises(kind):
             setattr(env, name, value)
     with pytest.raises(ValueError, match="max_ticks"):
         env.max_ticks = -1
-    env.n_sim, env.observation = 2, actions
 
 
 def test_options_of_the_other_environments_are_not_ignored_either():
@@ -197,16 +196,6 @@ def test_unseeded_registered_environments_differ(make):
 def test_max_episode_steps():
     env = SoccarVectorEnv(1, max_episode_steps=4, reward_funcs=[two_a_step])
     assert [next_ending(env) for _ in range(2)] == [(8, 4)] * 2
-
-
-@pytest.mark.parametrize(("slot", "wrong"), [(0, 3), (4, 2), (6, -1)])
-def test_checked_discrete_actions_are_in_range(slot, wrong):
-    vector, native = SoccarVectorEnv(1, discrete_actions=True, check_inputs=True), Env(1, check_inputs=True)
-    actions = torch.zeros(1, 2, 7, dtype=torch.int32, device=vector.device)
-    actions[0, 1, slot] = wrong
-    for env in (vector, native):
-        with pytest.raises(ValueError, match=rf"got {wrong} at \[0, 1, {slot}\]"):
-            env.step(actions)
 
 
 @pytest.mark.slow

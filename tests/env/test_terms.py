@@ -7,6 +7,7 @@ import torch
 from torch.nn.functional import cosine_similarity
 
 from carl_taichi import kernel_end, kernel_observation, kernel_reward
+from carl_taichi.env.runner import FinalState
 from carl_taichi.env.terms.rewards import STOCK_REWARDS
 from carl_taichi.gymnasium import RandomStart, RewardContext, SoccarVectorEnv, WeightedReward, ZeroSum
 from carl_taichi.play.scripted import DRIVERS
@@ -63,14 +64,14 @@ def test_every_stock_reward_agrees_with_torch(device):
     options = {"actions": "controls", "max_ticks": 400, "reset_state_provider": RandomStart(), "device": device}
     env = SoccarVectorEnv(64, 2, 2, reward_funcs=[reward], reward_scale=2, **options)
     env.reset(seed=0)
-    env.runner.keep_final_state()
+    final = FinalState(env.runner, env.simulation.bridge.all_matches)
     stage_rare_events(env.simulation)
     generator, nonzero = torch.Generator(device).manual_seed(0), dict.fromkeys(weights, 0)
     for step in range(120):
         before = env.simulation.get_state()
         controls = DRIVERS["chase" if step % 20 < 12 else "random"](before, generator) * (step > 1)
         _, total, _, _, info = env.step(controls)
-        now = env.runner.final_state()
+        now = env.simulation.bridge.named(final.flat.clone())
         expected = in_torch(before, now, RewardContext(before, now, None, None, None).events)
         assert expected.keys() == weights.keys()
         for name, values in expected.items():
@@ -155,17 +156,14 @@ def test_memory_follows_the_episode_through_restarts_and_snapshots(own):
         assert torch.equal(again[4]["final_info"]["episode_return"], earlier[4]["final_info"]["episode_return"])
 
 
-def test_weights_change_between_steps_without_a_compile(own):
-    from carl_taichi.env.finish import finishing
-
+def test_weights_change_between_steps_without_a_compile(own, monkeypatch):
     own.step(idle(own))
-    kernels = finishing.cache_info().currsize
+    monkeypatch.delattr("carl_taichi.env.kernels.terms_kernel")
     own.reward_funcs[0].set_weights({steps_and_climb: 0, "zero_sum_nearest_opponent": 2})
     reward, state = own.step(idle(own))[1].view(3, 4), own.simulation.get_state()
     gaps = torch.cdist(state.car_position[2, :2], state.car_position[2, 2:3])[:, 0]  # of the 2v1
     expected = [gaps[0] - gaps.min() / 2, gaps[1] - gaps.min() / 2, gaps.min() - gaps.mean() / 2, 0 * gaps[0]]
     torch.testing.assert_close(reward[2], 2 * torch.stack(expected), atol=0.1, rtol=0)
-    assert finishing.cache_info().currsize == kernels
     with pytest.raises(ValueError, match="'gaol'"):
         own.reward_funcs[0].set_weights({"steps_and_climb": 5, "gaol": 1})
     assert own.reward_funcs[0].weights["steps_and_climb"] == 0

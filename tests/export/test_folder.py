@@ -15,18 +15,19 @@ from carl_taichi.cli import main
 from carl_taichi.constants.actions import RLGYM_ACTIONS
 from carl_taichi.env.actions import controls_from_discrete
 from carl_taichi.env.observer import Observer
+from carl_taichi.env.specs import AgentSpec
 from carl_taichi.export.runner.bot import PolicyBot
 from carl_taichi.export.runner.brain import session
+from carl_taichi.play.players import player_named
 from carl_taichi.train import load_policy
 from carl_taichi.train.config import load_config
-from carl_taichi.train.players import player_named
 from tests.export.game import as_list, packet, played, running
 from tests.support import SAMPLES, result_of
 
 pytestmark = pytest.mark.slow
 
 NAME = 'Zoë\'s "bot" \\ 🚀'
-TINY = "--steps 1 --matches 4 --rollout 2 --minibatches 1 --width 16 --device cpu".split()
+TINY = "--steps 1 --matches 4 --rollout 2 --minibatches 1 --device cpu".split()
 OWN_TORCH_CODE = """
 import gymnasium, torch
 from carl_taichi.train import TrainConfig
@@ -67,7 +68,9 @@ def folder(tmp_path_factory):
 
 def self_play(name, ticks, size=1, config=None, **options):
     with Simulation(1, size, size, device="cpu", **options) as sim:
-        return played(sim, [player_named(name, greedy=True, config=config)], 0, ticks, seen=Observer(sim))[0]
+        return played(sim, [player_named(name, greedy=True, config=config)], 0, ticks, seen=Observer(AgentSpec(), sim))[
+            0
+        ]
 
 
 def share_as_in_training(answer, match, car):
@@ -87,7 +90,7 @@ def test_rlbot_reads_the_folder(folder):
     bot = load_player_config(folder / "bot.toml", team=1).variety
     assert (bot.name, bot.agent_id, bot.loadout.car_id) == (NAME, "carl_taichi/zo-s-bot", 23)
     assert tomllib.loads((folder / "bot.toml").read_text("utf-8"))["settings"]["run_command"].endswith("python bot.py")
-    assert b"carl_taichi/train" not in (folder / "policy.onnx").read_bytes()
+    assert b"carl_taichi/policy" not in (folder / "policy.onnx").read_bytes()
 
 
 def test_the_onnx_file_gives_the_policys_actions_for_any_batch(folder):
@@ -113,7 +116,7 @@ def test_a_policy_for_any_team_size_plays_a_smaller_match(tmp_path, capsys):
 
 
 def test_a_sampling_bot_draws_from_an_rlgym_ppo_policys_distribution(tmp_path, capsys):
-    result = result_of(capsys, "export", SAMPLES / "rlgym-ppo", tmp_path / "bot", "--sample")
+    result = result_of(capsys, "export", SAMPLES / "rlgym-ppo:default", tmp_path / "bot", "--sample")
     assert (result["observation"], result["zero_padding"]) == ("rlgym", 1)
     expected = np.load(SAMPLES / "rlgym-ppo/expected.npz")
     rows = np.repeat(expected["observations"][:1].astype(np.float32), 20_000, axis=0)

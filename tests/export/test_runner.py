@@ -9,12 +9,13 @@ import torch
 from carl_taichi import Mutators, Simulation
 from carl_taichi.env.observe_rlgym import DefaultObs
 from carl_taichi.env.observer import Observer
+from carl_taichi.env.specs import AgentSpec
 from carl_taichi.export.graphs import KNOWN_IN_THE_GAME
 from carl_taichi.export.runner import observations
 from carl_taichi.export.runner.packets import Tracker
 from carl_taichi.play.agents import scripted
+from carl_taichi.play.players import player_named
 from carl_taichi.play.scripted import random
-from carl_taichi.train.players import player_named
 from tests.export.game import FIELD, packet, played
 
 pytestmark = pytest.mark.slow
@@ -41,7 +42,7 @@ def matches():
     """Chasers that demolish at a touch, and random drivers who jump, dodge and run dry."""
     sizes, rules = [[2, 2], [2, 2], [1, 2], [2, 1]], Mutators(demo_mode="on_contact")
     with Simulation(4, 2, 2, team_sizes=sizes, mutators=rules, device="cpu") as sim:
-        observers = {name: Observer(sim, **options) for name, options in LAYOUTS.items()}
+        observers = {name: Observer(AgentSpec(**options), sim) for name, options in LAYOUTS.items()}
         return played(
             sim, [player_named("chase"), scripted("restless", restless)], torch.tensor([0, 1, 0, 1]), 900, **observers
         )

@@ -3,10 +3,15 @@
 import gymnasium
 import numpy as np
 import pytest
+import torch
 
+from carl_taichi import Simulation
 from carl_taichi.cli import main
+from carl_taichi.play.agents import scripted
+from carl_taichi.play.matches import Matches
+from carl_taichi.play.players import player_named
 from carl_taichi.replay import load_recording
-from tests.support import result_of
+from tests.support import result_of, run_python
 
 AGENTS = """
 import numpy as np
@@ -28,6 +33,10 @@ class Silent:
 class Broken:
     def act(self, state):
         return state.boost
+
+class Undefined:
+    def act(self, state):
+        return np.full((*state.car_boost.shape, 8), np.nan)
 
 driver, number = Driver(), 3
 """
@@ -91,6 +100,7 @@ def test_in_a_faster_environment_the_others_still_decide_every_8_ticks():
         ("my bots/a.py:Narrow", "a.py:Narrow must have shape (2, 2, 8)"),
         ("my bots/a.py:Silent", "a.py:Silent"),
         ("my bots/a.py:Broken", "a.py, line 20: AttributeError: the state has no 'boost'"),
+        ("my bots/a.py:Undefined", "a.py:Undefined must be finite"),
         ("typo.py:act", "typo.py, line 2: SyntaxError"),
         ("missing.py:act", "missing.py: there is no such file"),
         ("chaser", "A player is idle, random, chase"),
@@ -99,3 +109,26 @@ def test_in_a_faster_environment_the_others_still_decide_every_8_ticks():
 def test_a_bad_agent_gives_one_line(player, says, agents, capsys):
     assert main(["rate", "idle", player, *SHORT]) == 2
     assert says in capsys.readouterr().err.splitlines()[-1]
+
+
+@pytest.mark.parametrize(("frameskip", "action_delay"), [(8, 0), (4, 3), (12, 12)])
+def test_the_others_keep_their_action_delay_and_no_event_is_lost(frameskip, action_delay):
+    timing, jumps = {"frameskip": frameskip, "action_delay": action_delay}, []
+    reward = [lambda context: jumps.append(context.events.jump[0, 0].item()) or context.events.goal]
+    env = gymnasium.make("carl_taichi/Soccar-v0", others="chase", actions="controls", reward_funcs=reward, **timing)
+    env.reset(seed=0)
+    env.unwrapped.simulation.set_state(ball_position=[[0, 5150, 300]], ball_velocity=[[0, 360, 0]])
+    twin, jump = Simulation(1), torch.eye(8)[5]
+    twin.restore(env.unwrapped.simulation.snapshot())
+    you = scripted("you", lambda state, generator: jump.expand(1, 2, 8), **timing)
+    *_, expected = Matches(twin, [you, player_named("chase")], torch.arange(2), seed=0).play(24 / 120)
+    rewards = [env.step(jump.numpy())[1] for _ in range(24 // frameskip)]
+    state = env.unwrapped.simulation.get_state()
+    assert (sum(jumps), sum(rewards)) == (1, 1)
+    assert state.car_velocity[0, 1].norm() > 100
+    torch.testing.assert_close(state.car_position, expected.state.car_position, atol=1e-3, rtol=0)
+
+
+def test_gymnasium_make_does_not_import_the_trainer():
+    code = "import sys, carl_taichi.adapters.single; print([name for name in sys.modules if '.train' in name[:17]])"
+    assert run_python(code).stdout.strip() == "[]"

@@ -1,6 +1,6 @@
 from carl_taichi import Simulation
 from carl_taichi.play.drive import DrivingPlayer
-from carl_taichi.train.players import player_named
+from carl_taichi.play.players import player_named
 from carl_taichi.viewer.scene import View
 from carl_taichi.viewer.screen import Input
 

@@ -6,11 +6,11 @@ from carl_taichi import Simulation
 from carl_taichi.gymnasium import SoccarVectorEnv
 from carl_taichi.play.agents import Player, scripted
 from carl_taichi.play.matches import Matches
+from carl_taichi.play.players import player_named
 from carl_taichi.play.scripted import chase, idle
 from carl_taichi.reference.simulation import ENGINES
 from carl_taichi.replay import load_recording
 from carl_taichi.train import load_policy
-from carl_taichi.train.players import player_named
 
 IDLE = scripted("idle", idle)
 

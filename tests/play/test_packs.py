@@ -8,7 +8,8 @@ from carl_taichi.packs import BallState, CarState, Shot, TrainingPack
 from carl_taichi.packs.pack import MAX_BYTES, shipped_packs
 from carl_taichi.play.agents import scripted
 from carl_taichi.play.attempts import success_by_shot
-from carl_taichi.train.players import player_named
+from carl_taichi.play.players import player_named
+from carl_taichi.state.match_spec import MatchSpec
 from tests.support import SAMPLES, result_of
 
 SAMPLE = SAMPLES / "pack-v1.toml"
@@ -16,7 +17,8 @@ SHOT = "version = 1\n[[shots]]\nball = { position = [0, 0, 93] }\ncar = { positi
 
 
 def rates(pack, player, attempts=4):
-    shots = success_by_shot(pack, [player, player_named("idle")], attempts, lambda share: None, device="cpu")
+    match = MatchSpec().with_teams(*[max(max(shot.teams) for shot in pack.shots)] * 2)
+    shots, _ = success_by_shot(pack, [player, player_named("idle")], match, attempts, lambda share: None, device="cpu")
     return {shot["name"]: shot["success_rate"] for shot in shots}
 
 

@@ -135,7 +135,7 @@ def test_a_full_disk_warns_during_training_and_raises_on_close(tmp_path, monkeyp
         raise OSError("no space left")
 
     monkeypatch.setattr(Recording, "save", refuse)
-    env = RecordMatches(make(), tmp_path / "match.npz", steps=1, every=1)
+    env = RecordMatches(make(), tmp_path / "{step}.npz", steps=1, every=1)
     with pytest.warns(RuntimeWarning, match="no space left"):
         coast(env, 2)
     with pytest.raises(OSError, match="no space left"):
@@ -150,6 +150,7 @@ def test_a_full_disk_warns_during_training_and_raises_on_close(tmp_path, monkeyp
         ({"matches": []}, "matches must name between 1"),
         ({"steps": 10**9}, "steps must be between"),
         ({"steps": 10, "every": 5}, "every must be between 10"),
+        ({"steps": 10, "every": 10}, "each recording would replace the last"),
         ({"path": ROOT}, "it is a folder"),
         ({"path": ROOT / "README.md" / "match.npz"}, "is not a folder"),
     ],
@@ -177,6 +178,7 @@ numpy.savez_compressed = die  # the second recording is written as the program e
 
 
 def test_a_killed_run_leaves_its_earlier_recording_whole(tmp_path):
-    run = subprocess.run([sys.executable, "-c", KILLED_IN_THE_SECOND_WRITE, tmp_path / "latest.npz"], cwd=ROOT)
+    run = subprocess.run([sys.executable, "-c", KILLED_IN_THE_SECOND_WRITE, tmp_path / "{step}.npz"], cwd=ROOT)
     assert run.returncode == -signal.SIGKILL
-    assert load_recording(tmp_path / "latest.npz").matches[0]["episode_ticks"].tolist() == [0, 8, 16, 24, 32, 40]
+    assert [path.name for path in tmp_path.glob("*.npz")] == ["0.npz"]
+    assert load_recording(tmp_path / "0.npz").matches[0]["episode_ticks"].tolist() == [0, 8, 16, 24, 32, 40]

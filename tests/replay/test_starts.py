@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import numpy as np
@@ -82,6 +83,20 @@ def test_a_folder_skips_and_names_its_bad_files_and_says_each_caveat_once(tmp_pa
     assert (frame_numbers(frames.table(1, 0)), list(frames.skipped)) == ([0, 2, 0, 2, 4], [folder / "broken.replay"])
     with pytest.raises(ValueError, match=r"broken\.replay.*cut short"):
         StartFrames(folder / "broken.replay")
+
+
+def test_the_cache_drops_what_was_used_longest_ago_and_nothing_of_the_users(tmp_path, parsed, monkeypatch):
+    (folder := tmp_path / "mine").mkdir()
+    (folder / "notes.npz").write_bytes(bytes(1 << 20))
+    files = [Replay(frames).duel().save(tmp_path / f"{frames}.replay") for frames in (3, 4, 5)]
+    StartFrames(files[:2], cache=folder)
+    for entry in folder.iterdir():
+        os.utime(entry, (0, 0))
+    size = sum(entry.stat().st_size for entry in folder.iterdir()) - (1 << 20)
+    monkeypatch.setattr("carl_taichi.replay.start_cache.MAX_CACHE_BYTES", 1.2 * size)
+    for _ in range(2):
+        StartFrames([files[0], files[2]], cache=folder)
+    assert (len(parsed), len(list(folder.iterdir())), (folder / "notes.npz").exists()) == (3, 3, True)
 
 
 def test_the_cache_follows_a_file_s_content_and_survives_damage(tmp_path, parsed):

@@ -13,18 +13,17 @@ from torch import nn
 
 import carl_taichi
 from carl_taichi.cli import main
-from carl_taichi.gymnasium import WeightedReward
+from carl_taichi.gymnasium import RandomStart, WeightedReward, ZeroSum
 from carl_taichi.replay import load_recording
 from carl_taichi.train import TrainConfig, load_policy, train
-from carl_taichi.train.resolve import settings_of
-from carl_taichi.train.settings import Settings
+from carl_taichi.train.resolve import resolved
 from tests.support import ROOT, result_of
 
 SMALL = {"matches": 4, "rollout": 4, "minibatches": 2, "width": 4, "depth": 1, "device": "cpu", "threads": 1}
 
 
 def small(**changes):
-    return TrainConfig(**SMALL | changes)
+    return TrainConfig(**SMALL | ({"width": None, "depth": None} if "network" in changes else {}) | changes)
 
 
 def stored(result):
@@ -40,11 +39,6 @@ def network(inputs):
     return nn.Sequential(nn.Linear(inputs, 24), nn.LayerNorm(24), nn.Tanh())
 
 
-def test_every_flag_is_in_the_config():
-    flags = {setting.name for setting in dataclasses.fields(Settings) if setting.metadata}
-    assert flags <= {setting.name for setting in dataclasses.fields(TrainConfig)}
-
-
 @pytest.mark.slow
 def test_a_users_reward_rises_across_a_resume(tmp_path):
     seen = []
@@ -57,10 +51,7 @@ def test_a_users_reward_rises_across_a_resume(tmp_path):
     first, before, after, last = (seen[index]["reward/reversing"] for index in (0, 9, 10, 19))
     assert first + 0.05 < before < after + 0.02
     assert last > after + 0.05
-    assert (stored(result)["settings"]["rewards"], stored(result)["from_code"]) == (
-        {"reversing": 1},
-        ["network", "rewards"],
-    )
+    assert sorted(stored(result)["from_code"]) == ["env.reward_funcs", "network"]
 
 
 def test_a_checkpoint_that_needs_code_names_the_flag(tmp_path):
@@ -73,7 +64,7 @@ def test_a_checkpoint_that_needs_code_names_the_flag(tmp_path):
     with pytest.raises(ValueError, match="does not fit the config's network"):
         load_policy(tmp_path, config=TrainConfig(network=lambda inputs: nn.Linear(inputs, 3)))
     assert isinstance(load_policy(tmp_path, config=config).actor[0][1], nn.LayerNorm)
-    assert load_policy("bot", config=config).settings.network is None
+    assert load_policy("bot", config=config).spec.network is None
 
 
 def test_an_observation_and_actions_of_ones_own(tmp_path):
@@ -112,25 +103,46 @@ def test_a_resumed_run_keeps_its_arena_rewards_and_mutators(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path / "run")
     result = train(TrainConfig(threads=1), ".", steps=1, resume=True)
     settings = stored(result)["settings"]
-    assert (settings["rewards"], settings["zero_sum"], settings["env"]["mutators"]["gravity_z"]) == (
-        {"air": 3},
-        True,
-        -9,
-    )
+    assert (settings["rewards"], settings["zero_sum"]) == ({"air": 3}, True)
+    assert load_policy(".").env_options["mutators"].gravity_z == -9
     assert load_recording(result["recording"]).arena.layout.goal_line == 3000
 
 
-def test_the_recording_leaves_a_stateful_reward_alone(tmp_path):
-    class Counting:
-        def __init__(self):
-            self.sizes = []
+def test_the_recording_is_of_the_training_environment_itself(tmp_path):
+    batches, paid = set(), []
 
-        def __call__(self, context):
-            self.sizes.append(len(context.actions))
-            return context.events.goal
+    def counting(context):
+        batches.add(len(context.actions))
+        paid.append(len(paid))
+        return torch.full(context.actions.shape[:2], float(paid[-1]))
 
-    train(small(env={"reward_funcs": [reward := Counting()]}), tmp_path, steps=1)
-    assert reward.sizes == [4] * 4
+    def start(mask):
+        batches.add(len(mask))
+
+    options = {"reset_state_provider": start, "mutators": carl_taichi.Mutators(ball_radius=[200, 91, 92, 93])}
+    result = train(small(rewards={counting: 1}, team_spirit=0, env=options, rollout=250), tmp_path, steps=2001)
+    frames = load_recording(result["recording"]).matches[0]
+    assert (batches, len(frames["time"]), set(frames["ball_radius"])) == ({4}, 450, {200})
+    assert frames["reward"][~frames["cut"], 0][-20:].tolist() == paid[-20:]
+
+
+def test_a_terms_own_team_spirit_is_not_applied_twice(tmp_path):
+    def first_car(context):
+        return torch.eye(4)[0].expand(len(context.actions), 4)
+
+    result = train(
+        small(team_size=2, team_spirit=1, rewards={ZeroSum(first_car, team_spirit=0.5): 1, first_car: 2}),
+        tmp_path,
+        steps=1,
+    )
+    assert load_recording(result["recording"]).matches[0]["reward"][1].tolist() == [1.75, 1.25, -0.5, -0.5]
+
+
+def test_a_setting_goes_over_every_spelling_of_it():
+    base = TrainConfig(team_sizes=(1, 2), layers=(8, 4), env={"no_touch_timeout_ticks": 5, "reward_funcs": [reversing]})
+    merged = TrainConfig(team_size=3, depth=3, rewards={"air": 1}, env={"no_touch_timeout_seconds": 1}).over(base)
+    assert merged.env == {"n_blue": 3, "n_orange": 3, "team_sizes": None, "no_touch_timeout_ticks": 120}
+    assert (merged.hidden_sizes, merged.rewards) == ((8, 8, 8), {"air": 1})
 
 
 def test_a_callbacks_mistake_loses_nothing(tmp_path):
@@ -162,7 +174,15 @@ def test_a_run_starts_from_another_policys_weights(tmp_path):
         ({"network": nn.Linear(1, 1)}, TypeError, "function that makes the layers"),
         ({"network": lambda inputs: nn.Linear(1, 1)}, ValueError, "network must take rows of"),
         ({"callbacks": print}, TypeError, "callbacks must be a list"),
-        ({"task": "hopper", "past_opponents": 0.5}, ValueError, "two teams"),
+        ({"task": "hopper", "past_opponents": 0.5}, ValueError, "past_opponents has no effect on the task hopper"),
+        ({"task": "hopper", "rewards": {"goal": 1}}, ValueError, "rewards has no effect"),
+        ({"task": "aerial", "algorithm": "shac", "clip": 0.1}, ValueError, "clip has no effect"),
+        ({"team_spirit": 0.5, "env": {"reward_funcs": [reversing]}}, ValueError, "team_spirit would have no effect"),
+        ({"zero_sum": True, "env": {"reward_funcs": [reversing]}}, ValueError, "zero_sum would have no effect"),
+        ({"random_starts": 1, "env": {"reset_state_provider": RandomStart()}}, ValueError, "random_starts would have"),
+        ({"network": network, "width": 8}, ValueError, "width would have no effect"),
+        ({"env": {"observation": "rlgym", "normalize": False}}, ValueError, "normalize has no effect"),
+        ({"env": {"zero_padding": 2}}, ValueError, "zero_padding has no effect"),
     ],
 )
 def test_a_bad_config_is_named(given, error, says, tmp_path):
@@ -193,6 +213,6 @@ def test_the_wandb_example_sends_plain_numbers(tmp_path, monkeypatch):
 
 def test_a_gpus_schedules_last_as_many_updates(monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: types.SimpleNamespace(multi_processor_count=40))
-    cpu, gpu = (settings_of(TrainConfig(), device, None) for device in ("cpu", "cuda"))
+    cpu, gpu = (resolved(TrainConfig(), device, None, None) for device in ("cpu", "cuda"))
     assert (gpu.matches, gpu.league_steps, gpu.env) == (10 * cpu.matches, 10 * cpu.league_steps, cpu.env)
     assert gpu.weights_at(100_000_000) == pytest.approx(cpu.weights_at(10_000_000))

@@ -8,42 +8,33 @@ import torch
 
 from carl_taichi.gymnasium import RandomStart, SoccarVectorEnv
 from carl_taichi.train import TrainConfig, league, load_policy, train
-from carl_taichi.train.group import Group
-from carl_taichi.train.ppo import PPO
-from carl_taichi.train.resolve import fitted, settings_of
-from carl_taichi.train.run import new_policy
-from carl_taichi.train.soccar import Soccar
 from tests.support import shoot
+from tests.train.learners import ppo_of
 
 SMALL = {"matches": 4, "rollout": 4, "minibatches": 2, "width": 8, "learning_rate": 0}
 
 
 def learner(device, **changes):
-    settings = settings_of(TrainConfig(**SMALL | changes), device, None)
-    env = Soccar().make_env(settings, device=device, **settings.env)
-    policy = new_policy(fitted(settings, env, None)).to(device)
-    ppo = PPO(env, policy, policy.settings, Group(device=device), seed=0)
-    ppo.schedule(0)
-    return ppo
+    return ppo_of(device, **SMALL | changes)
 
 
 def test_an_earlier_version_plays_its_cars_and_is_not_learned_from(device):
     ppo = learner(device, past_opponents=0.5)
-    ppo.iterate(0)
+    ppo.iterate()
     ppo.policy.head.output.bias.data[2 * 7 + 2] = 100  # full throttle, which the version in the pool does not know
     throttles = []
     for _ in range(4):
-        ppo.iterate(0)
-        throttles.append(ppo.env.simulation.get_state().car_controls[..., 0].flatten())
-    assert (torch.stack(throttles) == 1).all(0).tolist() == [True, False, True, False, True, True, True, True]
-    assert ppo.steps_per_iteration == ppo.rollout.rewards.numel() == 4 * 6
+        ppo.iterate()
+        throttles.append(ppo.env.env.simulation.get_state().car_controls[..., 0].flatten())
+    assert (torch.stack(throttles) == 1).all(0).tolist() == [True, True, True, True, True, False, True, False]
+    assert ppo.samples == ppo.rollout.rewards.numel() == 4 * 6
 
 
 def test_goals_against_the_league_move_the_rating_and_others_do_not(device):
     ppo, ratings = learner(device, past_opponents=0.5, team_size=2), []
-    for match in (3, 0, 1):
-        shoot(ppo.env, match)
-        ratings.append(ppo.iterate(0)["league/rating"])
+    for match in (0, 2, 3):
+        shoot(ppo.env.env, match)
+        ratings.append(ppo.iterate().values()["league/rating"])
     assert ratings[0] == 0 < ratings[1] < ratings[2]
     assert ppo.league.state_dict()["goals"].tolist() == [[0, 0], [2, 0]]
 
@@ -57,26 +48,27 @@ def test_hard_opponents_are_chosen_more_and_the_scale_outlasts_the_pool(monkeypa
         strengths = [*strengths, max(0, strength - 100)][-3:] if steps % 100 == 0 else strengths
         chosen.append(pool.playing)
         share = 1 / (1 + 10 ** ((strengths[pool.playing] - strength) / 400))
-        rating = pool.rated({"league/scored": 50 * share, "league/conceded": 50 * (1 - share)}, 1)["league/rating"]
+        rating = pool.rating_after(50 * share, 50 * (1 - share))
     oldest, middle, newest = np.bincount(chosen[300:])
     assert oldest < middle < newest
     assert rating == pytest.approx(500, rel=0.25)
 
 
-def test_a_resumed_run_keeps_its_league(tmp_path):
+def test_a_resumed_run_keeps_its_league_even_through_a_start_without_it(tmp_path):
     config = TrainConfig(**SMALL, past_opponents=0.5, league_steps=48, device="cpu", threads=1)
-    for versions in (2, 3):
-        result = train(config, tmp_path, steps=72, resume=True)
+    for versions, share in ((2, 0.5), (2, 0), (4, 0.5)):
+        result = train(dataclasses.replace(config, past_opponents=share), tmp_path, steps=72, resume=True)
         assert len(torch.load(result["checkpoint"])["algorithm"]["league"]["versions"]) == versions
 
 
 def test_the_gameplay_figures_are_what_the_states_show(device):
-    ppo, contexts = learner(device, matches=64, rollout=32, past_opponents=0), []
-    ppo.env.register_reward(lambda context: contexts.append(context) or 0 * context.events.goal)
-    ball = ppo.env.simulation.get_state().car_position[5, 0] + torch.tensor([0, 0, 130], device=device)
-    ppo.env.simulation.set_state([5], ball_position=ball[None], ball_velocity=[[0, 0, -500]])
-    shoot(ppo.env, 0)
-    figures = ppo.iterate(0)
+    contexts = []
+    watching = {lambda context: contexts.append(context) or 0 * context.events.goal: 1}
+    ppo = learner(device, matches=64, rollout=32, past_opponents=0, rewards=watching)
+    ball = ppo.env.env.simulation.get_state().car_position[5, 0] + torch.tensor([0, 0, 130], device=device)
+    ppo.env.env.simulation.set_state([5], ball_position=ball[None], ball_velocity=[[0, 0, -500]])
+    shoot(ppo.env.env, 0)
+    figures = ppo.iterate().values()
 
     def mean(value):
         return torch.stack([value(each.current, each.events).float() for each in contexts]).mean().item()
@@ -127,4 +119,4 @@ def test_the_team_policy_ignores_the_order_of_cars_and_the_room_left_empty(team_
 
 def test_a_team_run_may_go_on_with_other_sizes(team_run, tmp_path):
     config = dataclasses.replace(team_run[0], team_sizes=None, team_size=1, start_from=team_run[1]["checkpoint"])
-    assert load_policy(train(config, tmp_path, steps=1)["checkpoint"]).team_sizes == (1,)
+    assert load_policy(train(config, tmp_path, steps=1)["checkpoint"]).spec.match.teams == [(1, 1)]

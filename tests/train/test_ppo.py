@@ -1,35 +1,35 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 from gymnasium import spaces
 
 from carl_taichi.gymnasium import RandomStart, SoccarVectorEnv, WeightedReward
+from carl_taichi.policy.features import FEATURES, FeatureWriter, features_of
+from carl_taichi.policy.networks import Gaussian, MultiCategorical, RunningMeanStd
 from carl_taichi.train import TrainConfig
-from carl_taichi.train.features import FEATURES, FeatureWriter, features_of
-from carl_taichi.train.group import Group
-from carl_taichi.train.networks import Gaussian, MultiCategorical, RunningMeanStd
-from carl_taichi.train.ppo import PPO
-from carl_taichi.train.resolve import settings_of
-from carl_taichi.train.run import new_policy
-from carl_taichi.train.settings import Settings
+from carl_taichi.train.group import ProcessGroup
+from carl_taichi.train.resolve import resolved
 from tests.support import REAL_GPU
+from tests.train.learners import ppo_of
+
+PLAIN = {"rollout": 8, "minibatches": 4, "epochs": 2, "past_opponents": 0, "random_starts": 0, "mixed_precision": False}
 
 
 def learner(device, n_sim=1, settings=None, **options):
-    env = SoccarVectorEnv(n_sim, discrete_actions=True, device=device, **options)
-    settings = Settings(**{"rollout": 8, "minibatches": 4, "width": 32, "features": "ego"} | (settings or {}))
-    ppo = PPO(env, new_policy(settings).to(device), settings, Group(), seed=0)
-    ppo.schedule(0)
-    return ppo
+    own = {} if "reward_funcs" in options else {"rewards": {"goal": 1}}
+    own |= {} if "network" in (settings or {}) else {"width": 32}
+    return ppo_of(device, matches=n_sim, env={"action_delay": 0} | options, **PLAIN | own | (settings or {}))
 
 
 def collected(ppo):
-    ppo.rollout.collect(ppo.generator, ppo.timed)
+    ppo.rollout.collect(ppo.observation, ppo.generator, ppo.timed)
     return ppo.rollout
 
 
 def test_a_goals_reward_reaches_earlier_steps_and_no_later_episode(device):
     ppo = learner(device)
-    ppo.env.simulation.set_state(ball_position=[[0, 4500, 300]], ball_velocity=[[0, 3000, 0]])
+    ppo.env.env.simulation.set_state(ball_position=[[0, 4500, 300]], ball_velocity=[[0, 3000, 0]])
     ppo.policy.critic[-1].weight.data.zero_()
     rollout = collected(ppo)
     assert rollout.rewards[:, 0].tolist() == [0, 0, 0, 1, 0, 0, 0, 0]
@@ -38,9 +38,10 @@ def test_a_goals_reward_reaches_earlier_steps_and_no_later_episode(device):
 
 
 def test_a_truncation_is_worth_its_final_observation_and_a_goal_nothing(device):
-    ppo, finals = learner(device, 2, {"rollout": 4}, max_ticks=24), []
-    ppo.env.simulation.set_state([1], ball_position=[[0, 5200, 300]], ball_velocity=[[0, 3000, 0]])
-    ppo.env.register_reward(lambda context: finals.append(context.current_observation.clone()) or context.events.goal)
+    finals = []
+    watching = [lambda context: finals.append(context.current_observation.clone()) or context.events.goal]
+    ppo = learner(device, 2, {"rollout": 4}, max_ticks=24, reward_funcs=watching)
+    ppo.env.env.simulation.set_state([1], ball_position=[[0, 5200, 300]], ball_velocity=[[0, 3000, 0]])
     rollout, policy = collected(ppo), ppo.policy
     worth = policy.value(policy.inputs(torch.cat(finals).flatten(0, 1))).view(4, 4)
     assert rollout.done[:, ::2].T.tolist() == [[0, 0, 1, 0], [1, 0, 0, 1]]
@@ -61,7 +62,7 @@ def test_a_truncation_is_worth_its_final_observation_and_a_goal_nothing(device):
 def test_it_learns(device, mixed_precision):
     settings = {"rollout": 16, "learning_rate": 1e-2, "mixed_precision": mixed_precision}
     ppo = learner(device, 64, settings, reward_funcs=[WeightedReward({"air": -1})], max_ticks=128)
-    in_air = [ppo.iterate(0)["reward/air"] for _ in range(20)]
+    in_air = [ppo.iterate().values()["reward/air"] for _ in range(20)]
     assert in_air[-1] < 0.1 < 0.5 < in_air[0]
 
 
@@ -70,25 +71,38 @@ def test_a_cpu_never_emulates_bfloat16(has_instructions, dtype, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has_instructions}, raising=False)
     ppo, seen = learner("cpu", 4, {"mixed_precision": True}), set()
     ppo.policy.actor.register_forward_hook(lambda module, inputs, output: seen.add(output.dtype))
-    ppo.iterate(0)
+    ppo.iterate()
     assert seen == {dtype}
 
 
-def test_only_the_built_in_network_on_a_cpu_is_in_mixed_precision_by_default():
+def test_only_the_built_in_network_on_a_cpu_is_in_mixed_precision_by_default(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(multi_processor_count=40))
+
     def mixed(device="cpu", **chosen):
-        return settings_of(TrainConfig(**chosen), device, None).mixed_precision
+        return resolved(TrainConfig(**chosen), device, None, None).mixed_precision
 
     assert mixed()
-    assert mixed(network=torch.nn.Identity, mixed_precision=True)
-    assert not any([mixed("cuda"), mixed(network=torch.nn.Identity), mixed(task="aerial")])
+    assert mixed(network=lambda inputs: None, mixed_precision=True)
+    assert not any([mixed("cuda"), mixed(network=lambda inputs: None), mixed(task="aerial")])
 
 
-def test_the_first_update_starts_from_the_policy_that_played(device):
-    ppo = learner(device, 8, {"learning_rate": 0}, reset_state_provider=RandomStart())
+def test_a_fault_is_worth_the_last_sound_state_and_not_a_kickoff(device):
+    ppo = learner(device, 2, {"rollout": 2}, reset_state_provider=RandomStart())
+    ppo.env.env.simulation.set_state([1], ball_position=[[9000, 0, 500]])
+    rollout = collected(ppo)
+    assert rollout.truncated[0].tolist() == [False, False, True, True]
+    assert torch.equal(rollout.next_values[0], torch.cat([rollout.values[1, :2], rollout.values[0, 2:]]))
+
+
+@pytest.mark.parametrize("layer", [torch.nn.Identity, torch.nn.Dropout, lambda: torch.nn.BatchNorm1d(16)])
+def test_the_first_update_starts_from_the_policy_that_played(device, layer):
+    settings = {"learning_rate": 0, "network": lambda inputs: torch.nn.Sequential(torch.nn.Linear(inputs, 16), layer())}
+    ppo = learner(device, 8, settings, reset_state_provider=RandomStart())
     ppo.policy.head.output.weight.data *= 100
     for _ in range(2):
-        statistics = ppo.iterate(0)
+        statistics = ppo.iterate().values()
         assert (statistics["ppo/kl"], statistics["ppo/clip_fraction"]) == pytest.approx((0, 0), abs=1e-6)
+    assert all(each.any() for each in ppo.policy.actor.buffers()), "a batch norm's statistics must still move"
 
 
 def test_the_loss_has_the_gradient_of_the_clipped_objective():
@@ -135,7 +149,7 @@ def test_the_distributions_are_torchs():
 def test_running_statistics_are_those_of_all_the_rows():
     stats, rows = RunningMeanStd(2), torch.randn(100, 2, generator=torch.Generator()).cumsum(0)
     for part in rows.split(30):
-        stats.update(part, Group().average)
+        stats.update(part, ProcessGroup().average)
     torch.testing.assert_close((stats.variance, stats.mean), torch.var_mean(rows, 0, correction=0))
 
 

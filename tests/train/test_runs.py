@@ -18,9 +18,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from carl_taichi.cli import main
 from carl_taichi.gymnasium import RandomStart, SoccarVectorEnv
+from carl_taichi.policy import checkpoint
 from carl_taichi.reference.vector_env import RocketSimVectorEnv
 from carl_taichi.replay import load_recording
-from carl_taichi.train import checkpoint, load_policy, ppo
+from carl_taichi.train import load_policy, ppo
 from tests.support import ROOT, SAMPLES, result_of
 
 SMALL = (
@@ -42,7 +43,7 @@ def test_a_run_writes_its_folder_and_resumes(tmp_path, capsys):
     assert main(["train", "--out", str(folder), *SMALL]) == 2
     assert "--resume" in capsys.readouterr().err
     assert main(["train", "--out", str(folder), "--resume", "--width", "9"]) == 2
-    assert "width must stay 4" in capsys.readouterr().err
+    assert "widths must stay [4]" in capsys.readouterr().err
 
     with (folder / "progress.jsonl").open("a") as log:
         log.write('{"steps": 640}\n{"ste')  # as a killed run leaves it
@@ -147,9 +148,10 @@ def test_a_full_disk_and_too_little_memory_are_plain_errors(tmp_path, capsys, mo
     def full(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(os, "fsync", full)
-    assert main(["train", "--out", str(tmp_path), "--steps", "1", *SMALL]) == 2
-    assert "step-000000000032.pt: No space" in capsys.readouterr().err
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full)
+        assert main(["train", "--out", str(tmp_path), "--steps", "1", *SMALL]) == 2
+    assert "run-settings.toml: No space" in capsys.readouterr().err
     monkeypatch.setattr(ppo.PPO, "update", lambda *arguments: torch.empty(1 << 60, dtype=torch.uint8))
     assert main(["train", "--out", str(tmp_path), "--steps", "1", *SMALL]) == 2
     assert "out of memory: try fewer --matches" in capsys.readouterr().err
@@ -160,11 +162,11 @@ import os, sys, torch
 from carl_taichi.cli import main
 from carl_taichi.train.ppo import PPO
 iterate = PPO.iterate
-def reporting(ppo, steps):
-    statistics = iterate(ppo, steps)
-    shared = ppo.policy.state_dict(), ppo.state_dict(), statistics
+def reporting(ppo):
+    metrics = iterate(ppo)
+    shared = ppo.policy.state_dict(), ppo.state_dict(), metrics.values()
     torch.save((shared, ppo.rollout.features), f"{sys.argv[1]}/rank-{ppo.group.rank}")
-    return statistics
+    return metrics
 PPO.iterate = reporting
 out = sys.argv[1] + ("/run" if os.environ["RANK"] == "0" else "/on-another-machine")
 sys.exit(main(["train", "--out", out, *sys.argv[2:]]))
@@ -199,7 +201,7 @@ def test_a_checkpoint_of_each_version_plays_as_it_did_and_resumes(version, tmp_p
     shutil.copy(path, tmp_path / f"step-{before['steps']}.pt")
     after = torch.load(result_of(capsys, "train", "--out", tmp_path, "--resume", "--steps", 1)["checkpoint"])
     assert (after["steps"], after["adam"][0]["step"]) == (1.5 * before["steps"], 1.5 * before["adam"][0]["step"])
-    assert after["settings"]["rewards"]["goal"] == {1: 5, 2: 10}[version]
+    assert after["settings"]["rewards"]["goal"] == {1: 5, 2: 10, 3: 10}[version]
 
 
 class Payload:
@@ -233,7 +235,7 @@ def other_zip(path, whole):
         (lambda path, whole: torch.save({"weight": torch.ones(1)}, path), "not a carl_taichi checkpoint"),
         (lambda path, whole: torch.save(Payload(), path), "not a carl_taichi checkpoint"),
         (other_zip, "not a carl_taichi checkpoint"),
-        (edited(version=3), "version 3"),
+        (edited(version=4), "version 4"),
         (edited(settings={"width": 10**9}), "width must be between"),
         (edited(settings={"width": 5}), "damaged"),
         (edited(policy={}), "lacks"),
@@ -267,7 +269,7 @@ def test_the_shipped_bot_plays_alike_in_both_engines(capsys):
     for name in ("touches_per_minute", "goals_per_minute"):
         chance = math.hypot(ours[f"{name}_error"], theirs[f"{name}_error"])
         assert abs(ours[name] - theirs[name]) < 3.5 * chance < ours[name]
-    assert (ROOT / "carl_taichi/train/bot.pt").stat().st_size < 1e6
+    assert (ROOT / "carl_taichi/policy/bot.pt").stat().st_size < 1e6
 
 
 def test_eval_credits_each_side_with_its_own_play(capsys):

@@ -11,7 +11,7 @@ from carl_taichi.cli import main
 from carl_taichi.replay import load_recording
 from carl_taichi.train import TrainConfig, load_policy, train
 from carl_taichi.train.shac import ClipActions, lambda_returns
-from carl_taichi.train.skills import SKILLS
+from carl_taichi.train.tasks.skills import SKILLS
 
 SMALL = {"matches": 8, "rollout": 4, "width": 8, "minibatches": 2, "device": "cpu", "threads": 1}
 
@@ -69,7 +69,8 @@ def test_a_run_resumes_and_is_evaluated(algorithm, tmp_path, capsys):
     assert not torch.equal(load_policy(tmp_path).head.output.weight, weights)
     result = printed(capsys, "eval", tmp_path, "--games", 16)
     assert (result["task"], result["episodes"]) == ("aerial", 16)
-    assert result["success_rate"] < 0.5
+    assert result["length"] * 8 / 120 == pytest.approx(result["seconds"])
+    assert printed(capsys, "eval", tmp_path, "--games", 16, "--seed", 1)["return"] != result["return"]
 
 
 @pytest.mark.slow
@@ -82,7 +83,7 @@ def test_shac_learns_to_fly_to_the_ball(tmp_path, capsys):
     ("settings", "says"),
     [
         ({"task": "hopper", "algorithm": "shac"}, "shac needs a task with gradients"),
-        ({"task": "aerial", "team_size": 2}, "--team-size is for soccar"),
+        ({"task": "aerial", "team_size": 2}, "team_size has no effect on the task aerial"),
         ({"task": "dribble", "game_mode": "hoops"}, "game_mode is not an option"),
     ],
 )

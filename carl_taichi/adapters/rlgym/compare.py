@@ -9,6 +9,7 @@ from rlgym import api
 
 from carl_taichi.adapters.rlgym.bridge import RLGymBridge
 from carl_taichi.constants import PHYS_TICKS_PER_SECOND
+from carl_taichi.env.runner import FinalState
 from carl_taichi.env.terms.context import RewardContext
 from carl_taichi.gymnasium import KickoffStart, MixedStart, RandomStart, SoccarVectorEnv, WeightedReward
 from carl_taichi.play.scripted import chase, random
@@ -121,7 +122,7 @@ def _samples(
     """The step, the original's values, the port's, and the cars that play. The port runs as it would in training."""
     simulation, runner = env.simulation, env.runner
     generator = torch.Generator(simulation.device).manual_seed(0)
-    runner.keep_final_state()
+    last = FinalState(runner, simulation.bridge.all_matches)
     observation, _ = env.reset()
     restarted = torch.ones(simulation.n_sim, dtype=torch.bool)
     for step in range(steps):
@@ -133,7 +134,7 @@ def _samples(
         strays = torch.rand((*shape, 1), generator=generator, device=generator.device) < RANDOM_SHARE
         controls = torch.where(strays, random(state, generator), chase(state, generator))
         observation, reward, terminated, truncated, _ = env.step(controls)
-        final, ended = runner.final_state(), (terminated | truncated).view(shape).cpu()
+        final, ended = simulation.bridge.named(last.flat.clone()), (terminated | truncated).view(shape).cpu()
         context = RewardContext(state, final, observation, observation, controls)
         if role == "reward_fn":
             yield step, bridge.reward(context), reward, present

@@ -59,7 +59,7 @@ class TermValues:
 
     memory: Callable[[Any], torch.Tensor | None] = lambda term: None
     values: dict[Any, torch.Tensor] = field(default_factory=dict)  # by kernel term
-    logged: dict[str, torch.Tensor] = field(default_factory=dict)  # by label
+    logged: dict[tuple[Any, str], torch.Tensor] = field(default_factory=dict)  # by sum and label
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from carl_taichi.constants import MAX_CARS
+from carl_taichi.env.terms.rewards import STOCK_REWARDS
 from carl_taichi.env.terms.step import Memory
 from carl_taichi.env.terms.term import KernelEnd, Term
 from carl_taichi.env.terms.weighted import Sum
@@ -30,6 +31,11 @@ class CompiledTerms(NamedTuple):
         return terms_in([part for group in self for part in group])
 
     @property
+    def is_built_in(self) -> bool:
+        """Whether it has none of the user's code. Its `repr` then tells it from every other."""
+        return all(term in STOCK_REWARDS.values() for term in self.all_terms)
+
+    @property
     def memory(self) -> int:
         """How many numbers are kept for each car: its return, and its terms' own."""
         return 1 + sum(term.memory for term in self.all_terms)
@@ -42,18 +48,11 @@ class Terms(Static):
     """
 
     def __init__(
-        self,
-        match: Match,
-        before: Match,
-        index: int,
-        kept: Floats,
-        weights: Floats,
-        first_weight: int,
-        outputs: Outputs,
+        self, match: Match, before: Match, index: int, kept: Floats, weights: Floats, outputs: Outputs
     ) -> None:
         self.match, self.before, self.index, self.outputs = match, before, index, outputs
         self._kept, self._weights = kept, weights
-        self._next_weight, self._next_label = itertools.count(first_weight), itertools.count()
+        self._next_weight, self._next_label = itertools.count(), itertools.count()
         self._memory_used = 1  # the returns come first
 
     @traced

@@ -106,7 +106,7 @@ class Term(Static):
         values = torch.zeros((len(arrays[0]), flat.n_cars, size), dtype=torch.float32, device=device)
         if memory is None:
             memory = values.new_zeros(flat.n_cars * self.memory + 1, len(values)).T
-        with _plain_errors(), on_default_stream(device):
+        with plain_errors(), on_default_stream(device):
             _evaluate_flat(
                 _in_mode(self, GAME_MODES[state.game_mode].variant),
                 state.n_blue,
@@ -149,7 +149,7 @@ class KernelObservation(Term):
         """Found by tracing it."""
         if not self._size:
             ints, reals, floats = (torch.zeros(1, 1, dtype=each) for each in (torch.int32, dtype, torch.float32))
-            with _plain_errors():
+            with plain_errors():
                 _evaluate_flat.trace(
                     _in_mode(self, "soccar"), 0, reals, reals[0], *[ints, reals] * 2, floats, floats[None]
                 )
@@ -211,7 +211,7 @@ def raise_any_term_error(error: Exception) -> None:
 
 
 @contextlib.contextmanager
-def _plain_errors() -> Iterator[None]:
+def plain_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:

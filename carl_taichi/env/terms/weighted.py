@@ -10,7 +10,7 @@ from carl_taichi.env.terms.context import RewardContext, RewardFunction, RewardR
 from carl_taichi.env.terms.rewards import STOCK_REWARDS
 from carl_taichi.env.terms.term import KernelReward, Term
 from carl_taichi.state.view import State
-from carl_taichi.util.checks import finite_number, function_name, one_of, share, switch
+from carl_taichi.util.checks import finite_number, function_name, one_of, share, switch, unused_name
 
 # The shape of a sum of kernel terms: all that a compile depends on
 Sum = tuple["KernelReward | Sum", ...]
@@ -33,7 +33,7 @@ class WeightedReward:
             if isinstance(function, Term) and not isinstance(function, KernelReward):
                 raise TypeError(f"a term of weights must be a reward, got {function!r}")
             name = function_name(function)
-            label = f"{name}_{len(self.terms)}" if name in self.terms else name
+            label = unused_name(name, self.terms)
             self.terms[label], self._weights[label] = function, finite_number(f"the weight of {name!r}", weight)
         self.team_spirit, self.zero_sum = team_spirit, zero_sum
 
@@ -77,7 +77,7 @@ class WeightedReward:
         info: dict[str, Any] = {}
         for label, function in self.terms.items():
             term, extras = reward_from(function, context, label)
-            term = context.terms.logged[label] = term * present
+            term = context.terms.logged[self, label] = term * present
             total.add_(term, alpha=self._weights[label])
             info |= {**extras, f"reward/{label}": term.sum() / present.sum()}
         return RewardResult(self._shared(total, context.current), info)
@@ -101,10 +101,11 @@ class WeightedReward:
         is_compiled = all(isinstance(part, KernelReward | tuple) for part in parts)
         return tuple(parts) if is_compiled and type(self).__call__ is WeightedReward.__call__ else None  # type: ignore[arg-type]
 
-    def labels(self) -> Iterator[str]:
+    def labels(self) -> Iterator[tuple["WeightedReward", str]]:
+        """Each with the sum that it belongs to."""
         for label, function in self.terms.items():
             yield from function.labels() if isinstance(function, WeightedReward) else ()
-            yield label
+            yield self, label
 
     def numbers(self) -> Iterator[float]:
         for label, function in self.terms.items():

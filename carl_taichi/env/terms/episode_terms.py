@@ -1,14 +1,14 @@
 """An environment's rewards and ends, sorted into those that its kernel runs and those that torch does."""
 
+import contextlib
 import inspect
-import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
 
-from carl_taichi.env.config import EnvConfig
-from carl_taichi.env.finish import Request
+from carl_taichi.env.kernels import Request
+from carl_taichi.env.specs import AgentSpec, EpisodeSpec
 from carl_taichi.env.terms.context import RewardContext, total_reward
 from carl_taichi.env.terms.rewards import STOCK_REWARDS
 from carl_taichi.env.terms.summing import CompiledTerms, terms_in
@@ -18,33 +18,36 @@ from carl_taichi.episodes.result import StepResult
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.tensors import boolean_mask, check_finite
 from carl_taichi.state.view import State
-from carl_taichi.util.checks import function_name
+from carl_taichi.util.checks import function_name, unused_name
 
 
-class ChosenTerms:
+class EpisodeTerms:
     """One torch reward takes the whole sum into torch, where each kernel term is a launch of its own."""
 
     @torch.inference_mode(False)
-    def __init__(self, config: EnvConfig, simulation: Simulation) -> None:
-        self._lists, self._simulation = [list(each) for each in _lists(config)], simulation
+    def __init__(self, episode: EpisodeSpec, agent: AgentSpec, simulation: Simulation) -> None:
+        self._lists, self._simulation = [list(each) for each in _lists(episode)], simulation
         rewards = [
-            WeightedReward({each: 1}) if isinstance(each, KernelReward) else each for each in config.reward_funcs
+            WeightedReward({each: 1}) if isinstance(each, KernelReward) else each for each in episode.reward_funcs
         ]
         self._weighted = [each for each in rewards if isinstance(each, WeightedReward)]
-        self.labels = [label for each in self._weighted for label in each.labels()]
+        self._by_label: dict[str, tuple[WeightedReward, str]] = {}  # two sums may each have a term of one name
+        for weighted, label in (pair for each in self._weighted for pair in each.labels()):
+            self._by_label[unused_name(label, self._by_label)] = weighted, label
+        self.labels = list(self._by_label)
         sums = [parts for each in self._weighted if (parts := each.as_sum()) is not None]
         is_compiled = len(sums) == len(rewards)
         self.torch_rewards = [] if is_compiled else rewards
-        self._may_be_undefined = any(term not in STOCK_REWARDS.values() for term in terms_in(sums))
+        self._may_be_undefined = not is_compiled or any(term not in STOCK_REWARDS.values() for term in terms_in(sums))
 
-        ends = {Request.TERMINATE: config.termination_funcs, Request.TRUNCATE: config.truncation_funcs}
+        ends = {Request.TERMINATE: episode.termination_funcs, Request.TRUNCATE: episode.truncation_funcs}
         kernel_ends = (tuple(each for each in functions if isinstance(each, KernelEnd)) for functions in ends.values())
         self.compiled = CompiledTerms(tuple(sums) if is_compiled else (), *kernel_ends)
         self.torch_ends = [(each, bit) for bit in ends for each in ends[bit] if not isinstance(each, KernelEnd)]
         self._functions = list(
-            _within([*rewards, *config.termination_funcs, *config.truncation_funcs, config.observation])
+            _within([*rewards, *episode.termination_funcs, *episode.truncation_funcs, agent.observation])
         )
-        self.reset_hooks = _methods(self._functions, "reset", arguments=1)
+        self.reset_hooks = hooks(self._functions, "reset", arguments=1)
         self.memories: dict[KernelReward, torch.Tensor] = {}  # of the kernel rewards that torch calls
         for term in _within(self.torch_rewards):
             if isinstance(term, KernelReward) and term.memory:
@@ -52,27 +55,31 @@ class ChosenTerms:
 
     def start_hooks(self, provider: Any) -> list[Callable[..., Any]]:
         """Each `on_start(simulation, mask)` is called once new episodes' starts are in place, and may change them."""
-        return _methods([provider, *self._functions], "on_start", arguments=2)
+        return hooks([provider, *self._functions], "on_start", arguments=2)
 
-    def are_those_of(self, config: EnvConfig) -> bool:
-        return self._lists == _lists(config)
+    def are_those_of(self, episode: EpisodeSpec) -> bool:
+        return self._lists == _lists(episode)
 
     def weights(self, reward_scale: float) -> list[float]:
-        """As the kernel reads them. The first scales its reward: the default is not scaled, and torch's is not its."""
-        if not self.compiled.rewards:
-            return [0.0 if self.torch_rewards else 1.0]
+        """As the kernel reads them."""
         return [reward_scale, *(number for each in self._weighted for number in each.numbers())]
 
-    def reward(self, context: RewardContext, result: StepResult) -> None:
+    def reward_in_torch(self, context: RewardContext, result: StepResult) -> None:
         total, result.reward_info = total_reward(self.torch_rewards, context)
         result.reward.copy_(total.flatten())
-        for label, row in zip(self.labels, result.terms, strict=True):
-            row[:] = context.terms.logged[label].flatten() * result.played if label in context.terms.logged else 0
+        for term, row in zip(self._by_label.values(), result.terms, strict=True):
+            row[:] = context.terms.logged[term].flatten() * result.played if term in context.terms.logged else 0
 
     def check_finite(self, result: StepResult) -> None:
-        if self._may_be_undefined and not math.isfinite(result.reward.sum()):
+        """Names the term, if it can."""
+        if not self._may_be_undefined:
+            return
+        try:
+            self._simulation.guard.finite("the reward", result.reward)
+        except ValueError:
             for label, row in zip(self.labels, result.terms, strict=True):
                 check_finite(f"the result of reward function {label!r}", row)
+            raise
 
     def memory_of(self, term: KernelReward) -> torch.Tensor:
         if term not in self.memories:
@@ -88,8 +95,8 @@ def ended_by(function: Callable[[State], torch.Tensor], state: State) -> torch.T
     return ended if ended.ndim == 1 else (ended & present).any(dim=1)
 
 
-def _lists(config: EnvConfig) -> list[list[Any]]:
-    return [config.reward_funcs, config.termination_funcs, config.truncation_funcs]
+def _lists(episode: EpisodeSpec) -> list[list[Any]]:
+    return [episode.reward_funcs, episode.termination_funcs, episode.truncation_funcs]
 
 
 def _within(functions: Iterable[Any]) -> Iterator[Any]:
@@ -99,8 +106,11 @@ def _within(functions: Iterable[Any]) -> Iterator[Any]:
         yield from _within(function.terms.values()) if isinstance(function, WeightedReward) else ()
 
 
-def _methods(owners: Iterable[Any], name: str, arguments: int) -> list[Callable[..., Any]]:
-    """One of that name that takes other arguments is the user's own affair."""
-    found = dict.fromkeys(method for each in owners if inspect.isroutine(method := getattr(each, name, None)))
-    wanted = [inspect.Parameter.empty] * arguments
-    return [each for each in found if [p.default for p in inspect.signature(each).parameters.values()] == wanted]
+def hooks(owners: Iterable[Any], name: str, arguments: int) -> list[Callable[..., Any]]:
+    """The owners' methods of that name. One that cannot take as many arguments is the user's own affair."""
+    found: list[Callable[..., Any]] = []
+    for method in dict.fromkeys(method for each in owners if inspect.isroutine(method := getattr(each, name, None))):
+        with contextlib.suppress(TypeError):
+            inspect.signature(method).bind(*[None] * arguments)
+            found.append(method)
+    return found

@@ -4,26 +4,27 @@ import contextlib
 import io
 import pickle
 import re
-import sys
 import warnings
 import zipfile
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from carl_taichi.train.config import TrainConfig
-from carl_taichi.train.policy import Policy
-from carl_taichi.train.rlgym_ppo import is_rlgym_ppo, policy_file_in, policy_from
-from carl_taichi.train.stored import MIGRATIONS, NEEDED_TO_PLAY, missing_code, restored, stored
+from carl_taichi.policy import fingerprints, rlgym_ppo
+from carl_taichi.policy.migrations import MIGRATIONS
+from carl_taichi.policy.policy import Policy
+from carl_taichi.policy.spec import NeedsConfig, PolicySpec, UserCode
+from carl_taichi.state.match_spec import MatchSpec
 from carl_taichi.util.checks import finite_number, whole_number
 from carl_taichi.util.files import AnyPath, as_path, replacing
+from carl_taichi.util.log import log
 
 FORMAT = "carl_taichi checkpoint"
-VERSION = 2
+VERSION = 3
 MAX_BYTES = 16 << 30  # the largest networks that the flags allow, with their optimiser and league, take 9 GB
 SHIPPED_BOT = "bot"
 _NAME = re.compile(r"step-(\d+)\.pt")
@@ -42,16 +43,20 @@ class Checkpoint:
     seconds: float = 0.0  # of training
     adam: dict[int, dict[str, torch.Tensor]] = field(default_factory=dict)  # by parameter
     algorithm: dict[str, Any] = field(default_factory=dict)  # its own state, such as the league
-    from_code: Sequence[str] = ()  # the settings that the file could not hold
+    settings: Mapping[str, Any] = field(default_factory=dict)  # the trainer's, as plain values
+    from_code: Mapping[str, str | None] = field(default_factory=dict)  # a description of each that the file cannot hold
 
     def save(self, path: Path) -> None:
         """Writes the file whole or not at all."""
-        settings, from_code = stored(self.policy.settings, self.steps)
+        spec = self.policy.spec
+        if spec.network is not None:
+            spec = replace(spec, fingerprints={**spec.fingerprints, "network": _network_fingerprint(self.policy)})
         content = {
             "format": FORMAT,
             "version": VERSION,
-            "settings": settings,
-            "from_code": sorted({*from_code, *self.from_code}),
+            "spec": spec.as_plain(),
+            "settings": self.settings,
+            "from_code": self.from_code,
             "steps": self.steps,
             "seconds": self.seconds,
             "policy": _on_cpu(self.policy.state_dict()),
@@ -89,24 +94,34 @@ def latest_in(folder: Path) -> Path | None:
             _check_archive(read_bytes(path))
             return path
         except DamagedFile as error:
-            print(f"carl_taichi: passing over {path}: {error}", file=sys.stderr)
+            log.warning("carl_taichi: passing over %s: %s", path, error)
     return paths[0] if paths else None
 
 
-def load_policy(checkpoint: AnyPath, device: str | torch.device = "cpu", config: TrainConfig | None = None) -> Policy:
+def load_policy(checkpoint: AnyPath, device: str | torch.device = "cpu", config: UserCode | None = None) -> Policy:
     """From a checkpoint, from a run's folder for its latest one, or `"bot"` for the one that comes with the package.
 
     `config` is needed, and used, only if the run had a network, an observation or actions of your own.
     rlgym-ppo's `PPO_POLICY.pt` opens too, as docs/agents.md describes.
     """
-    if not (config is None or isinstance(config, TrainConfig)):
+    if not (config is None or isinstance(config, UserCode)):
         raise TypeError(f"config must be a TrainConfig, got {type(config).__name__}")
     if checkpoint == SHIPPED_BOT:
-        return parse(resources.files(__package__).joinpath("bot.pt").read_bytes(), SHIPPED_BOT).policy.to(device)
-    path: Path | None = as_path("checkpoint", checkpoint)
-    if path is None or (path.is_dir() and (path := latest_in(path) or policy_file_in(path)) is None):
+        return shipped_policy(SHIPPED_BOT).to(device)
+    given, preset = rlgym_ppo.without_preset(as_path("checkpoint", checkpoint))
+    if (path := latest_in(given) or rlgym_ppo.policy_file_in(given) if given.is_dir() else given) is None:
         raise ValueError(f"cannot open {checkpoint}: the folder holds no checkpoint")
-    return parse(read_bytes(path), path, config).policy.to(device)
+    return parse(read_bytes(path), path, config, preset).policy.to(device)
+
+
+def shipped_policy(name: str) -> Policy:
+    policy = parse(resources.files(__package__).joinpath(f"{name}.pt").read_bytes(), name).policy
+    match: Any = policy.spec.match  # it plays the default game, whichever it was trained in
+    policy.spec, policy.is_guest = (
+        replace(policy.spec, match=replace(match, arena=None, physics=MatchSpec.physics)),
+        True,
+    )
+    return policy
 
 
 def read_bytes(path: Path) -> bytes:
@@ -117,26 +132,53 @@ def read_bytes(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def parse(data: bytes, source: object, config: TrainConfig | None = None) -> Checkpoint:
-    chosen = {} if config is None else config.chosen()
+def parse(data: bytes, source: object, config: UserCode | None = None, preset: str | None = None) -> Checkpoint:
     try:
-        if is_rlgym_ppo(content := _content(data)):
-            return Checkpoint(policy_from(content, Path(str(source)), chosen))
-        with blamed("the checkpoint is damaged"):
+        if rlgym_ppo.is_rlgym_ppo(content := _content(data)):
+            return Checkpoint(rlgym_ppo.policy_from(content, Path(str(source)), config, preset))
+        if preset is not None:
+            raise ValueError(f"it names its own observation, so leave out :{preset}")
+        with blamed("the checkpoint is damaged" if content["version"] == VERSION else "it is damaged, or lacks a file"):
             for version in range(content["version"], VERSION):
                 content = MIGRATIONS[version](content)
-            needed = [name for name in content["from_code"] if name in NEEDED_TO_PLAY]
-        require_code(needed, chosen)
+            needed = list(content["spec"]["fingerprints"])
+        code = _code_from(config, needed)
         with blamed("it does not fit the config's network" if "network" in needed else "the checkpoint is damaged"):
-            return _checked(content, chosen)
+            checkpoint = _checked(content, code)
+        _check_fingerprints(checkpoint.policy)
+        return checkpoint
     except ValueError as error:
-        raise ValueError(f"cannot open {source}: {error}") from error
+        kind = NeedsConfig if isinstance(error, NeedsConfig) else ValueError
+        raise kind(f"cannot open {source}: {error}") from error
 
 
-def require_code(from_code: Sequence[str], chosen: dict[str, Any]) -> None:
-    if missing := missing_code(from_code, chosen):
-        names = ", ".join(missing)
-        raise ValueError(f"it was trained with your own {names}: give the config with --config FILE.py, or config=")
+def _code_from(config: UserCode | None, needed: list[str]) -> dict[str, Any]:
+    given = {} if config is None else {**config.env, "network": config.network}
+    if missing := ", ".join(name for name in needed if not callable(given.get(name))):
+        raise NeedsConfig(f"it was trained with your own {missing}: give the config with --config FILE.py, or config=")
+    return {name: given[name] for name in needed}
+
+
+def _check_fingerprints(policy: Policy) -> None:
+    spec: Any = policy.spec
+    for name, stored in spec.fingerprints.items():
+        if stored.name is None:
+            continue
+        if name == "network":
+            given = _network_fingerprint(policy)
+        elif name == "observation":
+            given = fingerprints.of_observation(spec.agent.observation, spec.match, stored.matches)
+        else:
+            given = fingerprints.of_actions(spec.agent.actions, spec.action_space, spec.match, stored.matches)
+        if not stored.fits(given):
+            raise ValueError(
+                f"it was trained with the {name} {stored.name!r}, and the config's {given.name!r} gives other values. "
+                "Give the run's own config: its folder has a copy, if it came from a file"
+            )
+
+
+def _network_fingerprint(policy: Policy) -> fingerprints.Fingerprint:
+    return fingerprints.of_network(policy.spec.network, policy.eval().actor, policy.feature_size, policy.device)
 
 
 @contextlib.contextmanager
@@ -171,7 +213,7 @@ def _content(data: bytes) -> dict[str, Any]:
             content = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError):
         content = None
-    if is_rlgym_ppo(content):
+    if rlgym_ppo.is_rlgym_ppo(content):
         return content
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise ValueError("it is not a carl_taichi checkpoint")
@@ -180,9 +222,9 @@ def _content(data: bytes) -> dict[str, Any]:
     return content
 
 
-def _checked(content: dict[str, Any], chosen: dict[str, Any]) -> Checkpoint:
+def _checked(content: dict[str, Any], code: dict[str, Any]) -> Checkpoint:
     with torch.random.fork_rng(devices=[]):
-        policy = Policy(restored(content["settings"], content["from_code"], chosen)).eval()
+        policy = Policy(PolicySpec.from_plain(content["spec"], code)).eval()
     _check_tensors(content["policy"], policy.state_dict())
     policy.load_state_dict(content["policy"])
     parameters = list(policy.parameters())
@@ -191,7 +233,8 @@ def _checked(content: dict[str, Any], chosen: dict[str, Any]) -> Checkpoint:
             state, {"step": torch.zeros(()), "exp_avg": parameters[number], "exp_avg_sq": parameters[number]}
         )
     steps, seconds = whole_number("steps", content["steps"], 0, 2**62), finite_number("seconds", content["seconds"])
-    return Checkpoint(policy, steps, seconds, content["adam"], content["algorithm"], content["from_code"])
+    settings, from_code = dict(content["settings"]), dict(content["from_code"])
+    return Checkpoint(policy, steps, seconds, content["adam"], content["algorithm"], settings, from_code)
 
 
 def _check_tensors(found: dict[str, Any], wanted: dict[str, Any]) -> None:

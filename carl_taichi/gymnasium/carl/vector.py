@@ -1,4 +1,4 @@
-"""What exists only for CARL's programs. `action`, `state` and `torch` offer it under CARL's module names."""
+"""CARL's Gymnasium environment, and the state, events and action codec that go with it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,11 +8,11 @@ import torch
 
 from carl_taichi.constants import ACTION_NVECS, MAX_CARS, NUM_BOOST_PADS, REGULATION_TICKS
 from carl_taichi.env.carl_forms import BALL_BLOCK, PACKED_CAR_BLOCK, ball_values, car_values, packed
-from carl_taichi.env.config import EnvConfig
 from carl_taichi.env.layout import CAR_FLAGS
 from carl_taichi.env.observation import allowed_actions
 from carl_taichi.env.runner import Runner
-from carl_taichi.env.terms.means import term_means
+from carl_taichi.env.specs import AgentSpec, EpisodeSpec
+from carl_taichi.env.terms.context import RewardFunction
 from carl_taichi.episodes.result import StepResult
 from carl_taichi.episodes.runner import Seeds
 from carl_taichi.gymnasium.base import Info
@@ -119,12 +119,16 @@ class CARLTorchVectorEnv(SoccarVectorEnv):
         if options.get("overtime_timeout_ticks") is None and options.get("overtime_timeout_seconds") is None:
             options["overtime_timeout_ticks"] = REGULATION_TICKS
         super().__init__(n_sim, n_blue, n_orange, seed=seed, frameskip=frameskip, max_ticks=max_ticks, **options)
-        self.n_envs, config = self.num_envs, self.runner.config
-        has_codec = config.discrete_actions and config.actions == "carl"
-        self.action_codec = CARLActionCodec(config.previous_controls) if has_codec else None
+        self.n_envs, agent = self.num_envs, self.runner.agent
+        self.action_codec = CARLActionCodec(agent.previous_controls) if agent.discrete_actions else None
 
-    def _make_runner(self, config: EnvConfig, options: dict[str, Any]) -> Runner:
-        return Runner(Simulation(**options), config, options["seed"], state_type=CarlState)
+    def _make_runner(self, agent: AgentSpec, episode: EpisodeSpec, **options: Any) -> Runner:
+        return Runner(Simulation(**options), agent, episode, options["seed"], CarlState)
+
+    def register_reward(self, function: RewardFunction) -> RewardFunction:
+        """Adds a reward function. The first one replaces the default goal reward."""
+        self.reward_funcs = [*self.reward_funcs, function]
+        return function
 
     def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> Any:
         return super().reset(seed=seed, options=options)[0]
@@ -138,15 +142,16 @@ class CARLTorchVectorEnv(SoccarVectorEnv):
     def set_ball(self, *values: Any, **named: Any) -> Any:
         """As `Env.set_ball`, and gives the new observation."""
         self.simulation.set_state(**ball_values(*values, **named))
-        return self._output(self._shown(self.runner.look()))
+        return self._output(self._shown(self.runner.observe()))
 
     def set_car(self, *values: Any, **named: Any) -> Any:
         """As `Env.set_car`, and gives the new observation."""
         self.simulation.set_state(**car_values(*values, **named))
-        return self._output(self._shown(self.runner.look()))
+        return self._output(self._shown(self.runner.observe()))
 
     def _info(self, result: StepResult) -> Info:
-        info, done = result.reward_info | term_means(result), result.done
+        means, done = zip(result.term_names, result.term_means(), strict=True), result.done
+        info = result.reward_info | {f"reward/{name}": mean for name, mean in means}
         info |= {"reward": result.episode_return[done].tolist(), "length": result.episode_length[done].tolist()}
         if info["length"]:
             info.update(final_obs=self._shown(result.final_observation), _final_obs=done)

@@ -7,25 +7,25 @@ import torch
 
 from carl_taichi.constants import ACTION_NVECS, NUM_BOOST_PADS, REGULATION_TICKS
 from carl_taichi.constants.actions import CONTROL_COUNT
-from carl_taichi.env.actions import DISCRETE_SPACE, check_actions
-from carl_taichi.env.attributes import RunnerView
+from carl_taichi.env.actions import DISCRETE_SPACE
 from carl_taichi.env.carl_forms import ball_values, car_values, packed
-from carl_taichi.env.config import split_options
-from carl_taichi.env.runner import Runner
+from carl_taichi.env.runner import FinalState, Runner
+from carl_taichi.env.specs import parse_options
 from carl_taichi.episodes.runner import Seeds
 from carl_taichi.fields.match import Match
 from carl_taichi.game.controls import ActionFormat
+from carl_taichi.gymnasium.base import autoreset_mode_named
+from carl_taichi.gymnasium.options import RunnerView
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.names import hidden
 from carl_taichi.state.tensors import as_tensor, boolean_mask, kernel_input
 from carl_taichi.state.view import State
 from carl_taichi.util.checks import one_of
-
-GYMNASIUM_ONLY = ("actions", "discrete_actions", "single_action_space", "reward_funcs", "reward_scale")
+from carl_taichi.util.extras import require
 
 
 class Env(RunnerView):
-    """Episodes of `n_sim` matches. Further options are `EnvConfig`'s and `Simulation`'s.
+    """Episodes of `n_sim` matches. Further options are those of `SoccarVectorEnv`'s match and episodes.
 
     Results are torch tensors, and so DLPack producers. They are views of buffers that the next call overwrites.
     With `array_backend="jax"` they are JAX arrays over memory of their own, since JAX takes them for constants.
@@ -42,20 +42,29 @@ class Env(RunnerView):
         normalize: bool = False,
         previous_controls: bool = False,
         *,
+        autoreset: str = "same_step",
         array_backend: str = "torch",
         **options: Any,
     ) -> None:
-        if foreign := [name for name in GYMNASIUM_ONLY if name in options]:
-            raise TypeError(f"{foreign[0]} is an option of the Gymnasium environments, and not of Env")
+        for name in options:
+            if name.startswith(("reward_", "autoreset_")) or name.endswith(("actions", "action_space")):
+                raise TypeError(f"{name} is an option of the Gymnasium environments, and not of Env")
         is_jax = one_of("array_backend", array_backend, ("torch", "jax")) == "jax"
-        self._give = _to_jax() if is_jax else lambda tensor: tensor
-        options |= {"frameskip": frameskip, "invert_orange": invert_orange, "normalize": normalize}
+        self._give = require("jax.dlpack", "array_backend='jax'", extra="jax").from_dlpack if is_jax else _itself
         if "overtime_timeout_seconds" not in options:
             options.setdefault("overtime_timeout_ticks", REGULATION_TICKS)
-        config, rest = split_options(options | {"previous_controls": previous_controls})
-        rest |= {"n_sim": n_sim, "n_blue": n_blue, "n_orange": n_orange, "seed": seed}
-        self._attach(Runner(Simulation(**rest), config, seed, by_match=True), rest | {"array_backend": array_backend})
-        self.runner.fresh_results, self.obs_dim = is_jax, self.runner.observation_shape[-1]
+        options |= {"frameskip": frameskip, "invert_orange": invert_orange, "normalize": normalize}
+        options |= {"previous_controls": previous_controls}
+        agent, episode, rest = parse_options(options | {"autoreset_mode": autoreset_mode_named(autoreset, "autoreset")})
+        self.runner = Runner(Simulation(n_sim, n_blue, n_orange, seed=seed, **rest), agent, episode, seed)
+        self.runner.copies_results, self.device, self.obs_dim = (
+            is_jax,
+            self.runner.device,
+            self.runner.observation_shape[-1],
+        )
+        self._attach(self.runner)
+        self._fix(["autoreset", "array_backend"])
+        self._final = FinalState(self.runner, self.simulation.bridge.all_matches)
         self.act_dim, self.action_nvec = len(ACTION_NVECS) * self.n_cars, ACTION_NVECS * self.n_cars
         self.stream = 0  # CUDA's default stream, on which the kernels run
         self._observation = self.runner.latest.observation
@@ -77,8 +86,7 @@ class Env(RunnerView):
         width = CONTROL_COUNT if action_format == ActionFormat.CONTROLS else len(ACTION_NVECS)
         shape = (self.n_sim, self.n_cars, width)
         tensor = kernel_input(name, actions, torch.int32 if is_discrete else torch.float32, self.device, shape)
-        if self.simulation.check_inputs:
-            check_actions(name, tensor, DISCRETE_SPACE if is_discrete else None)
+        self.simulation.guard.actions(name, tensor, DISCRETE_SPACE if is_discrete else None)
         self._observation = self.runner.step_checked(tensor, action_format, tensor).observation
         return self._by_car(self._observation)
 
@@ -87,7 +95,11 @@ class Env(RunnerView):
 
     def reset_selected(self, mask: Any, *, seed: Seeds = None) -> None:
         """Restarts the matches where `mask`, of shape (n_sim,), is true."""
-        self._observation = self.runner.reset(boolean_mask("mask", mask, self.device, (self.n_sim,)), seed).observation
+        mask = boolean_mask("mask", mask, self.device, (self.n_sim,))
+        self._observation = self.runner.reset(mask, seed).observation
+        now, final = self.runner.state().flat, self._final.flat
+        for new, old in ((now.ints, final.ints), (now.reals, final.reals)):
+            torch.where(mask[:, None], new, old, out=old)
 
     def truncate(self, mask: Any) -> None:
         """Ends the matches where `mask` is true: the next step reports them as truncated."""
@@ -124,7 +136,7 @@ class Env(RunnerView):
 
     def _set(self, values: Mapping[str, Any]) -> None:
         self.simulation.set_state(**values)
-        self._observation = self.runner.look()
+        self._observation = self.runner.observe()
 
     def _by_car(self, observations: torch.Tensor) -> Any:
         return self._give(observations.unflatten(0, (self.n_sim, self.n_cars)))
@@ -133,11 +145,12 @@ class Env(RunnerView):
         """(n_sim, n_cars, obs_dim), after any restart. Each `get_transition_*` is the same from before it."""
         self.simulation.bridge.batch.check()
         if self.runner.is_stale:
-            self._observation = self.runner.look()
+            self._observation = self.runner.observe()
         return self._by_car(self._observation)
 
     def get_transition_obs(self) -> Any:
-        return self._by_car(self._latest("final_observation"))
+        self.simulation.bridge.batch.check()
+        return self._by_car(self.runner.latest.final_observation)
 
     @staticmethod
     def _getters(read: Callable[[State], torch.Tensor], doc: str = "") -> tuple[Callable[[Any], Any], ...]:
@@ -145,7 +158,8 @@ class Env(RunnerView):
             return self._give(read(self.runner.state()))
 
         def transition(self: "Env") -> Any:
-            return self._give(read(self.runner.final_state()))
+            self.simulation.bridge.batch.check()
+            return self._give(read(self.simulation.bridge.named(self._final.flat.clone())))
 
         latest.__doc__ = transition.__doc__ = doc
         return latest, transition
@@ -159,20 +173,20 @@ class Env(RunnerView):
 
     def get_rewards(self) -> Any:
         """For each match, 1 if blue scored in the last step, and -1 if orange did."""
-        return self._give(self._latest("reward"))
+        return self._give(self._final_column("goal").float())
 
     def get_dones(self) -> Any:
-        return self._give(self._latest("done"))
+        return self._give(self._final_column("terminated") | self._final_column("truncated"))
 
     def get_terminated(self) -> Any:
-        return self._give(self._latest("terminated"))
+        return self._give(self._final_column("terminated"))
 
     def get_truncated(self) -> Any:
-        return self._give(self._latest("truncated"))
+        return self._give(self._final_column("truncated"))
 
-    def _latest(self, name: str) -> torch.Tensor:
+    def _final_column(self, name: str) -> torch.Tensor:
         self.simulation.bridge.batch.check()
-        return getattr(self.runner.latest, name)
+        return hidden(Match, name).read(self._final.flat)
 
     def close(self) -> None:
         self.runner.close()
@@ -184,9 +198,5 @@ class Env(RunnerView):
         self.close()
 
 
-def _to_jax() -> Callable[[torch.Tensor], Any]:
-    try:
-        from jax.dlpack import from_dlpack
-    except ImportError:
-        raise ValueError("array_backend='jax' needs JAX: pip install 'carl-taichi[jax]'") from None
-    return from_dlpack
+def _itself(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor

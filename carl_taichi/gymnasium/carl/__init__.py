@@ -1,0 +1,1 @@
+"""What exists only for programs written for CARL. `gymnasium.action`, `.state` and `.torch` have its module names."""

@@ -1,0 +1,61 @@
+"""Each task's settings. One that a task's defaults leave out has no meaning for it, and is refused."""
+
+from dataclasses import replace
+
+from carl_taichi.train.config import TrainConfig
+
+_ANY = TrainConfig(
+    width=128,
+    depth=2,
+    rollout=32,
+    gamma=0.99,
+    gae_lambda=0.95,
+    entropy=0.0,
+    mixed_precision=False,
+    seed=0,
+    save_seconds=60,
+    keep_checkpoints=0,
+    features="raw",
+)
+_PPO = replace(_ANY, algorithm="ppo", clip=0.2, compile=False)
+
+SOCCAR = replace(
+    _PPO,
+    task="soccar",
+    team_size=1,
+    matches=1024,
+    epochs=1,  # new samples cost about as much as a second pass over old ones, and teach more
+    minibatches=32,
+    learning_rate={30e6: 1e-3, 80e6: 2e-4, 200e6: 1e-4},
+    gamma={8e6: 0.985, 14e6: 0.99, 100e6: 0.992},
+    gae_lambda=0.9,
+    entropy={40e6: 0.005, 80e6: 0.002},
+    # A new policy is led to the ball first. Until it gets there, goals and the ball's flight are only noise to it.
+    rewards={
+        "goal": {8e6: 5.0, 14e6: 10.0},
+        "ball_toward_goal": {8e6: 0.1, 14e6: 0.3},
+        "touch_strength": 0.5,
+        "speed_toward_ball": {8e6: 0.03, 14e6: 0.012, 60e6: 0.008},
+        "facing_ball": {8e6: 0.002, 14e6: 0.0},
+        "ball_goal_alignment": {8e6: 0.0, 14e6: 0.005},
+        "boost_gained": {8e6: 0.0, 14e6: 0.3},
+    },
+    team_spirit=0.3,
+    zero_sum=False,
+    random_starts=0.75,
+    past_opponents=0.1,
+    league_steps=5_000_000,
+    mixed_precision=True,
+    features=None,  # it follows from the observation and the teams
+    env={
+        "action_delay": 1,  # RLGym's, which rlgym-rlbot reproduces in the game
+        "max_ticks": 7200,
+        "no_touch_timeout_seconds": 15,
+    },
+)
+LOCOMOTION = replace(_PPO, matches=256, epochs=4, minibatches=8, learning_rate=5e-4)
+# Each learning rate falls to a tenth over the steps that its algorithm usually gets.
+SKILL_BY_PPO = replace(_PPO, width=64, matches=256, epochs=4, minibatches=8, learning_rate={0: 2e-3, 5e6: 2e-4})
+SKILL_BY_SHAC = replace(
+    _ANY, algorithm="shac", width=64, matches=32, epochs=2, minibatches=4, learning_rate={0: 4e-3, 1e6: 4e-4}
+)

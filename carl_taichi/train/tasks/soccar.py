@@ -1,0 +1,133 @@
+"""The soccar task: its environment, with the rewards and starts that the config names."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from carl_taichi.env.specs import AgentSpec
+from carl_taichi.gymnasium import KickoffStart, MixedStart, RandomStart, SoccarVectorEnv, WeightedReward
+from carl_taichi.policy import fingerprints
+from carl_taichi.replay.capture import EnvCapture
+from carl_taichi.state.match_spec import MATCH_OPTIONS, MatchSpec
+from carl_taichi.train.config import TrainConfig
+from carl_taichi.train.defaults import SOCCAR
+from carl_taichi.train.metrics import Transition, reward_keys
+from carl_taichi.train.tasks.base import TrainEnv, transition_of
+from carl_taichi.train.tasks.gameplay import GAMEPLAY
+from carl_taichi.util.checks import unused_name
+
+MATCHES_A_PROCESSOR = 256  # of a GPU, whose registers hold some 300 of the step's threads on each
+
+
+class SoccarEnv(TrainEnv):
+    vector_env = SoccarVectorEnv
+
+    def __init__(self, config: TrainConfig, *, device: str, num_threads: int | None, seed: int) -> None:
+        options, self._config = dict(config.env), config
+        match = MatchSpec(**{name: options.pop(name) for name in MATCH_OPTIONS if name in options})
+        options.setdefault("discrete_actions", options.get("actions", "carl") == "carl")
+        self._sums = [] if options.get("reward_funcs") else _reward_sums(config)
+        gameplay = WeightedReward(dict.fromkeys(GAMEPLAY.values(), 0.0))
+        options["reward_funcs"] = [gameplay, *(options.get("reward_funcs") or self._sums)]
+        if not options.get("reset_state_provider") and (share := config.random_starts):
+            starts = {KickoffStart(): 1 - share, RandomStart(ball_in_air=0.3): share}
+            options["reset_state_provider"] = MixedStart(starts)
+        options = {"copy_outputs": False} | options | match.options(config.matches)
+        env = self.vector_env(config.matches, device=device, num_threads=num_threads, seed=seed, **options)
+        agent = env.runner.agent
+        _refuse_ignored(config.env, agent)
+
+        present = env.simulation.get_state().car_present
+        is_past = torch.zeros_like(present)  # orange, in the last matches
+        is_past[env.n_sim - int(config.past_opponents * env.n_sim) :, match.n_blue :] = True
+        capture, learns = EnvCapture(env.runner, env.simulation.bridge.all_matches[:1]), (present & ~is_past).flatten()
+        features, code = _features(config.features, agent, match), _fingerprints(agent, match, config.matches)
+        self._adopt(env, config, capture, learns, match=match, agent=agent, features=features, fingerprints=code)
+        self.opponent_rows = (present & is_past).flatten().nonzero().flatten()
+        self._term_names = list(env.runner.latest.term_names[len(GAMEPLAY) :])
+        self.sums.term_keys = [*GAMEPLAY, *reward_keys(self._term_names)]
+
+    @staticmethod
+    def defaults(config: TrainConfig, algorithm: str, device: str) -> TrainConfig:
+        if algorithm != "ppo":
+            raise ValueError(f"soccar is learned with the algorithm ppo, got {algorithm!r}")
+        defaults = _for_a_gpu() if device == "cuda" else SOCCAR
+        if (config.game_mode or config.env.get("game_mode")) == "heatseeker":  # a ball that is placed seeks no goal
+            return replace(defaults, random_starts=0)
+        return defaults
+
+    def schedule(self, steps: int) -> None:
+        for weighted in self._sums:
+            weights = self._config.weights_at(steps).items()
+            weighted.set_weights({term: each for term, each in weights if _has_own_spirit(term) == _is_own(weighted)})
+
+    def _step(self, actions: Tensor) -> Transition:
+        info = self.env.step(actions)[4]
+        result = self.env.runner.latest
+        self._capture.stepped(result.reward, dict(zip(self._term_names, result.terms[len(GAMEPLAY) :], strict=True)))  # type: ignore[call-arg]
+        reported = [key for key in result.reward_info if key.startswith("reward/")]
+        own = [key for key in reported if key.removeprefix("reward/") not in result.term_names]
+        taken = ["reward/total", *self.sums.term_keys]
+        return transition_of(self.env, {unused_name(key, taken): info[key] for key in own})  # type: ignore[arg-type]
+
+
+def _has_own_spirit(term: Any) -> bool:
+    return isinstance(term, WeightedReward) and term.team_spirit > 0
+
+
+def _is_own(weighted: WeightedReward) -> bool:
+    return any(map(_has_own_spirit, weighted.terms.values()))
+
+
+def _reward_sums(config: TrainConfig) -> list[WeightedReward]:
+    """A term with a team spirit of its own is kept out of the run's, which would share it out a second time."""
+    weights = config.weights_at(0).items()
+    parts = ({term: each for term, each in weights if _has_own_spirit(term) == own} for own in (False, True))
+    spirits = config.team_spirit, 0.0
+    return [
+        WeightedReward(part, team_spirit=spirit, zero_sum=config.zero_sum)
+        for part, spirit in zip(parts, spirits, strict=True)
+        if part
+    ]
+
+
+def _refuse_ignored(options: Any, agent: AgentSpec) -> None:
+    names = ("normalize", "invert_orange", "previous_controls")
+    ignored = [name for name in names if options.get(name, getattr(agent, name)) != getattr(agent, name)]
+    if "zero_padding" in options and not hasattr(agent.observation, "zero_padding"):
+        ignored.append("zero_padding")
+    if ignored:
+        raise ValueError(f"{ignored[0]} has no effect on this observation: leave it out")
+
+
+def _features(given: str | None, agent: AgentSpec, match: MatchSpec) -> str:
+    """Those in a car's own axes need CARL's observation as it is by default. Equal teams of several cars get a pool."""
+    is_usual = agent.observation == "carl" and agent.normalize and not agent.previous_controls
+    if given not in (None, "raw") and not is_usual:
+        raise ValueError(f"features={given!r} needs observation='carl', normalize=True and previous_controls=False")
+    return given or ("raw" if not is_usual else "teams" if match.n_blue == match.n_orange > 1 else "ego")
+
+
+def _fingerprints(agent: AgentSpec, match: MatchSpec, matches: int) -> dict[str, fingerprints.Fingerprint]:
+    found = {}
+    if callable(agent.observation):
+        found["observation"] = fingerprints.of_observation(agent.observation, match, matches)
+    if agent.single_action_space is not None:
+        found["actions"] = fingerprints.of_actions(agent.actions, agent.single_action_space, match, matches)
+    return found
+
+
+def _for_a_gpu() -> TrainConfig:
+    """The batch is larger, so each schedule is stretched to last as many updates."""
+    matches = MATCHES_A_PROCESSOR * torch.cuda.get_device_properties(0).multi_processor_count
+    scale = matches / SOCCAR.matches
+
+    def stretched(value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        return {key if isinstance(key, str) else key * scale: stretched(each) for key, each in value.items()}
+
+    own = {"matches": matches, "league_steps": round(SOCCAR.league_steps * scale), "width": 512, "depth": 3}
+    return TrainConfig(**stretched(vars(SOCCAR)) | own | {"learning_rate": 3e-4, "mixed_precision": False})
