@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from carl_taichi.runtime import cuda
+from carl_taichi.runtime import cuda, sharing
 from carl_taichi.runtime.backend import impl, ti
 
 Launch = Callable[[Sequence[Any]], None]
@@ -37,6 +37,7 @@ class CpuLauncher:
         self._traced, self._compiled, self._launch = traced, compiled, impl.get_runtime().prog.launch_kernel
         self._gradients = [getattr(kind, "needs_grad", None) for kind in types]  # None for a number
         self._idle: list[tuple[Any, list[Any]]] = []  # contexts that no thread is filling, each with what it holds
+        sharing.pool_in_use.set()
 
     def __call__(self, arguments: Sequence[Any]) -> None:
         try:

@@ -5,14 +5,12 @@ import contextlib
 import ctypes
 import hashlib
 import io
-import itertools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-from carl_taichi.runtime import cuda, processor
+from carl_taichi.runtime import cuda, processor, sharing
 from carl_taichi.runtime.backend import impl, ti
 from carl_taichi.runtime.cache import TaichiCache
 from carl_taichi.runtime.lanes import gpu_block_size, gpu_holds_locals
@@ -105,7 +103,6 @@ def start(device: str, precision: int | None = None) -> Runtime:
     if _runtime is not None and os.getpid() != _runtime.process_id:
         _runtime.check()
     if impl.get_runtime().prog is None:
-        before = _thread_ids()
         try:
             _init_taichi(device, precision or 32)
         except RuntimeError as error:
@@ -113,8 +110,6 @@ def start(device: str, precision: int | None = None) -> Runtime:
                 raise
             stop(device_has_failed=True)  # or the next start would adopt the half-made program
             raise cuda.explained(error) from error
-        if device == "cpu":
-            _deal_out_cores(sorted(_thread_ids() - before))
     if running_device() != device:
         raise ValueError(
             f"device must be {running_device()!r}, on which Taichi already runs in this process, got {device!r}. "
@@ -125,6 +120,8 @@ def start(device: str, precision: int | None = None) -> Runtime:
         if config.default_ip != ti.i32 or config.default_fp not in (ti.f32, ti.f64):
             raise RuntimeError("carl_taichi needs Taichi started with default_ip=ti.i32 and 32- or 64-bit floats")
         _runtime = Runtime(device, 64 if config.default_fp == ti.f64 else 32, config.cpu_max_num_threads, program)
+        if device == "cpu":
+            sharing.share_cores()
     if precision not in (None, _runtime.precision):
         raise RuntimeError(
             f"this process already runs at precision={_runtime.precision}; set the precision before any simulation"
@@ -181,22 +178,6 @@ def _float_mode_kept() -> Iterator[None]:
         yield
     finally:
         c_library.fesetenv(saved)
-
-
-def _thread_ids() -> set[int]:
-    """Of this process, on Linux."""
-    return {int(task.name) for task in Path("/proc/self/task").glob("[0-9]*")}
-
-
-def _deal_out_cores(threads: list[int]) -> None:
-    """Binds each of Taichi's threads to a core. Its workers are one to a core and made in a row, so none share.
-
-    Left alone, Linux may wake them all on one core, and a step of a few milliseconds is over before it spreads them.
-    """
-    if hasattr(os, "sched_setaffinity"):
-        for thread, core in zip(threads, itertools.cycle(sorted(os.sched_getaffinity(0)))):
-            with contextlib.suppress(OSError):
-                os.sched_setaffinity(thread, {core})
 
 
 @contextlib.contextmanager

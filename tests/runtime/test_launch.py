@@ -1,4 +1,6 @@
+import contextlib
 import re
+import sys
 import threading
 
 import pytest
@@ -22,6 +24,16 @@ def path(request, monkeypatch):
     if request.param == "native" and native.obstacle():
         pytest.skip(native.obstacle())
     return request.param
+
+
+@contextlib.contextmanager
+def torch_threads(more_than_taichis):
+    before = torch.get_num_threads()
+    torch.set_num_threads(runtime.start("cpu").threads + more_than_taichis)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def test_the_switch_chooses_the_launcher(path, monkeypatch):
@@ -94,7 +106,8 @@ def test_gradients_reach_the_array_beside_the_values(device, path):
     assert x.grad[0].tolist() == [2, 40]
 
 
-def test_denormals_are_flushed_on_the_calling_thread_as_in_the_pool(path):
+@pytest.mark.parametrize("more_threads", [0, 1], ids=["torch's threads", "Taichi's pool"])
+def test_denormals_are_treated_alike_on_every_thread(more_threads, path):
     """Or a match's result would depend on the size of its batch."""
 
     @kernel
@@ -103,9 +116,11 @@ def test_denormals_are_flushed_on_the_calling_thread_as_in_the_pool(path):
         for index in range(x.shape[0]):
             x[index] = x[index] * 0.25
 
-    for size in (1, 64):
-        quarter(x := torch.full((size,), torch.finfo().tiny))
-        assert not x.view(torch.int32).any()
+    with torch_threads(more_threads):
+        quarter(one := torch.full((1,), torch.finfo().tiny))
+        quarter(many := torch.full((64,), torch.finfo().tiny))
+    assert set(many.view(torch.int32).tolist()) == {bits := one.view(torch.int32).item()}
+    assert bits == 0 or (path, sys.platform) == ("plain", "win32")  # where Taichi's threads keep them
 
 
 @pytest.mark.parametrize("more_threads", [0, 1], ids=["torch's threads", "Taichi's pool"])
@@ -117,13 +132,9 @@ def test_each_block_runs_once_and_torchs_threads_keep_their_denormals(more_threa
         for index in range(x.shape[0]):
             x[index] = x[index] + index
 
-    before = torch.get_num_threads()
-    torch.set_num_threads(runtime.start("cpu").threads + more_threads)
-    try:
+    with torch_threads(more_threads):
         add_index(x := torch.ones(100_001, dtype=torch.int32))
         halved = torch.full((1 << 20,), torch.finfo().tiny) / 2
-    finally:
-        torch.set_num_threads(before)
     assert torch.equal(x, torch.arange(1, 100_002, dtype=torch.int32))
     assert halved.view(torch.int32).all()
 

@@ -110,19 +110,6 @@ assert os.environ["TI_SKIP_VERSION_CHECK"] == "ON" and not attempts
     assert re.fullmatch(r"(carl_taichi: compiling kernels.*\n)?", result.stderr)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux's threads are bound")
-def test_taichis_threads_cover_the_cores_and_the_applications_stay_free():
-    code = """
-import json, os, carl_taichi
-cores = sorted(os.sched_getaffinity(0))
-carl_taichi.init(device="cpu")
-allowed = [sorted(os.sched_getaffinity(task)) for task in sorted(map(int, os.listdir("/proc/self/task")))]
-print(json.dumps([cores, allowed[0], sorted(allowed[-len(cores):])]))
-"""
-    cores, main, workers = json_from(code)
-    assert (main, workers) == (cores, [[core] for core in cores])
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 def test_forks_and_restarts_of_taichi_raise_instead_of_crashing():
     code = """

@@ -5,17 +5,17 @@
   run the blocks themselves, if there are as many of them as of Taichi's. For another number OpenMP would remake them.
 - Otherwise Taichi's pool does.
 
-Each thread flushes denormals while it runs our code, as Taichi's own always do.
+Each thread flushes denormals while it runs our code, so that a result does not depend on which thread it was.
 """
 
 import ctypes
-import os
-import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
-OPENMP_LIBRARY = "libgomp.so.1"
-_table = (ctypes.c_void_p * 2)()  # null until something in the process has loaded the library
+from carl_taichi.runtime import sharing
+
+_table = (ctypes.c_void_p * 2)()  # null unless torch has loaded GNU's OpenMP
 
 IR = """
 @carl_taichi_openmp = external global [2 x ptr]
@@ -29,6 +29,10 @@ here:
   call void %task(ptr %loop, i32 0, i32 0)
   ret void
 several:
+  %with_task = insertvalue %Blocks zeroinitializer, ptr %task, 0
+  %with_loop = insertvalue %Blocks %with_task, ptr %loop, 1
+  %whole = insertvalue %Blocks %with_loop, i32 %blocks, 2
+  store %Blocks %whole, ptr %work
   %team_size_of = load ptr, ptr @carl_taichi_openmp
   %absent = icmp eq ptr %team_size_of, null
   br i1 %absent, label %in_pool, label %loaded
@@ -37,10 +41,6 @@ loaded:
   %fits = icmp eq i32 %team_size, %threads
   br i1 %fits, label %in_team, label %in_pool
 in_team:
-  %with_task = insertvalue %Blocks zeroinitializer, ptr %task, 0
-  %with_loop = insertvalue %Blocks %with_task, ptr %loop, 1
-  %whole = insertvalue %Blocks %with_loop, i32 %blocks, 2
-  store %Blocks %whole, ptr %work
   %parallel = load ptr, ptr getelementptr (ptr, ptr @carl_taichi_openmp, i32 1)
   %flushing = call i32 @flush_denormals()
   %keeping = and i32 %flushing, -32769
@@ -49,7 +49,7 @@ in_team:
   call void @set_float_mode(i32 %flushing)
   ret void
 in_pool:
-  call void %run_in_pool(ptr %pool, i32 %blocks, i32 %threads, ptr %loop, ptr %task)
+  call void %run_in_pool(ptr %pool, i32 %threads, i32 %threads, ptr %work, ptr @take_blocks)
   ret void
 }
 
@@ -98,7 +98,7 @@ declare void @llvm.x86.sse.ldmxcsr(ptr)
 
 def openmp_table() -> tuple[str, int]:
     """The name and address of the table through which the IR calls OpenMP."""
-    if openmp := _loaded_openmp():
+    if openmp := _gnu_openmp():
         _table[:] = [ctypes.cast(each, ctypes.c_void_p) for each in (openmp.omp_get_max_threads, openmp.GOMP_parallel)]
     return "carl_taichi_openmp", ctypes.addressof(_table)
 
@@ -114,7 +114,7 @@ def run_together(jobs: Sequence[Callable[[], None]]) -> None:
         except BaseException as error:  # it cannot pass through OpenMP, and Ctrl-C must not be lost
             errors.append(error)
 
-    if len(jobs) > 1 and (openmp := _loaded_openmp()) and openmp.omp_get_max_threads() == len(jobs):
+    if len(jobs) > 1 and (openmp := _gnu_openmp()) and openmp.omp_get_max_threads() == len(jobs):
         openmp.GOMP_parallel(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(take_jobs), None, len(jobs), 0)
     else:
         with ThreadPoolExecutor(len(jobs)) as pool:
@@ -125,11 +125,5 @@ def run_together(jobs: Sequence[Callable[[], None]]) -> None:
         raise errors[0]
 
 
-def _loaded_openmp() -> ctypes.CDLL | None:
-    """Only if something else in the process has loaded it."""
-    if sys.platform != "linux":
-        return None
-    try:
-        return ctypes.CDLL(OPENMP_LIBRARY, os.RTLD_NOLOAD)
-    except OSError:
-        return None
+def _gnu_openmp() -> Any:
+    return library if hasattr(library := sharing.openmp(), "GOMP_parallel") else None
