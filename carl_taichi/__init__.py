@@ -6,6 +6,8 @@ Importing this package starts nothing: Taichi and torch are loaded with the firs
 import gymnasium as _gymnasium
 import lazy_loader as _lazy
 
+from carl_taichi import runtime as _runtime  # noqa: F401  (it only notes the time, before any other module is read)
+
 __version__ = "0.1.0"
 __getattr__, __dir__, _names = _lazy.attach_stub(__name__, __file__)  # __init__.pyi lists them
 __all__ = [name for name in _names if name not in ("autograd", "gymnasium", "replay", "train")]  # no subpackage

@@ -1,6 +1,7 @@
 """The `carl-taichi` command. Each subcommand has `add_to(commands)`, and imports torch only when it runs."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -8,6 +9,7 @@ from typing import NoReturn
 from carl_taichi import __version__
 from carl_taichi.cli import accuracy, arena, bench, demo, doctor, evaluate, export, plot, soak, train, view
 from carl_taichi.cli.common import INTERRUPTED, USER_ERROR
+from carl_taichi.util.text import printable
 
 
 class _Parser(argparse.ArgumentParser):
@@ -16,6 +18,10 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # Windows writes redirected output in a code page that lacks most letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = _Parser(prog="carl-taichi", description="A batched Rocket League simulator for reinforcement learning.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -25,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return int(options.run(options) or 0)
     except (ValueError, OSError) as error:
-        print(f"carl-taichi: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        print(printable(f"carl-taichi: {' '.join(str(error).splitlines())}"), file=sys.stderr)
         return USER_ERROR
     except KeyboardInterrupt:
         return INTERRUPTED

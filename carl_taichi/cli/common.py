@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from carl_taichi.util.text import printable
+
 USER_ERROR, INTERRUPTED = 2, 130  # exit statuses
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's names
 
@@ -85,7 +87,7 @@ def report(options: argparse.Namespace, result: Mapping[str, Any], lines: Iterab
     if "reports" in options:
         options.reports.append((result, lines))
     else:
-        print(json.dumps(result, indent=2) if options.json else "\n".join(lines))
+        print(json.dumps(result, indent=2) if options.json else printable("\n".join(lines)))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:

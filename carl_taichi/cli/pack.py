@@ -4,6 +4,7 @@ import argparse
 
 from carl_taichi.cli.common import progress, report, table
 from carl_taichi.cli.players import health_lines, load_players, match_line, match_of, start_runtime
+from carl_taichi.util.text import printable
 
 ATTEMPTS = 32
 
@@ -26,7 +27,7 @@ def run_pack(options: argparse.Namespace) -> None:
     rate = sum(shot["success_rate"] for shot in shots) / len(shots)
     rows = [
         (
-            _printable(shot["name"]),
+            printable(shot["name"]),
             shot["objective"],
             f"{shot['success_rate']:.0%}",
             "{:.0%} to {:.0%}".format(*shot["success_rate_interval"]),
@@ -34,14 +35,9 @@ def run_pack(options: argparse.Namespace) -> None:
         for shot in shots
     ]
     lines = [
-        f"{_printable(pack.name)}: {attempts:,} attempts at each shot, in {engine}",
+        f"{pack.name}: {attempts:,} attempts at each shot, in {engine}",
         match_line(match),
         *table(("shot", "objective", "success", "95% interval"), [*rows, ("all", "", f"{rate:.0%}", "")]),
     ]
     result = {"pack": pack.name, "engine": engine, "attempts": attempts, "success_rate": rate, "shots": shots}
     report(options, result | {"match": match.summary(), **health}, lines + health_lines(health))
-
-
-def _printable(text: str) -> str:
-    """A pack may be a stranger's, and must not steer the terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from carl_taichi.constants import PHYSICS
 from carl_taichi.train.config import FLAGS, Schedule, TrainConfig, load_config, schedule_text
 from carl_taichi.train.defaults import SOCCAR
 from carl_taichi.util.files import as_path
+from carl_taichi.util.text import shell_word
 
 METAVARS = {str: "NAME", Schedule: "RATE", Sequence[int]: "N,N"}
 
@@ -89,12 +89,12 @@ def _flags_again(given: Mapping[str, Any]) -> str:
     words = []
     for name, value in given.items():
         words += [_flag(name if value else f"no_{name}")] if isinstance(value, bool) else [_flag(name), *_words(value)]
-    return "".join(f" {shlex.quote(word)}" for word in words)
+    return "".join(f" {shell_word(word, os.name)}" for word in words)
 
 
 def _argument(path: object) -> str:
     """For a command to copy. After ./ a path cannot be taken for a flag, for `bot` or for the home folder."""
-    return shlex.quote(os.path.join(os.curdir, str(path)))
+    return shell_word(os.path.join(os.curdir, str(path)), os.name)
 
 
 def run_train(options: argparse.Namespace) -> int:

@@ -13,7 +13,7 @@ from carl_taichi.env.observe_modes import observe_mode
 from carl_taichi.env.observe_rlgym import DefaultObs, Scales, observe_as_rlgym
 from carl_taichi.env.specs import AgentSpec
 from carl_taichi.env.terms.step import Memory
-from carl_taichi.env.terms.term import KernelObservation, plain_errors
+from carl_taichi.env.terms.term import KernelObservation, plain_errors, read_globals_anew
 from carl_taichi.fields.bodies import Car
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.store import InFields, Scene, Store
@@ -122,6 +122,7 @@ class Observer:
     """Calling it gives the present state's observations, (n_sim, n_cars, ...). `function` is the user's torch one."""
 
     def __init__(self, agent: AgentSpec, simulation: Simulation) -> None:
+        read_globals_anew()  # every environment and player begins with its observer
         self._simulation, observation = simulation, agent.observation
         switches = Switches(agent.normalize, agent.invert_orange, agent.previous_controls, team_slots=0)
         self.function: Callable[[State], torch.Tensor] | None = None

@@ -11,13 +11,12 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 
 from carl_taichi.gymnasium.base import BatchedVectorEnv
 from carl_taichi.replay.capture import AnyCapture, Capture, capture_of
-from carl_taichi.replay.frames import Frames, frame_bytes, joined
+from carl_taichi.replay.frames import frame_bytes
 from carl_taichi.replay.poses import PoseRecording
 from carl_taichi.replay.recording import MAX_UNPACKED_BYTES, Recording
 from carl_taichi.util.checks import whole_number
 from carl_taichi.util.files import AnyPath, as_path, check_writable
 
-STATES_AT_A_TIME = 512  # unpacked together, so that the cost is shared
 ARENA_ALLOWANCE_BYTES = 128 << 20
 
 
@@ -57,7 +56,6 @@ class RecordMatches(VectorWrapper):
         self._step = self._began = 0
         check_writable(self._destination())
         self._capture: AnyCapture | None = None
-        self._pieces: list[dict[int, Frames]] = []
         self._writer: threading.Thread | None = None
         self._failure: Exception | None = None
         self._process_id = os.getpid()
@@ -79,8 +77,6 @@ class RecordMatches(VectorWrapper):
             if self._step - self._began == self._steps:
                 self._writer = threading.Thread(target=self._write, args=self._end_recording())
                 self._writer.start()
-            elif len(capture) >= STATES_AT_A_TIME:
-                self._pieces.append(capture.take())
         return result
 
     def close(self, **kwargs: Any) -> None:
@@ -98,11 +94,9 @@ class RecordMatches(VectorWrapper):
         assert capture is not None
         if failure := self._wait_for_writer():
             warnings.warn(f"a recording could not be written: {failure}", RuntimeWarning, stacklevel=3)
-        pieces = [*self._pieces, capture.take()]
-        self._capture, self._pieces = None, []
+        self._capture = None
         atexit.unregister(self._finish)
-        matches = {match: joined([piece[match] for piece in pieces]) for match in pieces[0]}
-        return capture.recording(matches), self._destination()
+        return capture.recording(capture.take()), self._destination()
 
     def _write(self, recording: Recording | PoseRecording, path: Path) -> None:
         try:

@@ -36,6 +36,9 @@ def choose_device(device: Any) -> str:
 def _best_device() -> str:
     if (obstacle := cuda_obstacle()) and torch.cuda.is_available():
         warnings.warn(f"running on the CPU, although torch sees a GPU: {obstacle}", RuntimeWarning, stacklevel=4)
+    elif obstacle and (gpu := cuda.first_gpu()):  # as on Windows, where PyPI's torch has no CUDA
+        advice = "Install a CUDA build of torch that suits the driver, or pass device='cpu'"
+        warnings.warn(f"running on the CPU, although there is a GPU ({gpu}): {obstacle}. {advice}", RuntimeWarning, 4)
     return "cpu" if obstacle else "cuda"
 
 

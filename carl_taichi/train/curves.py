@@ -2,6 +2,7 @@
 
 import json
 import math
+import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,12 +10,15 @@ from typing import Any
 
 from carl_taichi.util.files import AnyPath, as_path, replacing
 from carl_taichi.util.log import log as logger
+from carl_taichi.util.text import printable
 
 MAX_LOG_BYTES = 1 << 30  # four months of training
 MOST_PANELS, MOST_RUNS = 120, 40
 PANEL_INCHES = (3.4, 2.2)
 GROUPS = ("league", "game", "episode", "reward", "physics")  # these come first, and the optimiser's figures after them
 MOST_MARKED_POINTS = 20
+# For the Chinese, Japanese and Korean that matplotlib's own font lacks: Windows', macOS's and Linux's.
+CJK_FONTS = ("Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS", "Noto Sans CJK JP", "WenQuanYi Zen Hei")
 
 Curves = dict[str, list[tuple[float, float]]]
 
@@ -54,6 +58,7 @@ def read_curves(log: Path, axis: str) -> Curves:
 def draw(runs: Mapping[str, Curves], path: Path, axis: str, wanted: Sequence[str]) -> list[str]:
     """Gives the figures that it drew: those whose names hold any of `wanted`."""
     from matplotlib.figure import Figure
+    from matplotlib.font_manager import get_font_names
     from matplotlib.lines import Line2D
     from matplotlib.ticker import EngFormatter
 
@@ -65,6 +70,7 @@ def draw(runs: Mapping[str, Curves], path: Path, axis: str, wanted: Sequence[str
     columns = math.ceil(math.sqrt(len(names)))
     rows, (width, height) = math.ceil(len(names) / columns), PANEL_INCHES
     chart = Figure(figsize=(width * max(2, columns), height * rows + 0.6 + 0.1 * len(runs)), layout="constrained")
+    fonts = ["sans-serif", *sorted({*CJK_FONTS} & {*get_font_names()})]
     styles: list[dict[str, Any]] = [
         {"color": f"C{run % 10}", "linestyle": ("-", "--", ":", "-.")[run // 10]} for run in range(len(runs))
     ]
@@ -73,16 +79,19 @@ def draw(runs: Mapping[str, Curves], path: Path, axis: str, wanted: Sequence[str
         for curves, style in zip(runs.values(), styles, strict=True):
             if points := curves.get(name):
                 axes.plot(*zip(*points, strict=True), marker="." * (len(points) <= MOST_MARKED_POINTS), **style)
-        axes.set_title(name, fontsize="medium", parse_math=False)
+        axes.set_title(printable(name), fontsize="medium", fontfamily=fonts, parse_math=False)
         axes.spines[["top", "right"]].set_visible(False)
         if axis == "steps":
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     chart.supxlabel(axis, fontsize="medium")
     handles = [Line2D([], [], **style) for style in styles]
-    legend = chart.legend(handles, list(runs), loc="outside upper center", ncols=max(2, columns), frameon=False)
+    legend = chart.legend(
+        handles, [*map(printable, runs)], loc="outside upper center", ncols=max(2, columns), frameon=False
+    )
     for text in legend.get_texts():
-        text.set_parse_math(False)
-    with replacing(path) as file:
+        text.set(parse_math=False, fontfamily=fonts)
+    with replacing(path) as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # one for each letter, which the chart shows as a box
         chart.savefig(file, format=path.suffix.lower()[1:], dpi=100)
     return names
 

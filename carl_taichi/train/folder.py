@@ -87,6 +87,7 @@ class RunWriter:
     def __init__(self, folder: Path, algorithm: Algorithm, earlier: Checkpoint | None) -> None:
         self._folder, self._algorithm, config = folder, algorithm, algorithm.config
         self._stored, changes = StoredConfig.of(config, algorithm.policy.spec), {}
+        self._undeleted: list[Path] = []
         if earlier is None:
             (folder / UNSAVED).touch()
             if (unsaved := folder / LOG_FILE).exists():
@@ -112,9 +113,13 @@ class RunWriter:
         with _writing(path):
             self._algorithm.checkpoint(self._stored).save(path)
         (self._folder / UNSAVED).unlink(missing_ok=True)
-        for old in self._outdated():
-            old.unlink(missing_ok=True)
-            old.with_suffix(".npz").unlink(missing_ok=True)
+        outdated, self._undeleted = {*self._outdated(), *self._undeleted}, []
+        for old in outdated:
+            try:
+                old.unlink(missing_ok=True)
+                old.with_suffix(".npz").unlink(missing_ok=True)
+            except PermissionError:  # Windows refuses while another program reads it, so the next save tries again
+                self._undeleted.append(old)
         with _writing(path.with_suffix(".npz")):
             self._algorithm.env.recording().save(path.with_suffix(".npz"))
 

@@ -37,9 +37,9 @@ class Log:
         self._board: Any = None
         self._forget_after(steps)
         if importlib.util.find_spec("tensorboard"):
-            from torch.utils.tensorboard import SummaryWriter
+            from carl_taichi.train.board import Board
 
-            self._board = SummaryWriter(str(folder.absolute()), purge_step=steps + 1)
+            self._board = Board(folder, steps + 1)
         else:
             log.info("carl_taichi: for TensorBoard's charts, pip install tensorboard")
 
@@ -79,9 +79,7 @@ class Log:
         with self.path.open("a") as file:
             print(json.dumps(self.latest), file=file)
         if self._board is not None:
-            for name, value in means.items():
-                self._board.add_scalar(name, value, steps)
-            self._board.flush()
+            self._board.add(steps, means)
         parts = [f"{_clock(seconds):>6}  {steps:,} steps", f"{means['steps_per_second']:,.0f} a second"]
         parts += [form.format(means[name]) for name, form in SHOWN.items() if name in means]
         parts += [f"{faults:,.0f} faults"] if (faults := means.get("physics/faults")) else []
@@ -91,8 +89,6 @@ class Log:
     def close(self) -> None:
         if self._waiting.totals:
             self._write()
-        if self._board is not None:
-            self._board.close()
 
 
 def _clock(seconds: float) -> str:

@@ -6,7 +6,7 @@ import shutil
 import pytest
 import torch
 
-from carl_taichi.runtime import runtime
+from carl_taichi.runtime import cuda, runtime
 from carl_taichi.state.tensors import choose_device
 
 START = """
@@ -63,3 +63,12 @@ def test_auto_warns_of_a_gpu_that_only_torch_can_use_and_cuda_is_refused(monkeyp
         assert choose_device("auto") == "cpu"
     with pytest.raises(ValueError, match="got 'cuda': TI_ENABLE_CUDA"):
         choose_device("cuda")
+
+
+def test_auto_warns_of_a_gpu_that_this_torch_cannot_use(monkeypatch):
+    monkeypatch.setattr(torch.version, "cuda", None)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(runtime, "running_device", lambda: None)
+    monkeypatch.setattr(cuda, "first_gpu", lambda: cuda.Gpu("RTX 4070", (8, 9), (13, 0)))
+    with pytest.warns(RuntimeWarning, match="RTX 4070.*torch has no CUDA. Install a CUDA build"):
+        assert choose_device("auto") == "cpu"

@@ -90,12 +90,13 @@ def wait_for(run, condition):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [signal.SIGINT, signal.SIGHUP])
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX's signals")
+@pytest.mark.parametrize("kind", ["SIGINT", "SIGHUP"])
 def test_ctrl_c_and_a_closed_terminal_save_and_a_second_run_is_refused(kind, tmp_path, capsys):
     with started("-m", "carl_taichi", "train", "--out", tmp_path, "--json", "--save-seconds", 999, *SMALL) as run:
         wait_for(run, (tmp_path / "progress.jsonl").exists)
         assert main(["train", "--out", str(tmp_path), "--resume", "--steps", "1"]) == 2
-        run.send_signal(kind)
+        run.send_signal(signal.Signals[kind])
         result = json.loads(run.communicate(timeout=120)[0])
     assert (run.returncode, result["interrupted"]) == (130, True)
     assert f"another run is training in {tmp_path}" in capsys.readouterr().err
@@ -115,6 +116,7 @@ main(sys.argv[1:])
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX's signals")
 def test_a_run_killed_in_the_middle_of_saving_resumes_from_a_whole_checkpoint(tmp_path, capsys):
     with started("-c", KILLED_WHILE_SAVING, "train", "--out", tmp_path, "--save-seconds", 1e-9, *SMALL) as run:
         assert run.wait(timeout=300) == -signal.SIGKILL

@@ -141,18 +141,18 @@ class KernelEnd(Term):
 class KernelObservation(Term):
     KIND, HAS_PREVIOUS = "kernel_observation", False
     _size = 0
+    _measured: "_InMode | None" = None  # the trace that gave the size
 
     def __call__(self, state: State) -> torch.Tensor:
         return self._on_states(state, state, self.size(state.flat.reals.dtype))
 
     def size(self, dtype: torch.dtype) -> int:
         """Found by tracing it."""
-        if not self._size:
+        if (program := _in_mode(self, "soccar")) is not self._measured:
             ints, reals, floats = (torch.zeros(1, 1, dtype=each) for each in (torch.int32, dtype, torch.float32))
             with plain_errors():
-                _evaluate_flat.trace(
-                    _in_mode(self, "soccar"), 0, reals, reals[0], *[ints, reals] * 2, floats, floats[None]
-                )
+                _evaluate_flat.trace(program, 0, reals, reals[0], *[ints, reals] * 2, floats, floats[None])
+            self._measured = program
         return self._size
 
     def _check_size(self, size: int) -> None:
@@ -225,13 +225,18 @@ def _store(values: Floats, match: int, car: int, numbers: Sequence[Any]) -> None
         assign(item(values, match, car, place), cast(number, ti.f32))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _InMode(Static):
     term: Term
     variant: str
 
 
 _in_mode = functools.cache(_InMode)  # Taichi keeps a compile for each object
+
+
+def read_globals_anew() -> None:
+    """For a new environment. Its own kernels are traced anew anyway, and this covers terms that torch code calls."""
+    _in_mode.cache_clear()
 
 
 @kernel
