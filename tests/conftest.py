@@ -3,15 +3,30 @@
 Taichi has one back end in a process, so `pytest` runs the CPU half and `pytest -m cuda` the other.
 """
 
+import os
+
 import pytest
 import torch
 
 import carl_taichi
 from carl_taichi.state.tensors import cuda_obstacle
 
+MOST_WORKERS = 4  # each takes up to 3 GB
+
 
 def on_cuda(config):
     return config.getoption("markexpr").split()[:1] == ["cuda"]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config):
+    """The whole CPU suite runs on several processes, unless -n or -s is given."""
+    option = config.option
+    is_whole = not (option.file_or_dir or option.keyword or on_cuda(config) or option.markexpr == "vulkan")
+    is_undecided = getattr(option, "numprocesses", 0) is None and not hasattr(config, "workerinput")
+    if is_whole and is_undecided and option.capture != "no":
+        option.numprocesses, option.maxprocesses, option.dist = "auto", MOST_WORKERS, "worksteal"
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # or torch's idle threads spin on the others' cores
 
 
 def pytest_collection_modifyitems(config, items):

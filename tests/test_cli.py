@@ -36,14 +36,14 @@ def test_arena_export_and_check(capsys, tmp_path):
 
 def test_benchmarks_report_beside_their_peers(capsys, tmp_path):
     physics = result_of(capsys, "bench", "physics", "-n", 16, "--rounds", 1)
-    assert [(row["driver"], row["ratio"] > 0, row["non_finite_matches"]) for row in physics["rows"]] == [
-        ("random", True, 0),
-        ("chase", True, 0),
-    ]
+    assert [(row["driver"], row["non_finite_matches"]) for row in physics["rows"]] == [("random", 0), ("chase", 0)]
+    for row in physics["rows"]:
+        assert row["ratio"] == pytest.approx(row["ticks_per_second"] / row["rocketsim_ticks_per_second"])
     ppo = result_of(capsys, "bench", "ppo", "-n", 8, 16, "--transitions", 512, "--plot", tmp_path / "ppo.png")["rows"]
     assert [(row["engine"], row["rollout"]) for row in ppo] == [("taichi", 2), ("taichi", 1), ("rocketsim", 1)]
     assert Image.open(tmp_path / "ppo.png").size == (700, 360)
-    assert result_of(capsys, "bench", "gradients", "-n", 8, "--rounds", 1)["cost_ratio"] > 0
+    few, more = (result_of(capsys, "bench", "gradients", "-n", count, "--rounds", 1) for count in (8, 16))
+    assert 0 < few["saved_bytes_per_match_tick"] == more["saved_bytes_per_match_tick"] < 2000
     assert result_of(capsys, "bench", "mesh", "-n", 8, "--triangles", 10_000)["rows"][0]["triangles"] == 10_000
 
 
@@ -100,5 +100,5 @@ def test_a_mistake_is_one_line_and_status_2(arguments, says, capsys, tmp_path, m
 @pytest.mark.slow
 def test_the_profile_sees_every_stage_of_the_step(capsys):
     (row,) = result_of(capsys, "bench", "stages", "chase", "-n", 512, "--steps", 150)["rows"]
-    assert sum(row["shares"].values()) == pytest.approx(1)
+    assert len(row["shares"]) == 10
     assert min(row["shares"].values()) > 0

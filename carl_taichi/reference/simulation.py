@@ -12,6 +12,7 @@ from carl_taichi.reference.rocketsim import Reference
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.edit import edit_state
 from carl_taichi.state.names import hidden
+from carl_taichi.state.tensors import check_finite
 
 _NOT_SETTABLE = ("arena", "game_mode", "team_sign", "car_right", "car_has_flip_or_jump")
 
@@ -49,7 +50,8 @@ class RocketSimulation(Simulation):
         self.hand_over(simulation_indices)
 
     def step(self, controls: Any = None, ticks: int = 1, *, delay: int = 0) -> None:
-        controls = controls.cpu().nan_to_num(0, 0, 0).clamp(-1, 1)
+        check_finite("controls", controls := controls.cpu())
+        controls = controls.clamp(-1, 1)
         for held, count in ((self._held, delay), (controls, ticks - delay)):
             if count:
                 self.reference.step(held, count)

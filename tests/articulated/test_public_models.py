@@ -11,8 +11,7 @@ from carl_taichi.articulated.tasks import TASKS
 
 STATES, EPISODE_STEPS, TIMESTEPS = 500, 100, 5
 FOLLOWED = {
-    "gymnasium": "ant half_cheetah hopper humanoid humanoidstandup inverted_double_pendulum inverted_pendulum point "
-    "reacher walker2d walker2d_v5",
+    "gymnasium": "inverted_double_pendulum inverted_pendulum point reacher",  # test_against_mujoco.py has the tasks
     "dm_control": "acrobot ball_in_cup cartpole cheetah hopper humanoid pendulum point_mass reacher walker",
 }
 # The point's ball grazes the floor at a distance of exactly 0, so rounding decides whether it touches.

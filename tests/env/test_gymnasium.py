@@ -1,5 +1,3 @@
-import re
-
 import gymnasium
 import numpy as np
 import pytest
@@ -15,7 +13,7 @@ from carl_taichi.gymnasium import (
     SoccarVectorEnv,
     WeightedReward,
 )
-from tests.support import ROOT, everything, idle, shoot
+from tests.support import everything, idle, shoot
 
 
 def test_a_program_written_for_carl(device):
@@ -31,31 +29,6 @@ def test_a_program_written_for_carl(device):
     assert (info["length"], len(info["reward"]), truncated.any()) == ([2, 2], 2, False)
     torch.testing.assert_close(reward, 2 * info["final_obs"].cars.ego.velocity.norm(dim=-1))
     assert observation.ball.position[2, 1] == 0 < info["final_obs"].ball.position[2, 1]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "docs/reference.md",
-        "docs/terms.md",
-        "docs/gradients.md",
-        "docs/arenas.md",
-        "docs/training.md",
-        "docs/packs.md",
-    ],
-)
-def test_the_python_in_the_docs_runs(page, tmp_path, monkeypatch):
-    blocks, names = re.findall(r"```py(?:thon)?\n(.*?)```", (ROOT / page).read_text(), re.DOTALL), {}
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "meshes").symlink_to(ROOT / "meshes")
-    assert blocks
-    (script := tmp_path / "page.py").write_text("\n".join(blocks))  # kernel terms need their source
-    exec(compile(script.read_text(), script, "exec"), names)
-    for value in names.values():
-        if isinstance(value, carl_taichi.Simulation | SoccarVectorEnv):
-            value.close()
 
 
 def test_only_carls_environment_plays_overtime_unasked():

@@ -88,7 +88,7 @@ def test_only_the_built_in_network_on_a_cpu_is_in_mixed_precision_by_default(mon
 
 def test_a_fault_is_worth_the_last_sound_state_and_not_a_kickoff(device):
     ppo = learner(device, 2, {"rollout": 2}, reset_state_provider=RandomStart())
-    ppo.env.env.simulation.set_state([1], ball_position=[[9000, 0, 500]])
+    ppo.env.env.simulation.set_state([1], ball_position=[[3950, 4950, 900]], ball_velocity=[[0, 0, 0]])  # past a corner
     rollout = collected(ppo)
     assert rollout.truncated[0].tolist() == [False, False, True, True]
     assert torch.equal(rollout.next_values[0], torch.cat([rollout.values[1, :2], rollout.values[0, 2:]]))

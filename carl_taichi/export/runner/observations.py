@@ -50,7 +50,7 @@ def carl(state: Any, car: int, options: Mapping[str, Any]) -> Any:
         *(((block(each)[:6] - ego[:6]) * state.car_present[each], 2 * car_divisors[:6]) for each in others),
         *((goal - ball[:3], 2 * ball_divisors[:3]) for goal in (own_goal, own_goal * HALF_TURN)),
         (np.array([state.car_has_flip_or_jump[car], window, *jumps]), 1),
-        (state.car_controls[car, PREVIOUS_CONTROLS if options["previous_controls"] else []], 1),
+        (state.car_controls[car, PREVIOUS_CONTROLS] if options["previous_controls"] else np.zeros(0), 1),
     ]
     return np.hstack([values / divisors if options["normalize"] else values for values, divisors in blocks])
 

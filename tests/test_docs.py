@@ -1,0 +1,47 @@
+"""The manual's examples run, and its links lead somewhere. tests/adapters/test_rlgym_guide.py follows rlgym.md."""
+
+import re
+import runpy
+
+import gymnasium
+import pytest
+
+import carl_taichi
+from tests.support import ROOT
+
+PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("[mv]*/README.md")]
+
+
+def examples_in(page):
+    return re.findall(r"(?s)```py(?:thon)?\n(.*?)```", page.read_text(encoding="utf-8"))
+
+
+def anchors_of(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text(encoding="utf-8"))
+    return [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page", [each for each in PAGES if examples_in(each) and each.stem != "rlgym"], ids=lambda page: page.stem
+)
+def test_the_python_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in ("meshes", "viewer"):
+        (tmp_path / folder).symlink_to(ROOT / folder)
+    source = "\n".join(examples_in(page)).replace("~/replays", "viewer/sample.npz")  # no replay of the game's is here
+    (script := tmp_path / "page.py").write_text(source, encoding="utf-8")
+    for value in runpy.run_path(str(script)).values():
+        if isinstance(value, carl_taichi.Simulation | gymnasium.vector.VectorEnv):
+            value.close()
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in PAGES:
+        for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text(encoding="utf-8")):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors_of(target)):
+                broken.append(f"{page.name}: {link}")
+    assert broken == []
