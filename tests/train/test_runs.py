@@ -282,7 +282,7 @@ def test_eval_credits_each_side_with_its_own_play(capsys):
 
 def test_rocketsim_behind_the_environment_is_seen_as_ours_is():
     options = {"discrete_actions": True, "action_delay": 1, "reset_state_provider": RandomStart(), "max_ticks": 160}
-    envs = [kind(64, device="cpu", **options) for kind in (SoccarVectorEnv, RocketSimVectorEnv)]
+    envs = [kind(64, device="cpu", physics="rocketsim", **options) for kind in (SoccarVectorEnv, RocketSimVectorEnv)]
     observation, _ = (env.reset(seed=3)[0] for env in envs)
     policy, agree = load_policy("bot"), []
     for _ in range(39):
