@@ -27,7 +27,7 @@ def resolved_earlier(earlier: Checkpoint, device: str) -> StoredConfig:
     """What a run had, in the form that it would now be stored in."""
     config = _base(TrainConfig(), device, earlier.policy, earlier.settings)
     code = {name.removeprefix("env.") for name in earlier.from_code}
-    voided = {flag.name: None for flag in FLAGS if code.intersection(flag.metadata["unless"])}
+    voided: Any = {flag.name: None for flag in FLAGS if code.intersection(flag.metadata["unless"])}
     return replace(StoredConfig.of(replace(config, **voided), earlier.policy.spec), from_code=earlier.from_code)
 
 
