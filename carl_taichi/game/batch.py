@@ -8,9 +8,9 @@ from carl_taichi.constants import BALL_RADIUS
 from carl_taichi.fields.layout import WORK_TABLES, state_tables
 from carl_taichi.fields.store import BLOCK_MATCHES, take_share
 from carl_taichi.game.scene import Setup, build_scene
-from carl_taichi.runtime.arrays import device_array
 from carl_taichi.runtime.kernel import Kernel
 from carl_taichi.runtime.lanes import cpu_lane_span
+from carl_taichi.runtime.launch import device_array
 from carl_taichi.runtime.runtime import Runtime
 
 BALL_SIZE_STEP = 16.0  # uu; so that randomised radii seldom rebuild the grid

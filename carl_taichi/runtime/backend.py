@@ -10,8 +10,7 @@ os.environ.setdefault("ENABLE_TAICHI_HEADER_PRINT", "0")
 with no_module_search(), no_garbage_collection():
     import taichi as ti
     from taichi.lang import impl
-    from taichi.lang.ast.ast_transformer_utils import ASTTransformerContext
     from taichi.lang.expr import Expr
     from taichi.ui.utils import get_field_info
 
-__all__ = ["ASTTransformerContext", "Expr", "get_field_info", "impl", "ti"]
+__all__ = ["Expr", "get_field_info", "impl", "ti"]

@@ -1,16 +1,14 @@
 """`ti.kernel`, compiled under our flags and launched without Taichi's Python-side checks."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from carl_taichi.runtime import native, processor, progress, runtime, sources
+from carl_taichi.runtime import native, processor, progress, sources
 from carl_taichi.runtime.backend import impl, ti
-from carl_taichi.runtime.launch import CpuLauncher, Launch, launch_on_gpu, unwrapped
-from carl_taichi.runtime.quick_trace import quick_trace
-from carl_taichi.runtime.runtime import FORWARD_FLAGS, GRADIENT_FLAGS, compiler_flags
-from carl_taichi.runtime.shortcuts import no_module_search
+from carl_taichi.runtime.launch import Launch, PlainLauncher, unwrapped
+from carl_taichi.runtime.runtime import FORWARD_FLAGS, GRADIENT_FLAGS, compiler_flags, own_cache
+from carl_taichi.runtime.shortcuts import no_module_search, quick_trace
 from carl_taichi.runtime.tracing import ARRAY_TYPES, Differentiable, is_static
 
 
@@ -31,14 +29,19 @@ class Kernel:
     ) -> None:
         declared = {name: annotation for name, annotation in function.__annotations__.items() if name != "return"}
         function.__annotations__ = {name: _taichi_type(annotation) for name, annotation in declared.items()}
-        self.name, self._in_arrays, self._variant = function.__name__, in_arrays, variant
-        self._takes_static = is_static(next(iter(declared.values())))
-        self._types = list(function.__annotations__.values())[self._takes_static :]
+        self.name, self.module, self.in_arrays, self.variant = (
+            function.__name__,
+            function.__module__,
+            in_arrays,
+            variant,
+        )
+        self.takes_static = is_static(next(iter(declared.values())))
+        self.types = list(function.__annotations__.values())[self.takes_static :]
         sources.keep(function)
         with no_module_search():
             compiled = ti.kernel(function)
         self._kernel = compiled._adjoint if gradient else compiled._primal
-        self._flags = GRADIENT_FLAGS if gradient else FORWARD_FLAGS
+        self.flags = GRADIENT_FLAGS if gradient else FORWARD_FLAGS
         self._program: Any = None
         self._launchers: dict[Any, Launch] = {}
 
@@ -51,49 +54,25 @@ class Kernel:
         program = impl.get_runtime().prog
         if program is not self._program:
             self._program, self._launchers = program, {}
-        instance = arguments[0] if self._takes_static else None
+        instance = arguments[0] if self.takes_static else None
         if instance not in self._launchers:
             self._launchers[instance] = self._compile(arguments)
-        return self._launchers[instance], arguments[self._takes_static :]
+        return self._launchers[instance], arguments[self.takes_static :]
 
     def trace(self, *arguments: Any) -> Any:
         """Walks the source for arguments like these, if that is still to do, and launches nothing."""
         self._kernel.return_type = ()  # Taichi trips over `-> None` unless it has a list of types to walk
-        with compiler_flags(self._flags), quick_trace():
+        with compiler_flags(self.flags), quick_trace():
             return self._kernel.compiled_kernels[self._kernel.ensure_compiled(*map(unwrapped, arguments))]
 
     def _compile(self, arguments: Sequence[Any]) -> Launch:
-        with compiler_flags(self._flags), processor.recognised():
-            if native.obstacle() is None:
-                job = native.Job(
-                    name=self.name,
-                    trace=functools.partial(self.trace, *arguments),
-                    settings=repr((self._flags, runtime.compiler_settings())),
-                    source=self._source_identity(arguments),
-                    tree_id=None if self._variant is None else getattr(arguments[0], "tree_id", None),
-                    optimise_again=self._in_arrays,
-                )
-                if launcher := native.compile(job, self._types, arguments[self._takes_static :]):
-                    return launcher
-            return self._compile_in_taichi(arguments)
-
-    def _compile_in_taichi(self, arguments: Sequence[Any]) -> Launch:
-        program = impl.get_runtime().prog
-        # Taichi does not say whether its cache has a kernel, so only a start with an empty one is announced.
-        with progress.compiling(self.name) if runtime.started_cold() else contextlib.nullcontext():
-            traced = self.trace(*arguments)
-            compiled = program.compile_kernel(program.config(), program.get_device_caps(), traced)
-        if runtime.running_device() == "cpu":
-            return CpuLauncher(traced, compiled, self._types)
-        return functools.partial(launch_on_gpu, traced, compiled)
-
-    def _source_identity(self, arguments: Sequence[Any]) -> str | None:
-        """All that a built-in kernel's code depends on, under our own settings of Taichi."""
-        if self._variant is None or not runtime.is_ours() or (checksum := sources.package_checksum()) is None:
-            return None
-        static, *rest = arguments
-        dimensions = [len(getattr(argument, "shape", ())) for argument in rest]
-        return repr((checksum, self._kernel.func.__module__, self.name, self._variant, static.identity, dimensions))
+        with compiler_flags(self.flags), processor.recognised():
+            if launcher := native.compile(self, arguments):
+                return launcher
+            # Taichi does not say whether its cache has a kernel, so only a start with an empty one is announced.
+            is_cold = (cache := own_cache()) and cache.is_empty
+            with progress.compiling(self.name) if is_cold else contextlib.nullcontext():
+                return PlainLauncher(self.trace(*arguments))
 
 
 kernel = Kernel

@@ -1,10 +1,15 @@
-"""The plain path: Taichi generates a kernel's code and launches it, on any system and device."""
+"""A kernel's array arguments, and the plain path, on which Taichi launches it on any system and device."""
 
+import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from carl_taichi.runtime import cuda, sharing
 from carl_taichi.runtime.backend import impl, ti
+from carl_taichi.runtime.runtime import running_device
 
 Launch = Callable[[Sequence[Any]], None]
 
@@ -16,6 +21,17 @@ class Fixed:
 
     def __init__(self, array: Any) -> None:
         self.array, self.shape, self.words = array, array.shape, array_words(array)
+
+
+def device_array(values: NDArray[Any]) -> Fixed:
+    """A copy on Taichi's device, of the same type. On the CPU that takes none of Taichi's kernels, so no compile."""
+    fixed = Fixed(ti.ndarray(ti.lang.util.to_taichi_type(values.dtype), values.shape))
+    if running_device() == "cpu":
+        values = np.ascontiguousarray(values)
+        ctypes.memmove(fixed.words[-1], values.ctypes.data, values.nbytes)
+    else:
+        fixed.array.from_numpy(values)
+    return fixed
 
 
 def unwrapped(argument: Any) -> Any:
@@ -30,12 +46,12 @@ def array_words(array: Any) -> tuple[int, ...]:
     return *array.shape, array.data_ptr()
 
 
-class CpuLauncher:
-    """Keeps Taichi's launch context and sets only the arguments that have changed, since each costs microseconds."""
+class PlainLauncher:
+    """On the CPU it keeps Taichi's launch context, and sets only the arrays that changed. A GPU's launch spoils it."""
 
-    def __init__(self, traced: Any, compiled: Any, types: Sequence[Any]) -> None:
-        self._traced, self._compiled, self._launch = traced, compiled, impl.get_runtime().prog.launch_kernel
-        self._gradients = [getattr(kind, "needs_grad", None) for kind in types]  # None for a number
+    def __init__(self, traced: Any) -> None:
+        self._traced, self._program, self._on_cpu = traced, impl.get_runtime().prog, running_device() == "cpu"
+        self._compiled = self._program.compile_kernel(self._program.config(), self._program.get_device_caps(), traced)
         self._idle: list[tuple[Any, list[Any]]] = []  # contexts that no thread is filling, each with what it holds
         sharing.pool_in_use.set()
 
@@ -44,44 +60,25 @@ class CpuLauncher:
             context, held = self._idle.pop()
         except IndexError:
             context, held = self._traced.make_launch_context(), [None] * len(arguments)
-        for place, (argument, with_gradient) in enumerate(zip(arguments, self._gradients, strict=True)):
-            if with_gradient is None:
-                if isinstance(argument, float):  # -0.0 would pass for 0.0
-                    context.set_arg_float((place,), argument)
-                elif argument != held[place]:
-                    context.set_arg_int((place,), argument)
-                held[place] = argument
-                continue
-            words = argument.words if type(argument) is Fixed else array_words(argument)
-            if with_gradient or words != held[place]:
-                gradient = unwrapped(argument).grad.data_ptr() if with_gradient else 0
-                context.set_arg_external_array_with_shape(
-                    (place,), words[-1], 0, words[:-1], gradient
-                )  # no copy, no size
-                held[place] = words
-        self._launch(self._compiled, context)
-        self._idle.append((context, held))
-
-
-def launch_on_gpu(traced: Any, compiled: Any, arguments: Sequence[Any]) -> None:
-    """A launch there changes its context, so each has a new one."""
-    context = traced.make_launch_context()
-    for place, argument in enumerate(map(unwrapped, arguments)):
-        if isinstance(argument, int):
-            context.set_arg_int((place,), argument)
-        elif isinstance(argument, float):
-            context.set_arg_float((place,), argument)
-        elif isinstance(argument, ti.Ndarray):
-            context.set_arg_ndarray((place,), argument.arr)
-        else:
-            assert argument.is_contiguous()
-            gradient = argument.grad.data_ptr() if argument.requires_grad else 0
-            context.set_arg_external_array_with_shape(
-                (place,), argument.data_ptr(), argument.nbytes, argument.shape, gradient
-            )
-    try:
-        impl.get_runtime().prog.launch_kernel(compiled, context)
-    except RuntimeError as error:
-        if "CUDA" not in str(error):
-            raise
-        raise cuda.explained(error) from error
+        for place, argument in enumerate(arguments):
+            if isinstance(argument, float):
+                context.set_arg_float((place,), argument)
+            elif isinstance(argument, int):
+                context.set_arg_int((place,), argument)
+            elif isinstance(array := unwrapped(argument), ti.Ndarray) and not self._on_cpu:
+                context.set_arg_ndarray((place,), array.arr)
+            else:
+                gradient = array.grad.data_ptr() if getattr(array, "requires_grad", False) else 0
+                words = argument.words if type(argument) is Fixed else array_words(array)
+                if held[place] != (words, gradient):
+                    size = 0 if self._on_cpu else array.nbytes  # only a GPU's launch reads it
+                    context.set_arg_external_array_with_shape((place,), words[-1], size, words[:-1], gradient)
+                    held[place] = words, gradient
+        try:
+            self._program.launch_kernel(self._compiled, context)
+        except RuntimeError as error:
+            if "CUDA" not in str(error):
+                raise
+            raise cuda.explained(error) from error
+        if self._on_cpu:
+            self._idle.append((context, held))

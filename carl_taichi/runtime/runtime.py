@@ -14,6 +14,7 @@ from carl_taichi.runtime import cuda, processor, sharing
 from carl_taichi.runtime.backend import impl, ti
 from carl_taichi.runtime.cache import TaichiCache
 from carl_taichi.runtime.lanes import gpu_block_size, gpu_holds_locals
+from carl_taichi.runtime.shortcuts import replaced
 
 # Loop-invariant caching reads stale values when two indices alias, and the "advanced" passes can read
 # a vector's old component after a branch. Gradients are wrong without those passes, so there vectors
@@ -63,20 +64,9 @@ _runtime: Runtime | None = None
 _taichi_cache: TaichiCache | None = None  # of the program that was started here
 
 
-def is_ours() -> bool:
-    """Whether Taichi was started here. If the application started it, its settings and cache are the application's."""
-    return _taichi_cache is not None and _taichi_cache.program is impl.get_runtime().prog
-
-
-def started_cold() -> bool:
-    return _taichi_cache is not None and is_ours() and _taichi_cache.is_empty
-
-
-def compiler_settings() -> tuple[Any, ...]:
-    """What differs between the processes that share a cache. A `TI_` variable overrides any of Taichi's settings."""
-    config = impl.current_cfg()
-    overrides = sorted(item for item in os.environ.items() if item[0].startswith("TI_"))
-    return ti.__version__, str(config.default_fp), config.cpu_max_num_threads, overrides
+def own_cache() -> TaichiCache | None:
+    """None if the application started Taichi, whose settings and cache are then its own affair."""
+    return _taichi_cache if _taichi_cache and _taichi_cache.program is impl.get_runtime().prog else None
 
 
 def available_cores() -> int:
@@ -144,7 +134,7 @@ def stop(*, device_has_failed: bool = False) -> None:
 def _stop_at_exit() -> None:
     """Taichi would write its cache later, unguarded."""
     if _taichi_cache is not None and (_runtime is None or _runtime.process_id == os.getpid()):
-        stop() if is_ours() else _taichi_cache.close()
+        stop() if own_cache() else _taichi_cache.close()
 
 
 def _init_taichi(device: str, precision: int) -> None:
@@ -180,15 +170,6 @@ def _float_mode_kept() -> Iterator[None]:
         c_library.fesetenv(saved)
 
 
-@contextlib.contextmanager
-def compiler_flags(flags: dict[str, Any]) -> Iterator[None]:
+def compiler_flags(flags: dict[str, Any]) -> contextlib.AbstractContextManager[None]:
     """Sets flags for our kernels only, so that the application's own keep theirs."""
-    config = impl.current_cfg()
-    before = {name: getattr(config, name) for name in flags}
-    try:
-        for name, value in flags.items():
-            setattr(config, name, value)
-        yield
-    finally:
-        for name, value in before.items():
-            setattr(config, name, value)
+    return replaced(impl.current_cfg(), **flags)

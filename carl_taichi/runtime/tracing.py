@@ -9,6 +9,7 @@ import inspect
 import operator
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from numbers import Real
 from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar, get_origin
 
 from carl_taichi.runtime import sources
@@ -96,6 +97,20 @@ def matrix(rows: Sequence[Any], dtype: Any = None) -> Mat:
 def components(vector: Vec) -> list[Any]:
     builder = impl.get_runtime().compiling_callable.ast_builder()
     return [Expr(part) for part in builder.expand_exprs([bind(vector).ptr])]
+
+
+@traced
+def numbers_in(value: Any) -> list[Any]:
+    """Of what a user's function returned: a number, a vector, or lists of those at any depth."""
+    if isinstance(value, list | tuple):
+        return [number for part in value for number in numbers_in(part)]
+    if isinstance(value, ti.Matrix):
+        return numbers_in(value.to_list())
+    if isinstance(value, Expr):
+        return components(value) if value.is_tensor() else [value]
+    if not isinstance(value, Real):
+        raise TypeError(f"must be made of numbers, got {type(value).__name__}")
+    return [float(value)]
 
 
 @traced

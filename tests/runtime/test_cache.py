@@ -14,7 +14,7 @@ from tests.support import ROOT
 PROGRAM = """
 import os, numpy as np
 from carl_taichi.runtime import kernel, processor, runtime
-from carl_taichi.runtime.arrays import device_array
+from carl_taichi.runtime.launch import device_array
 from carl_taichi.runtime.backend import ti
 from carl_taichi.runtime.tracing import Ints, Static
 

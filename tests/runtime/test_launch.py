@@ -8,10 +8,9 @@ import torch
 
 from carl_taichi import Simulation
 from carl_taichi.runtime import native, runtime
-from carl_taichi.runtime.arrays import device_array
 from carl_taichi.runtime.backend import ti
 from carl_taichi.runtime.kernel import gradient_kernel, kernel
-from carl_taichi.runtime.launch import Fixed
+from carl_taichi.runtime.launch import Fixed, device_array
 from carl_taichi.runtime.native.hoisting import with_loads_hoisted
 from carl_taichi.runtime.native.machine_code import llvm_ir
 from carl_taichi.runtime.tracing import Bytes, Differentiable, Floats, Ints

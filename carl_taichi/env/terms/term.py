@@ -19,9 +19,8 @@ from carl_taichi.env.terms.step import Memory, Step
 from carl_taichi.fields.in_flat import InFlat, Teams
 from carl_taichi.fields.match import Match
 from carl_taichi.runtime.backend import ti
-from carl_taichi.runtime.flatten import numbers_in
 from carl_taichi.runtime.kernel import kernel
-from carl_taichi.runtime.tracing import Floats, Ints, Reals, Static, assign, bind, cast, func, item, traced
+from carl_taichi.runtime.tracing import Floats, Ints, Reals, Static, assign, bind, cast, func, item, numbers_in, traced
 from carl_taichi.state.tensors import on_default_stream
 from carl_taichi.state.view import State
 from carl_taichi.util.checks import function_name, whole_number

@@ -7,11 +7,10 @@ import ctypes
 import functools
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from carl_taichi.runtime import processor, progress, runtime
-from carl_taichi.runtime.backend import impl
+from carl_taichi.runtime import processor, progress, runtime, sources
+from carl_taichi.runtime.backend import impl, ti
 from carl_taichi.runtime.launch import Launch
 from carl_taichi.runtime.native import machine_code
 from carl_taichi.runtime.native.code_cache import stored_or_made
@@ -21,20 +20,11 @@ from carl_taichi.runtime.symbols import KERNEL_HASH, address_of, object_address
 from carl_taichi.util.checks import one_of
 from carl_taichi.util.log import log
 
-__all__ = ["Job", "compile", "in_order", "obstacle", "run_together"]
+if TYPE_CHECKING:
+    from carl_taichi.runtime.kernel import Kernel
+
+__all__ = ["compile", "in_order", "obstacle", "run_together"]
 _warn_once = functools.cache(log.warning)
-
-
-@dataclass(frozen=True)
-class Job:
-    """A kernel to compile."""
-
-    name: str
-    trace: Callable[[], Any]
-    settings: str  # of the compiler
-    source: str | None  # names a built-in kernel's code, which then needs no trace once it is stored
-    tree_id: int | None  # of a built-in kernel's fields. It depends on what the process made before them
-    optimise_again: bool  # after `hoisting`
 
 
 def obstacle(device: str | None = None) -> str | None:
@@ -50,25 +40,31 @@ def obstacle(device: str | None = None) -> str | None:
     return None
 
 
-def compile(job: Job, types: Sequence[Any], example: Sequence[Any]) -> Launch | None:
-    """None if the kernel must take the plain path after all. `example` holds arguments of these Taichi types."""
-    settings = job.settings, job.optimise_again, job.tree_id is None, processor.name_in_taichi()
+def compile(kernel: "Kernel", arguments: Sequence[Any]) -> Launch | None:
+    """None if the kernel takes the plain path."""
+    if obstacle():
+        return None
+    # A tree's id depends on what the process made before it, so a built-in kernel is told its own as it is loaded.
+    tree_id = None if kernel.variant is None else getattr(arguments[0], "tree_id", None)
+    overrides = sorted(item for item in os.environ.items() if item[0].startswith("TI_"))  # of any of Taichi's settings
+    settings = ti.__version__, overrides, kernel.flags, kernel.in_arrays, tree_id is None, processor.name_in_taichi()
 
     def generate() -> bytes:
-        with progress.compiling(job.name), runtime.compiler_flags({"offline_cache": False}):
-            ir = machine_code.llvm_ir(job.trace())
-            return machine_code.generate(ir, optimise_again=job.optimise_again, tree_id=job.tree_id)
+        with progress.compiling(kernel.name), runtime.compiler_flags({"offline_cache": False}):
+            ir = machine_code.llvm_ir(kernel.trace(*arguments))
+            return machine_code.generate(ir, optimise_again=kernel.in_arrays, tree_id=tree_id)
 
     def by_trace() -> bytes:
         """So an edit elsewhere in the package costs a built-in kernel only its trace."""
-        return stored_or_made(repr((settings, _trace_hash(job.trace()))), generate)
+        return stored_or_made((settings, _trace_hash(kernel.trace(*arguments))), generate)
 
     try:
-        code = by_trace() if job.source is None else stored_or_made(repr((settings, job.source)), by_trace)
+        source = _source_identity(kernel, arguments)
+        code = stored_or_made((settings, source), by_trace) if source else by_trace()
     except machine_code.NoRoomError as error:
         _warn_once(f"carl_taichi: {error}, so kernels are slower and are not cached")
         return None
-    return Launcher(machine_code.load(code, job.tree_id), types, example)
+    return Launcher(machine_code.load(code, tree_id), kernel.types, arguments[kernel.takes_static :])
 
 
 def in_order(launches: Sequence[tuple[Any, Sequence[Any]]], *, chained: bool) -> Callable[[], None]:
@@ -81,6 +77,15 @@ def in_order(launches: Sequence[tuple[Any, Sequence[Any]]], *, chained: bool) ->
             launcher(arguments)
 
     return launch_each
+
+
+def _source_identity(kernel: "Kernel", arguments: Sequence[Any]) -> tuple[Any, ...] | None:
+    """All else that a built-in kernel's code depends on, if Taichi was started here."""
+    if kernel.variant is None or not runtime.own_cache() or (checksum := sources.package_checksum()) is None:
+        return None
+    process = str(impl.current_cfg().default_fp), impl.current_cfg().cpu_max_num_threads
+    dimensions = [len(getattr(argument, "shape", ())) for argument in arguments[1:]]
+    return checksum, process, kernel.module, kernel.name, kernel.variant, arguments[0].identity, dimensions
 
 
 def _trace_hash(traced: Any) -> bytes:

@@ -14,7 +14,7 @@ LIMIT_BYTES = 1 << 28  # of all stored machine code; a step's is 200 kB
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
-def stored_or_made(identity: str, make: Callable[[], bytes]) -> bytes:
+def stored_or_made(identity: object, make: Callable[[], bytes]) -> bytes:
     """If another process is making the same code, this one waits for it."""
     key = hashlib.sha256(ascii((machine_code.generator(), identity)).encode()).hexdigest()
     path = cache_folder() / f"{key}.code"

@@ -23,9 +23,7 @@ _TREE_ADDRESS = r"(?m)^  %([\w.]+)( = getelementptr .*%struct\.LLVMRuntime.*, i3
 _ENTRY = """
 @tree_id = global i64 0
 define void @launch(ptr %context) nounwind {{
-  %mode = call i32 @flush_denormals()
   {calls}
-  call void @set_float_mode(i32 %mode)
   ret void
 }}
 """

@@ -5,7 +5,7 @@
   run the blocks themselves, if there are as many of them as of Taichi's. For another number OpenMP would remake them.
 - Otherwise Taichi's pool does.
 
-Each thread flushes denormals while it runs our code, so that a result does not depend on which thread it was.
+Each thread flushes denormals while it runs a block, so that a result does not depend on which thread it was.
 """
 
 import ctypes
@@ -23,16 +23,16 @@ IR = """
 
 define internal void @run_blocks(ptr %run_in_pool, ptr %pool, i32 %blocks, i32 %threads, ptr %loop, ptr %task) {
   %work = alloca %Blocks
-  %single = icmp eq i32 %blocks, 1
-  br i1 %single, label %here, label %several
-here:
-  call void %task(ptr %loop, i32 0, i32 0)
-  ret void
-several:
   %with_task = insertvalue %Blocks zeroinitializer, ptr %task, 0
   %with_loop = insertvalue %Blocks %with_task, ptr %loop, 1
   %whole = insertvalue %Blocks %with_loop, i32 %blocks, 2
   store %Blocks %whole, ptr %work
+  %single = icmp eq i32 %blocks, 1
+  br i1 %single, label %here, label %several
+here:
+  call void @take_blocks(ptr %work)
+  ret void
+several:
   %team_size_of = load ptr, ptr @carl_taichi_openmp
   %absent = icmp eq ptr %team_size_of, null
   br i1 %absent, label %in_pool, label %loaded
@@ -42,11 +42,7 @@ loaded:
   br i1 %fits, label %in_team, label %in_pool
 in_team:
   %parallel = load ptr, ptr getelementptr (ptr, ptr @carl_taichi_openmp, i32 1)
-  %flushing = call i32 @flush_denormals()
-  %keeping = and i32 %flushing, -32769
-  call void @set_float_mode(i32 %keeping)  ; a thread that is made now inherits the mode, and torch will use it too
   call void %parallel(ptr @take_blocks, ptr %work, i32 %threads, i32 0)
-  call void @set_float_mode(i32 %flushing)
   ret void
 in_pool:
   call void %run_in_pool(ptr %pool, i32 %threads, i32 %threads, ptr %work, ptr @take_blocks)
@@ -54,7 +50,13 @@ in_pool:
 }
 
 define internal void @take_blocks(ptr %work) nounwind {
-  %mode = call i32 @flush_denormals()
+  %mode = alloca i32
+  %flushing = alloca i32
+  call void @llvm.x86.sse.stmxcsr(ptr %mode)
+  %bits = load i32, ptr %mode
+  %flushing_bits = or i32 %bits, 32768
+  store i32 %flushing_bits, ptr %flushing
+  call void @llvm.x86.sse.ldmxcsr(ptr %flushing)
   %fixed = load { ptr, ptr, i32 }, ptr %work
   %task = extractvalue { ptr, ptr, i32 } %fixed, 0
   %loop = extractvalue { ptr, ptr, i32 } %fixed, 1
@@ -71,23 +73,7 @@ run:
   call void %task(ptr %loop, i32 %thread, i32 %block)
   br label %take
 done:
-  call void @set_float_mode(i32 %mode)
-  ret void
-}
-
-define internal i32 @flush_denormals() nounwind {
-  %place = alloca i32
-  call void @llvm.x86.sse.stmxcsr(ptr %place)
-  %before = load i32, ptr %place
-  %flushing = or i32 %before, 32768
-  call void @set_float_mode(i32 %flushing)
-  ret i32 %before
-}
-
-define internal void @set_float_mode(i32 %mode) nounwind {
-  %place = alloca i32
-  store i32 %mode, ptr %place
-  call void @llvm.x86.sse.ldmxcsr(ptr %place)
+  call void @llvm.x86.sse.ldmxcsr(ptr %mode)
   ret void
 }
 
