@@ -14,6 +14,7 @@ from carl_taichi.reference import Reference
 
 TRUTH = {"ball_world_restitution": 0.78, "ball_world_friction": 0.2, "ball_drag": 0.11}
 THROWS, STEPS = 64, 12  # of 8 ticks: about one bounce each
+FIRST_GUESS = {"ball_world_restitution": 0.6, "ball_world_friction": 0.35, "ball_drag": 0.03}  # the game's own
 ITERATIONS = 150
 
 
@@ -39,7 +40,7 @@ def main(arguments: list[str] | None = None) -> dict[str, float]:
         seen.append(rocketsim.get_state().ball_position)
     observed = torch.stack(seen).to(sim.device)
 
-    guess = {name: torch.tensor(getattr(carl_taichi.Mutators(), name), requires_grad=True) for name in TRUTH}
+    guess = {name: torch.tensor(value, requires_grad=True) for name, value in FIRST_GUESS.items()}
     optimiser = torch.optim.Adam(guess.values(), lr=0.02, betas=(0.7, 0.99))
     schedule, history = torch.optim.lr_scheduler.ExponentialLR(optimiser, 0.965), []
     for iteration in range(ITERATIONS):

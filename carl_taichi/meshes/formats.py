@@ -16,12 +16,11 @@ import numpy as np
 from carl_taichi.meshes.description import decoded
 from carl_taichi.meshes.gltf import unreadable_feature
 from carl_taichi.meshes.mesh import MAX_TRIANGLES, Points, checked_mesh
-from carl_taichi.meshes.polygons import declared_faces, read_polygons
+from carl_taichi.meshes.polygons import POLYGON_READERS, read_polygons
 
 SUFFIXES = (".obj", ".stl", ".ply", ".glb", ".gltf", ".off")
 MAX_FILE_BYTES = 400_000_000  # an ASCII STL of the most triangles that an arena may have
 STL_HEADER_BYTES, STL_TRIANGLE_BYTES = 84, 50
-_COUNTS_BACKWARDS = rb"(?m)^f [^\n]*-"  # trimesh counts such indices from the end of the file, not from the face
 
 
 def is_trimesh_object(source: Any) -> bool:
@@ -39,23 +38,14 @@ def read_triangles(path: Path) -> Points:
         raise ValueError(f"{path} is empty" if size == 0 else f"{path} is past the limit of {MAX_FILE_BYTES:,} bytes")
     content = _normalised(path, kind, path.read_bytes())
     with _blamed_on(path):
-        declared, feature = declared_faces(kind, content), _unreadable_feature(kind, content)
+        feature = _unreadable_feature(kind, content)
     if feature:
         raise ValueError(f"{path} {feature}")
-    if kind == "obj":
-        content = _geometry_of_obj(content)
-    if (declared or 0) > MAX_TRIANGLES:
-        raise ValueError(f"{path} has {declared:,} faces; the limit is {MAX_TRIANGLES:,} triangles")
-    # Where it has read one triangle for each face, trimesh has the file right.
-    with contextlib.suppress(ValueError) if declared else contextlib.nullcontext():
-        with _blamed_on(path):
-            resolver = _resolver(path)
-            loaded = trimesh.load_scene(io.BytesIO(content), kind, resolver, process=False, skip_materials=True)
-        corners = triangles_of(loaded, str(path))
-        if declared in (None, len(corners)) and not (kind == "obj" and re.search(_COUNTS_BACKWARDS, content)):
-            return corners
     with _blamed_on(path):
-        return read_polygons(kind, content)
+        if kind in POLYGON_READERS:
+            return read_polygons(kind, content)
+        loaded = trimesh.load_scene(io.BytesIO(content), kind, _resolver(path), process=False, skip_materials=True)
+    return triangles_of(loaded, str(path))
 
 
 def _unreadable_feature(kind: str, content: bytes) -> str | None:
@@ -66,13 +56,6 @@ def _unreadable_feature(kind: str, content: bytes) -> str | None:
     if kind == "ply" and re.search(rb"element\s+tristrips", content.partition(b"end_header")[0]):
         return "has triangle strips: export it with plain faces"
     return None
-
-
-def _geometry_of_obj(content: bytes) -> bytes:
-    """Only the vertices and the faces' corners, a line each. trimesh joins a comment or a name that ends in a
-    backslash to the next line, and passes over a line that is indented."""
-    lines = re.findall(rb"(?m)^[ \t]*([vf][ \t](?:[^#\n]*\\[ \t]*\n)*[^#\n]*)", content)
-    return re.sub(rb"\\[ \t]*\n|/[-\d/]*|\t", b" ", b"\n".join(lines))
 
 
 def _resolver(path: Path) -> Any:

@@ -1,9 +1,10 @@
-"""OBJ, OFF and PLY files whose faces are not all triangles.
+"""OBJ, OFF and PLY files, whose faces need not be triangles.
 
 trimesh cuts polygons into fans, which roofs over a concave one such as an end wall round its goal, and it
 cannot read a binary PLY that mixes triangles and quads, which is what Blender saves.
 """
 
+import io
 import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
@@ -23,28 +24,17 @@ _PLY_TYPES = {
 }
 
 
-def declared_faces(kind: str, content: bytes) -> int | None:
-    """How many faces the file says it has, for the formats that allow polygons."""
-    if kind == "obj":
-        return len(re.findall(rb"(?m)^[ \t]*f\b", content))
-    if kind == "off":
-        return int(_off_lines(content[:100_000])[0][1])
-    if kind == "ply":
-        found = re.search(rb"element\s+face\s+(\d+)", content.partition(b"end_header")[0])
-        return int(found[1]) if found else 0
-    return None
-
-
 def read_polygons(kind: str, content: bytes) -> Points:
     """The file's faces as triangles, (n, 3, 3)."""
-    vertices, faces = {"obj": _obj, "off": _off, "ply": _ply}[kind](content)
+    vertices, faces = POLYGON_READERS[kind](content)
+    if not faces:
+        raise ValueError("it has no faces" + ", and may be a point cloud" * bool(len(vertices)))
     by_size: dict[int, list[Sequence[int]]] = {}
     for face in faces:
         by_size.setdefault(len(face), []).append(face)
-    if (fewest := min(by_size, default=0)) < 3:
+    if (fewest := min(by_size)) < 3:
         raise ValueError(f"a face has only {fewest} corners")
-    if (count := sum((size - 2) * len(group) for size, group in by_size.items())) > MAX_TRIANGLES:
-        raise ValueError(f"its faces make {count:,} triangles; the limit is {MAX_TRIANGLES:,}")
+    _check_count(sum((size - 2) * len(group) for size, group in by_size.items()))
     points, pieces = np.array(vertices, np.float64), []
     for size, group in by_size.items():
         fan = [(0, corner, corner + 1) for corner in range(1, size - 1)]
@@ -55,8 +45,15 @@ def read_polygons(kind: str, content: bytes) -> Points:
         normals = areas.sum(axis=1)
         folds = (np.einsum("ptx,px->pt", areas, normals) < 0).any(axis=1)
         pieces.append(fans[~folds].reshape(-1, 3, 3))
-        pieces += [_clip_ears(points[list(group[index])], normals[index]) for index in np.flatnonzero(folds)]
+        pieces += [
+            _clip_ears(points[np.array(group[index], np.int64)], normals[index]) for index in np.flatnonzero(folds)
+        ]
     return np.concatenate(pieces)
+
+
+def _check_count(triangles: int) -> None:
+    if triangles > MAX_TRIANGLES:
+        raise ValueError(f"its faces make {triangles:,} triangles; the limit is {MAX_TRIANGLES:,}")
 
 
 def _clip_ears(ring: Points, normal: Points) -> Points:
@@ -79,7 +76,8 @@ def _clip_ears(ring: Points, normal: Points) -> Points:
 
 
 def _obj(content: bytes) -> Polygons:
-    """Of a file that has been cut down to its vertices and its faces' corners."""
+    lines = re.findall(rb"(?m)^[ \t]*([vf][ \t](?:[^#\n]*\\[ \t]*\n)*[^#\n]*)", content)
+    content = re.sub(rb"\\[ \t]*\n|/[-\d/]*", b" ", b"\n".join(lines))  # joins continued lines, and drops normals
     vertices: list[Sequence[float]] = []
     faces: list[Sequence[int]] = []
     for tag, *words in filter(None, map(bytes.split, content.splitlines())):
@@ -90,15 +88,11 @@ def _obj(content: bytes) -> Polygons:
     return vertices, faces
 
 
-def _off_lines(content: bytes) -> list[list[bytes]]:
-    """The words of each line from the counts on."""
-    body = re.sub(rb"#.*", b"", content).partition(b"OFF")[2]
-    return [words for words in map(bytes.split, body.splitlines()) if words]
-
-
 def _off(content: bytes) -> Polygons:
-    counts, *lines = _off_lines(content)
+    body = re.sub(rb"#.*", b"", content).partition(b"OFF")[2]
+    counts, *lines = filter(None, map(bytes.split, body.splitlines()))
     vertex_count, face_count = int(counts[0]), int(counts[1])
+    _check_count(face_count)
     faces = lines[vertex_count : vertex_count + face_count]
     if len(faces) < face_count or any(len(words) <= int(words[0]) for words in faces):
         raise ValueError(f"it ends before the last of its {face_count:,} faces")
@@ -108,38 +102,41 @@ def _off(content: bytes) -> Polygons:
 
 def _ply(content: bytes) -> Polygons:
     header, _, body = content.partition(b"end_header")
-    take = _ply_numbers(header, body.partition(b"\n")[2])
-    tables = {}
+    take, tables = _ply_numbers(header, body.partition(b"\n")[2]), {}
     for block in re.split(r"(?m)^element\s", header.decode("latin-1"))[1:]:
-        name, count = block.split()[:2]
+        name, count = block.split()[0], int(block.split()[1])
+        _check_count(count * (name == "face"))
         columns = [line.split()[1:] for line in block.splitlines() if line.startswith("property")]
-        tables[name] = [
-            {
-                words[-1]: take(words[2], int(take(words[1], 1)[0])) if words[0] == "list" else take(words[0], 1)[0]
-                for words in columns
-            }
-            for _ in range(int(count) if columns else 0)
-        ]
-    faces: list[Sequence[int]] = [
-        [*map(int, face.get("vertex_indices") or face["vertex_index"])] for face in tables["face"]
-    ]
-    return [(vertex["x"], vertex["y"], vertex["z"]) for vertex in tables["vertex"]], faces
+        # Each column as the code of its length, if it is a list, and that of its numbers
+        codes = [(_PLY_TYPES[words[1]] if words[0] == "list" else "", _PLY_TYPES[words[-2]]) for words in columns]
+        if any(length for length, _ in codes):
+            rows = [
+                [take(code * min(int(take(length)[0]), len(body) + 1) if length else code) for length, code in codes]
+                for _ in range(count)
+            ]
+        else:
+            row_codes = "".join(code for _, code in codes)
+            rows = [take(row_codes) for _ in range(count if codes else 0)]
+        tables[name] = {words[-1]: [row[place] for row in rows] for place, words in enumerate(columns)}
+    faces = tables.get("face", {})
+    vertices: list[Sequence[float]] = list(zip(*(tables["vertex"][axis] for axis in "xyz"), strict=True))
+    return vertices, faces.get("vertex_indices") or faces.get("vertex_index", [])
 
 
-def _ply_numbers(header: bytes, body: bytes) -> Callable[[str, int], Any]:
-    """A function that takes the next numbers of a type from the body."""
+def _ply_numbers(header: bytes, body: bytes) -> Callable[[str], Any]:
+    """A function that takes the next numbers from the body, one for each of some `struct` codes."""
     words: Iterator[bytes] | None = iter(body.split()) if b"format ascii" in header else None
-    byte_order, place = ">" if b"big_endian" in header else "<", 0
+    byte_order, stream = ">" if b"big_endian" in header else "<", io.BytesIO(body)
 
-    def take(kind: str, count: int) -> Sequence[float]:
-        nonlocal place
-        numbers: Sequence[float] = ()
-        if words is not None:
-            numbers = [float(word) for word in islice(words, count)]
-        elif place + struct.calcsize(layout := f"{byte_order}{count}{_PLY_TYPES[kind]}") <= len(body):
-            numbers, place = struct.unpack_from(layout, body, place), place + struct.calcsize(layout)
-        if len(numbers) < count:
+    def take(codes: str) -> Sequence[float]:
+        if words is not None and len(numbers := list(map(float, islice(words, len(codes))))) == len(codes):
+            return numbers
+        size = struct.calcsize(byte_order + codes)
+        if words is not None or len(packed := stream.read(size)) < size:
             raise ValueError("it ends before the last of its faces")
-        return numbers
+        return struct.unpack(byte_order + codes, packed)
 
     return take
+
+
+POLYGON_READERS = {"obj": _obj, "off": _off, "ply": _ply}

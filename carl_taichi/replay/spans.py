@@ -26,6 +26,7 @@ BOUNCE_FROM = 100.0  # uu/s away from what gravity and drag would give
 ROLLS_BELOW, DRIVES_BELOW, FLIES_ABOVE = 110.0, 20.0, 150.0  # uu
 MID_JUMP = (35.0, 70.0)  # uu: the wheels have left the floor, and the jump's force still lasts
 STILL_SPIN = 0.5  # rad/s of the nose; a roll leaves the thrust as it is
+OLD_RESTING_CLIMB = 4.0  # uu/s. Until 2020, a velocity on the ground had the springs' next impulse of 8 in it
 JUMP, BOOST, HANDBRAKE = (CONTROLS.index(name) for name in ("jump", "boost", "handbrake"))
 MOTION = ("position", "velocity", "angular_velocity")
 
@@ -111,7 +112,7 @@ def _car_spans(car: Frames, is_alone: Mask, body: str) -> Iterator[Span]:
     flies &= (height > FLIES_ABOVE) & (height < 1800)
     on_floor, mid_jump = (height < DRIVES_BELOW) & ~jumps & is_level, (MID_JUMP[0] < height) & (height < MID_JUMP[1])
     rests = (
-        sent & on_floor & (np.abs(car["velocity"][:, 2]) < 10) & (np.abs(car["angular_velocity"][:, :2]) < 0.05).all(1)
+        sent & on_floor & (np.abs(car["velocity"][:, 2]) < 1) & (np.abs(car["angular_velocity"][:, :2]) < 0.05).all(1)
     )
     rises = sent & mid_jump & jumps & is_level & (car["velocity"][:, 2] > 0)
     runs = {
@@ -119,6 +120,8 @@ def _car_spans(car: Frames, is_alone: Mask, body: str) -> Iterator[Span]:
         "flight": _pairs(time, sent, sent, flies, FLIGHT_SECONDS),
         "jumps": _pairs(time, rests, rises, in_the_open & (np.diff(height, prepend=0) > -1), JUMP_SECONDS),
     }
+    if drives.any() and np.median(car["velocity"][drives, 2]) > OLD_RESTING_CLIMB:
+        runs = {"flight": runs["flight"]}
     for kind, found in runs.items():
         for run in found:
             first, last = run.start, run.stop - 1

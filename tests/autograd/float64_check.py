@@ -157,7 +157,8 @@ def policy_errors(device, rng):
 def main():
     """Each scene's error, by length of rollout, and then by its mechanic and again by each contact that it has."""
     carl_taichi.init(precision=64, device=sys.argv[1])
-    sim, rng = carl_taichi.Simulation(COUNT, num_threads=1), np.random.default_rng(0)
+    # The game's meshes overlap exactly in the goal, where any step changes which contacts the ball keeps.
+    sim, rng = carl_taichi.Simulation(COUNT, arena="soccar", num_threads=1), np.random.default_rng(0)
     mechanics, contacts = {8: {}, 120: {}}, {8: defaultdict(list), 120: defaultdict(list)}
     for name, mechanic in MECHANICS.items():
         if mechanic.game_mode == "soccar":

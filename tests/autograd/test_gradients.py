@@ -121,7 +121,7 @@ def test_finite_at_rest_and_saturated(stick, time_of_impact, device):
     sim.set_state([3], car_position=[[[900, 0, 40], [0, 900, 40]]], car_up=[[[0, 0, -1]] * 2])
     state = {name: getattr(sim.get_state(), name).requires_grad_() for name in NAMES}
     held = torch.full((6, 4, 2, 8), float(stick), device=device)
-    held[::2, ..., 5] = 0
+    held[::2, ..., 5] = held[:, 0, :, 6] = 0  # boost overrides the throttle
     trajectory = rollout(sim, held.requires_grad_(), state=state, time_of_impact=time_of_impact)
     sum(getattr(trajectory, name).sum() for name in NAMES).backward()
     assert all(value.grad.isfinite().all() for value in (held, *state.values()))
@@ -180,7 +180,7 @@ def test_a_broken_match_leaves_nothing_on_the_tape(device):
     [
         ("boost", 900, "car_position", 0.15),
         ("boost", 900, "car_boost", 0.15),
-        ("jump", 17, "car_velocity", 0.5),  # to first order, the floor goes on holding the car up
+        ("jump", 17, "car_velocity", 0.15),
         ("jump", 900, "car_velocity", 0.15),
     ],
 )
@@ -192,7 +192,8 @@ def test_a_buttons_straight_through_gradient_is_what_pressing_it_does(button, he
     end = rollout(sim, held.requires_grad_(), ticks=12, straight_through=True)
     values = getattr(end, output)[-1].flatten(1).sum(1)
     slopes = torch.autograd.grad(values.sum(), held)[0][0, :, 0, slot]
-    assert slopes[1].item() == pytest.approx((values[1] - values[0]).item(), rel=tolerance)
+    support = (height == 17) * 650 * 36 / 120  # to first order, the floor goes on holding the car up
+    assert slopes[1].item() == pytest.approx((values[1] - values[0]).item() + support, rel=tolerance)
     if height > 17:  # on the floor, the suspension of a car that did not jump takes up any small impulse
         assert slopes[0].item() == pytest.approx(slopes[1].item(), rel=tolerance)
 

@@ -1,4 +1,4 @@
-"""RocketSim, stepped beside us on our own exported arena."""
+"""RocketSim, stepped beside its twin on the default arena, since it takes one arena in a process."""
 
 import functools
 
@@ -14,7 +14,7 @@ from carl_taichi.constants.mutators import DEMO_MODES
 from carl_taichi.reference.rocketsim import Reference
 from tests.support import controls, json_from, play, result_of
 
-Simulation = functools.partial(carl_taichi.Simulation, arena="soccar", physics="rocketsim")
+Simulation = functools.partial(carl_taichi.Simulation, physics="rocketsim")
 COUNT = 64
 # (median, 90th percentile) in uu: two or three times what is measured. Looser where a crash on the mesh magnifies
 # rounding, where wheel rays on a body are noisy, where RocketSim's solver's order is shuffled, or where Heatseeker
@@ -22,7 +22,7 @@ COUNT = 64
 USUAL = (0.01, 0.04)
 LOOSER = {
     "wall_rides": (0.02, 0.1),
-    "crashes_on_walls": (0.02, 0.3),
+    "crashes_on_walls": (0.02, 0.6),
     "crashes_on_goal_frame": (0.04, 2),
     "pinches": (0.04, 0.25),
     "wheels_on_ball": (1.5, 3.5),
@@ -121,7 +121,7 @@ def test_whole_3v3_matches_stay_together_for_a_second_and_a_half(device):
 
 def test_whole_matches_have_the_same_statistics(device, capsys):
     """Over half an hour of play, so that goals are counted in dozens."""
-    flags = "-n", 100, "--seconds", 20, "--arena", "soccar", "--device", device
+    flags = "-n", 100, "--seconds", 20, "--device", device
     result = result_of(capsys, "accuracy", "--whole-matches", *flags)
     for name, (mean, error) in result["ours"].items():
         theirs, their_error = result["rocketsim"][name]
