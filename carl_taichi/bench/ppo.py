@@ -37,9 +37,10 @@ def measure_ppo(
     runs = [("taichi", count) for count in matches]
     if rocketsim_is_installed():
         runs.append(("rocketsim", max((n for n in matches if n <= ROCKETSIM_MATCHES), default=min(matches))))
-    rows, device, arena = [], choose_device(options.pop("device")), options.pop("arena")
+    rows, device = [], choose_device(options.pop("device"))
+    game = {name: options.pop(name) for name in ("arena", "physics")}
     for number, (engine, count) in enumerate(runs):
-        config = TrainConfig(matches=count, rollout=match_steps // count, arena=arena, **PASSES).over(SOCCAR)
+        config = TrainConfig(matches=count, rollout=match_steps // count, **game, **PASSES).over(SOCCAR)
         kind = _RocketSimEnv if engine == "rocketsim" else SoccarEnv
         with closing(kind(config, device=device, **options)) as env:
             group = ProcessGroup(device=device)

@@ -26,8 +26,7 @@ def add_to(commands: Any) -> None:
         "--replays", type=Path, metavar="FOLDER", help="compare both physics with the game's .replay files instead"
     )
     add_engine_options(parser)
-    parser.add_argument("--physics", choices=PHYSICS, help="default: rocketsim, and with --replays both")
-    parser.set_defaults(arena=None)
+    parser.set_defaults(physics="rocketsim")
 
 
 def run(options: argparse.Namespace) -> None:
@@ -36,7 +35,7 @@ def run(options: argparse.Namespace) -> None:
         if options.mechanics or options.whole_matches or options.game_mode or options.reference_arena:
             raise ValueError("--replays measures all that the replays hold, and goes with no other comparison")
         return _compare_replays(options, {name: value for name, value in chosen.items() if name != "physics"})
-    chosen |= {"car_body": options.body, "physics": options.physics or "rocketsim"}
+    chosen |= {"car_body": options.body}
     if options.game_mode == "dropshot":
         raise ValueError("Dropshot has no reference to run against: RocketSim's Python package cannot play it")
     if options.mechanics and (options.whole_matches or options.game_mode):
@@ -58,17 +57,16 @@ def _compare_replays(options: argparse.Namespace, chosen: dict[str, Any]) -> Non
     rows, skipped = measure_replays(files, progress("reading"), **chosen)
     if not rows:
         raise ValueError(f"no replay has a span that can be played again: {next(iter(skipped.values()), 'too short')}")
-    names = [options.physics] if options.physics else PHYSICS
     cells = [
         (
             row["mechanic"],
             f"{row['spans']:,}",
-            *("{median:.2f} / {p90:.2f}".format(**row[name]) for name in names),
-            *("{velocity_median:.2f} / {velocity_p90:.2f}".format(**row[name]) for name in names),
+            *("{median:.2f} / {p90:.2f}".format(**row[name]) for name in PHYSICS),
+            *("{velocity_median:.2f} / {velocity_p90:.2f}".format(**row[name]) for name in PHYSICS),
         )
         for row in rows
     ]
-    header = ("median / 90%", "spans", *(f"{name}, {unit}" for unit in ("uu", "uu/s") for name in names))
+    header = ("median / 90%", "spans", *(f"{name}, {unit}" for unit in ("uu", "uu/s") for name in PHYSICS))
     used = len(files) - len(skipped)
     lines = [*table(header, cells), f"from {used:,} of {len(files):,} replays" + "; --json says why" * bool(skipped)]
     report(options, {"rows": rows, "replays": used, "skipped": skipped}, lines)

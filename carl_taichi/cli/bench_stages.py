@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from carl_taichi.cli.common import add_command, count, hardware, progress, report, table
+from carl_taichi.cli.common import add_command, add_game_options, count, hardware, progress, report, table
 
 
 def add_to(benchmarks: Any) -> None:
@@ -12,7 +12,7 @@ def add_to(benchmarks: Any) -> None:
     parser.add_argument("-n", "--matches", type=count(1, 1 << 18), default=1024, help="default: %(default)s")
     parser.add_argument("--team-size", type=count(1, 4), default=1, help="cars a team (default: 1)")
     parser.add_argument("--steps", type=count(1, 100_000), default=240, help="default: %(default)s")
-    parser.add_argument("--arena", default="soccar", help="soccar (built in), rlgym, or a path")
+    add_game_options(parser)
     parser.add_argument("--device", choices=("auto", "cpu"), default="cpu", help=argparse.SUPPRESS)
 
 
@@ -24,7 +24,13 @@ def run(options: argparse.Namespace) -> None:
     torch.set_num_threads(1)  # the other core is the sampler's
     size, machine = options.team_size, hardware("cpu")
     players = options.players or ["random", "chase", *(["bot"] if size == 1 else [])]
-    batch = {"n_sim": options.matches, "n_blue": size, "n_orange": size, "arena": options.arena}
+    batch = {
+        "n_sim": options.matches,
+        "n_blue": size,
+        "n_orange": size,
+        "arena": options.arena,
+        "physics": options.physics,
+    }
     rows = measure_stages(players, options.steps, progress("measuring"), **batch)
     cells = [(part.replace("_", " "), *(f"{row['shares'][part]:.1%}" for row in rows)) for part in rows[0]["shares"]]
     cells += [

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from carl_taichi.constants import PHYSICS
 from carl_taichi.util.text import printable
 
 USER_ERROR, INTERRUPTED = 2, 130  # exit statuses
@@ -45,9 +46,14 @@ def add_device_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=count(1, 4096), help="CPU threads (default: all cores)")
 
 
+def add_game_options(parser: Any) -> None:
+    parser.add_argument("--arena", help="rlgym (the game's, and the default), soccar (built in), or a path")
+    parser.add_argument("--physics", choices=PHYSICS, default="game", help="default: %(default)s")
+
+
 def add_engine_options(parser: argparse.ArgumentParser) -> None:
     add_device_options(parser)
-    parser.add_argument("--arena", default="soccar", help="soccar (built in), rlgym, or a path")
+    add_game_options(parser)
     parser.add_argument("--seed", type=count(0, 2**63 - 1), default=0)
 
 
@@ -58,7 +64,8 @@ def simulation_options(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def engine_options(options: argparse.Namespace) -> dict[str, Any]:
-    return {"device": options.device, "num_threads": options.threads, "arena": options.arena, "seed": options.seed}
+    game = {"arena": options.arena, "physics": options.physics}
+    return {"device": options.device, "num_threads": options.threads, "seed": options.seed, **game}
 
 
 def refuse(options: argparse.Namespace, names: str, reason: str) -> None:

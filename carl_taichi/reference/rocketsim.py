@@ -19,6 +19,7 @@ from carl_taichi.meshes.cmf import write_cmf_folder
 from carl_taichi.meshes.courts import COURTS
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.rotations import rotation_from
+from carl_taichi.util.extras import require
 
 INSTALL_ROCKETSIM = "pip install rocketsim==2.2.1"
 _MOTION = {"position": "pos", "velocity": "vel", "angular_velocity": "ang_vel"}
@@ -55,22 +56,19 @@ def rocketsim_is_installed() -> bool:
 
 def load_rocketsim(arena: Arena, game_mode: str = "soccar") -> Any:
     """The module, with our arena for that mode. It takes its meshes once in a process, so others get their own."""
-    if not rocketsim_is_installed():
-        raise ValueError(f"this needs RocketSim: {INSTALL_ROCKETSIM}")
+    rocketsim = require("RocketSim", "the comparison with RocketSim", extra="bench")
     if (court := GAME_MODES[game_mode].court) not in _COURTS:
         raise ValueError(f"RocketSim's Python package cannot play {game_mode}")
-    import RocketSim
-
     if not _loaded:
         arenas = {name: arena if name == court else load_arena(name, name) for name in _COURTS}
         with tempfile.TemporaryDirectory() as folder:
             for name, each in arenas.items():
                 write_cmf_folder(each.parts, Path(folder, name))
-            RocketSim.init(folder)
+            rocketsim.init(folder)
         _loaded.update(arenas)
     if _loaded[court] != arena:
         raise RuntimeError("RocketSim has already loaded another arena in this process")
-    return RocketSim
+    return rocketsim
 
 
 class Reference:
