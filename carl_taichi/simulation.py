@@ -3,6 +3,7 @@
 import contextlib
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from carl_taichi.fields.store import MAX_BATCH_UNITS
 from carl_taichi.game.batch import Batch
 from carl_taichi.game.controls import ActionFormat
 from carl_taichi.game.scene import Setup
+from carl_taichi.meshes.migrations import earlier_arena
 from carl_taichi.runtime import runtime
 from carl_taichi.runtime.backend import ti
 from carl_taichi.runtime.lanes import thread_count
@@ -32,6 +34,7 @@ from carl_taichi.state.teams import absent_counts, keep_absent_cars_out
 from carl_taichi.state.tensors import choose_device, kernel_input, match_indices
 from carl_taichi.state.view import State
 from carl_taichi.util.checks import switch, whole_number
+from carl_taichi.util.log import log
 
 MAX_TICKS_PER_STEP = 1_000_000
 MAX_PREDICTED_POINTS = 1 << 27  # 5 GB
@@ -172,6 +175,11 @@ class Simulation:
         if not isinstance(snapshot, Snapshot):
             raise TypeError(f"snapshot must be a Snapshot, got {type(snapshot).__name__}")
         snapshot.put_into(self.bridge, self._description(), chosen)
+        if not snapshot.names_its_arena and self.arena.name in ("hoops", "dropshot") and len(chosen) == self.n_sim:
+            log.warning("carl_taichi: the snapshot is of an earlier release, so its matches keep that one's arena")
+            self.arena = earlier_arena(self.game_mode)
+            self.match = replace(self.match, arena=self.arena)
+            self.bridge.batch.change_setup(replace(self.bridge.batch.setup, arena=self.arena))
 
     def predict_ball(self, steps: int, ticks: int = 1) -> BallPrediction:
         """Where each ball will be after each of `steps` steps if no car touches it. The matches do not change."""

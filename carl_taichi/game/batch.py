@@ -33,6 +33,11 @@ class Batch:
         if radius <= self._largest_ball:
             return
         self._largest_ball = radius if radius <= BALL_RADIUS else BALL_SIZE_STEP * math.ceil(radius / BALL_SIZE_STEP)
+        self.change_setup(self.setup)
+
+    def change_setup(self, setup: Setup) -> None:
+        """Builds the scene anew. The cars, the game mode and the contact model must stay as they are."""
+        self.setup = setup
         placing = {
             "n_sim": self.n_sim,
             "first_unit": self.share.first_unit,

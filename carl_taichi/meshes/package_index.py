@@ -83,6 +83,6 @@ def _pip_settings() -> dict[str, str]:
 
 def _uv_indexes() -> list[str]:
     file = platformdirs.user_config_path("uv", False, roaming=True) / "uv.toml"
-    settings = tomllib.loads(file.read_text()) if file.is_file() else {}
+    settings = tomllib.loads(file.read_text("utf-8")) if file.is_file() else {}
     named = [os.environ.get("UV_DEFAULT_INDEX"), os.environ.get("UV_INDEX_URL"), settings.get("index-url")]
     return [url for url in (*named, *(index.get("url") for index in settings.get("index", ()))) if url]

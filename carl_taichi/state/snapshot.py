@@ -84,6 +84,11 @@ class Snapshot:
     def __len__(self) -> int:
         return len(self._flat.ints)
 
+    @property
+    def names_its_arena(self) -> bool:
+        """A file of version 1 or 2 does not."""
+        return self._description["arena_digest"] is not None
+
     def __getitem__(self, rows: Any) -> "Snapshot":
         chosen = torch.arange(len(self), device=self._flat.ints.device)[rows].reshape(-1)
         return Snapshot(

@@ -129,6 +129,16 @@ def test_the_ball_drops_through_an_open_tile_and_a_kickoff_mends_it(dropshot):
     assert not dropshot.get_state().tile_damage.any()
 
 
+@pytest.mark.parametrize(("game_mode", "wall"), [("hoops", 3581), ("dropshot", 4555)])
+def test_a_snapshot_that_names_no_arena_keeps_the_one_of_its_release(game_mode, wall, device):
+    sim = Simulation(1, 0, 0, game_mode=game_mode, device=device)
+    sim.set_state(ball_position=[[1300, 3000, 900]], ball_velocity=[[0, 3000, 0]])
+    (saved := sim.snapshot())._description["arena_digest"] = None
+    sim.restore(saved)
+    assert sim.match.arena == sim.arena != Arena(game_mode)
+    assert wall - sim.predict_ball(90).ball_position[..., 1].max().item() == pytest.approx(90, abs=13)
+
+
 def test_a_car_drives_over_holes(dropshot):
     dropshot.set_state(tile_damage=torch.full((1, 140), 2), car_position=[[(900, -2000, 18.5), (-900, 2000, 18.5)]])
     state = after(dropshot, 120, throttle=1)
