@@ -11,7 +11,7 @@ import torch
 from carl_taichi.constants import PHYSICS
 from carl_taichi.constants.modes import GAME_MODES
 from carl_taichi.replay.game_replay import read_game_replay
-from carl_taichi.replay.spans import Span, spans_of
+from carl_taichi.replay.spans import Span, is_in_real_time, spans_of
 from carl_taichi.simulation import Simulation
 
 DOUBTFUL_TICKS = 6  # by which a frame's time may miss the tick of the state that it holds
@@ -32,6 +32,8 @@ def measure_replays(
             game_mode, caveats = recording.settings["game_mode"], recording.settings["caveats"]
             if unusual := [text for text in caveats if text.startswith(("it is", "its map", "mutators", "it has"))]:
                 raise ValueError(unusual[0])
+            if not is_in_real_time(recording):
+                raise ValueError("it was played at another speed")
             if (match := recording.matches[0]["ball_position"].tobytes()) in seen:
                 raise ValueError("it is a copy of another")
             seen.add(match)

@@ -56,6 +56,17 @@ def spans_of(recording: Recording, *, with_cars: bool) -> Iterator[Span]:
         yield from _car_spans(own | {"time": frames["time"]}, is_alone[:, car] & ~own["demoed"], body)
 
 
+def is_in_real_time(recording: Recording) -> bool:
+    """A mutator can slow the game down, and only the ball's progress against the frames' times shows it."""
+    frames = recording.matches[0]
+    position, velocity, time = (
+        frames[name][frames["ball_is_sent"]][::6] for name in ("ball_position", "ball_velocity", "time")
+    )
+    expected = np.linalg.norm(velocity[:-1], axis=1) * np.diff(time)
+    paces = np.linalg.norm(np.diff(position, axis=0), axis=1)[expected > 100] / expected[expected > 100]
+    return len(paces) < 30 or abs(np.median(paces) - 1) < 0.15
+
+
 def _pairs(time: NDArray[Any], can_begin: Mask, can_end: Mask, holds: Mask, seconds: float) -> Iterator[slice]:
     """Runs of frames, one after another, of `seconds` or a little more, through all of which `holds` is true."""
     ends, breaks, free_from = np.flatnonzero(can_end), np.cumsum(~holds), 0

@@ -41,7 +41,7 @@ def carl(state: Any, car: int, options: Mapping[str, Any]) -> Any:
     own_goal = turn * np.array([0, -state.team_sign[car] * game.END_WALL_Y, game.GOAL_CENTRE_Z])
     window = state.car_has_flip_or_jump[car] * max(0, game.SECOND_JUMP_SECONDS - state.car_air_time_since_jump[car])
     jumps = _of_car(state, car, ("has_jumped", "is_jumping", "is_flipping", "flip_time", "respawn_timer"))
-    blocks = [  # values, and their divisors
+    blocks: list[tuple[Any, Any]] = [  # values, and their divisors
         (ball, ball_divisors),
         *((block(each), car_divisors) for each in (car, *others)),
         (state.boost_pad_active[pads], 1),
