@@ -191,7 +191,8 @@ class Simulation:
     def synchronize(self) -> None:
         """Waits for the device. Only timing needs this: torch sees every result in order without it."""
         self.bridge.batch.check()
-        ti.sync()
+        with runtime.on_device():
+            ti.sync()
 
     def close(self) -> None:
         with contextlib.suppress(RuntimeError):  # closed already, or the runtime is gone

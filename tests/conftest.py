@@ -22,7 +22,9 @@ def on_cuda(config):
 def pytest_cmdline_main(config):
     """The whole CPU suite runs on several processes, unless -n or -s is given."""
     option = config.option
-    is_whole = not (option.file_or_dir or option.keyword or on_cuda(config) or option.markexpr == "vulkan")
+    is_whole = not (
+        option.file_or_dir or option.keyword or on_cuda(config) or option.markexpr in ("vulkan", "emulator")
+    )
     is_undecided = getattr(option, "numprocesses", 0) is None and not hasattr(config, "workerinput")
     if is_whole and is_undecided and option.capture != "no":
         option.numprocesses, option.maxprocesses, option.dist = "auto", MOST_WORKERS, "worksteal"

@@ -1,13 +1,11 @@
 """Gymnasium's locomotion tasks inside the kernel: actions, health, rewards, starts and observations."""
 
-import math
-
 from carl_taichi.articulated.rules import RULE_COUNT, Observed, Rules
 from carl_taichi.articulated.sensors import read_sensors, sense_idle
 from carl_taichi.articulated.world import Layout, World
 from carl_taichi.runtime.backend import ti
 from carl_taichi.runtime.linalg import clamp, is_finite, vec
-from carl_taichi.runtime.rng import random_below
+from carl_taichi.runtime.rng import random_below, standard_normal
 from carl_taichi.runtime.tracing import Floats, Reals, Vec, func, traced
 
 LARGEST_ACTION = 1e9  # so that its cost stays finite
@@ -91,8 +89,8 @@ def start(world: World, rules: Rules, key: int) -> None:
     for dof in range(world.model.nv):
         draw = _uniform(key, 3 * dof + 1)
         noise = 2 * draw - 1
-        if rules.has_normal_velocity_noise != 0.0:  # Box and Muller's transform
-            noise = ti.sqrt(-2 * ti.log(draw)) * ti.cos(math.tau * _uniform(key, 3 * dof + 2))
+        if rules.has_normal_velocity_noise != 0.0:
+            noise = standard_normal(draw, _uniform(key, 3 * dof + 2))
         world.qvel[dof] = rules.reset_noise_scale * noise
     if ti.static(world.has_sensors):
         sense_idle(world)

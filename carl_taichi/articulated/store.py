@@ -4,13 +4,12 @@ Taichi compiles a kernel anew for each field. So fields come in a few fixed size
 batches of one model share their kernel whatever their size.
 """
 
-import threading
 from typing import Any
 
 from carl_taichi.runtime.backend import ti
 from carl_taichi.runtime.lanes import Ranges
 from carl_taichi.runtime.linalg import vec
-from carl_taichi.runtime.runtime import Runtime
+from carl_taichi.runtime.runtime import Runtime, making_fields
 from carl_taichi.runtime.tracing import Static, Vec, assign, bind, components, item, traced
 
 SMALLEST_STORE_VALUES = 1 << 21
@@ -34,12 +33,11 @@ def take_range(runtime: Runtime, length: int) -> tuple[Store, int]:
     for store in stores:
         if (first := store.ranges.take(length)) is not None:
             return store, first
-    if threading.current_thread() is not threading.main_thread():
-        raise RuntimeError("an environment that needs a new Taichi field must be made on the main thread")
     size = SMALLEST_STORE_VALUES
     while size < 2 * length:
         size *= STORE_GROWTH
-    stores.append(Store(size))
+    with making_fields():
+        stores.append(Store(size))
     return take_range(runtime, length)
 
 

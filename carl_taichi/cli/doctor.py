@@ -52,7 +52,7 @@ def _installation() -> tuple[dict[str, Any], list[str]]:
     device, cache = choose_device("auto"), cache_folder()
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("taichi", "torch", "gymnasium"))
     cached_bytes = sum(path.stat().st_size for path in cache.rglob("*") if path.is_file())
-    not_native, no_simd = native.obstacle(device), processor.simd_obstacle()
+    not_native, no_simd = native.obstacle(device), _simd_obstacle()
     no_vulkan, no_display = vulkan_obstacle(), display_obstacle()
     findings = {
         "versions": (True, f"carl_taichi {__version__}, Python {platform.python_version()}, {versions}"),
@@ -79,6 +79,17 @@ def _installation() -> tuple[dict[str, Any], list[str]]:
     result = {"device": device, **{name: {"ok": ok, "detail": detail} for name, (ok, detail) in findings.items()}}
     lines = [f"{'ok' if ok else 'missing':9}{name.replace('_', ' '):14}{text}" for name, (ok, text) in findings.items()]
     return result, lines
+
+
+def _simd_obstacle() -> str | None:
+    """Why the tick is scalar, and about half as fast, if it is."""
+    from carl_taichi.runtime.processor import UNKNOWN, has_avx2, optimised_for
+
+    if platform.machine() in ("x86_64", "AMD64") and not has_avx2():
+        return "this processor has no AVX2"
+    if optimised_for() == UNKNOWN:
+        return "Taichi's LLVM does not know this processor, and the system forbids the repair"
+    return None
 
 
 def _check_gpu(options: argparse.Namespace) -> dict[str, Any]:

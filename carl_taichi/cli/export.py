@@ -30,8 +30,9 @@ def run(options: argparse.Namespace) -> None:
     from carl_taichi.export.folder import export
     from carl_taichi.policy.policy import Policy
     from carl_taichi.runtime import runtime
+    from carl_taichi.state.tensors import any_device
 
-    runtime.start(runtime.running_device() or "cpu")
+    runtime.start(any_device())
     if not isinstance(policy := load_all([options.checkpoint], options.config)[0], Policy):
         raise ValueError(f"only a policy makes a bot, and {options.checkpoint} is none")
     name = folder.resolve().name if options.name is None else options.name

@@ -99,7 +99,9 @@ def _argument(path: object) -> str:
 
 def run_train(options: argparse.Namespace) -> int:
     from carl_taichi.train import train
+    from carl_taichi.train.group import claim_gpu
 
+    claim_gpu()  # before the config file, which may start CUDA
     given = {name: each for name in TrainConfig.__annotations__ if (each := getattr(options, name, None)) is not None}
     given |= {"rewards": dict(options.rewards)} if options.rewards else {}
     config = TrainConfig(**given)

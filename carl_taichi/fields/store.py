@@ -4,7 +4,6 @@ Taichi compiles a kernel anew for each set of fields. So the fields come in a fe
 batch takes a range of rows in one: any batch that fits runs the same compiled kernels, whatever its teams.
 """
 
-import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +14,7 @@ from carl_taichi.fields.layout import WORK_TABLES, scene_start, state_tables
 from carl_taichi.fields.schema import Column, Lifetime, Storage, Table
 from carl_taichi.runtime.backend import ti
 from carl_taichi.runtime.lanes import CPU_LANES_PER_THREAD, Ranges, gpu_holds_locals, padded
-from carl_taichi.runtime.runtime import Runtime
+from carl_taichi.runtime.runtime import Runtime, making_fields
 from carl_taichi.runtime.tracing import Ints, Reals, Static, bind, item
 
 CARS_PER_UNIT = 2  # a unit is the storage of one 1v1 match
@@ -98,12 +97,11 @@ def take_share(runtime: Runtime, n_sim: int, n_cars: int, persistent: bool, vari
             first := store.ranges.take(length)
         ) is not None:
             return Share(store, first, stride)
-    if threading.current_thread() is not threading.main_thread():
-        raise RuntimeError("a simulation that needs new Taichi fields must be made on the main thread")
     units = SMALLEST_STORE_UNITS
     while units < 2 * length:
         units *= STORE_GROWTH
-    stores.append(Store(runtime, units, persistent, variant))
+    with making_fields():
+        stores.append(Store(runtime, units, persistent, variant))
     return take_share(runtime, n_sim, n_cars, persistent, variant)
 
 

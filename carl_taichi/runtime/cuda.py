@@ -1,14 +1,17 @@
 """Says why Taichi cannot use the GPU, and what to do about it. Taichi's own errors give only the driver's code."""
 
+import contextlib
 import ctypes
+import functools
 import os
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from carl_taichi.runtime.backend import ti
 
-OLDEST_DRIVER = (11, 2)  # of CUDA: Taichi insists on the memory pools that came with it
+OLDEST_DRIVER = (11, 2)  # of CUDA: without the memory pools that came with it, each launch would wait to allocate
 NEWEST_KNOWN_CAPABILITY = (9, 0)  # Taichi's users report illegal addresses on the RTX 50 series, which is 12.0
 _CAPABILITY_ATTRIBUTES = (75, 76)  # major and minor, in the driver's numbering
 
@@ -45,7 +48,7 @@ def taichi_obstacle() -> str | None:
         return "TI_ENABLE_CUDA=0 hides the GPU from Taichi. Unset it"
     driver = _driver()
     if driver is not None and (version := _version(driver)) < OLDEST_DRIVER:
-        return "the driver supports CUDA {}.{}, and Taichi needs {}.{}. {}".format(*version, *OLDEST_DRIVER, _UPDATE)
+        return "the driver supports CUDA {}.{}, and kernels need {}.{}. {}".format(*version, *OLDEST_DRIVER, _UPDATE)
     if driver is not None and sys.platform == "linux" and _library("libcuda.so") is None:
         return (
             "Taichi loads the driver as libcuda.so, and this machine has only libcuda.so.1. "
@@ -76,6 +79,25 @@ def explained(error: Exception) -> CudaError:
     return CudaError(f"CUDA failed on {gpu or 'this machine'}: {cause}; or pass device='cpu'. Taichi said: {text}")
 
 
+@contextlib.contextmanager
+def own_context() -> Iterator[None]:
+    """Taichi needs GPU 0's context, which a new thread lacks. Left current, it would change torch's current device."""
+    _driver().cuCtxGetCurrent(ctypes.byref(before := ctypes.c_void_p()))
+    _driver().cuCtxSetCurrent(_primary_context())
+    try:
+        yield
+    finally:
+        _driver().cuCtxSetCurrent(before or _primary_context())
+
+
+@functools.cache
+def _primary_context() -> ctypes.c_void_p:
+    _driver().cuInit(0)
+    _driver().cuDevicePrimaryCtxRetain(ctypes.byref(context := ctypes.c_void_p()), 0)
+    return context
+
+
+@functools.cache
 def _driver() -> Any:
     return _library("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
 

@@ -1,15 +1,15 @@
 """A kernel's array arguments, and the plain path, on which Taichi launches it on any system and device."""
 
+import contextlib
 import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from carl_taichi.runtime import cuda, sharing
 from carl_taichi.runtime.backend import impl, ti
-from carl_taichi.runtime.runtime import running_device
+from carl_taichi.runtime.runtime import on_device, running_device
 
 Launch = Callable[[Sequence[Any]], None]
 
@@ -23,14 +23,20 @@ class Fixed:
         self.array, self.shape, self.words = array, array.shape, array_words(array)
 
 
+class _DeviceArray(ti.ScalarNdarray):  # type: ignore[misc]
+    def __del__(self) -> None:
+        with on_device():  # the garbage collector may run on any thread
+            super().__del__()
+
+
 def device_array(values: NDArray[Any]) -> Fixed:
     """A copy on Taichi's device, of the same type. On the CPU that takes none of Taichi's kernels, so no compile."""
-    fixed = Fixed(ti.ndarray(ti.lang.util.to_taichi_type(values.dtype), values.shape))
-    if running_device() == "cpu":
-        values = np.ascontiguousarray(values)
-        ctypes.memmove(fixed.words[-1], values.ctypes.data, values.nbytes)
-    else:
-        fixed.array.from_numpy(values)
+    with on_device():
+        fixed = Fixed(_DeviceArray(ti.lang.util.to_taichi_type(values.dtype), values.shape))
+        if running_device() == "cpu":
+            ctypes.memmove(fixed.words[-1], values.tobytes(), values.nbytes)
+        else:
+            fixed.array.from_numpy(values)
     return fixed
 
 
@@ -75,7 +81,8 @@ class PlainLauncher:
                     context.set_arg_external_array_with_shape((place,), words[-1], size, words[:-1], gradient)
                     held[place] = words, gradient
         try:
-            self._program.launch_kernel(self._compiled, context)
+            with contextlib.nullcontext() if self._on_cpu else on_device():
+                self._program.launch_kernel(self._compiled, context)
         except RuntimeError as error:
             if "CUDA" not in str(error):
                 raise

@@ -35,15 +35,6 @@ def optimised_for() -> str:
         return name_in_taichi() or platform.processor()
 
 
-def simd_obstacle() -> str | None:
-    """Why the tick is scalar, and about half as fast, if it is."""
-    if platform.machine() in ("x86_64", "AMD64") and not has_avx2():
-        return "this processor has no AVX2"
-    if optimised_for() == UNKNOWN:
-        return "Taichi's LLVM does not know this processor, and the system forbids the repair"
-    return None
-
-
 def name_in_taichi() -> str | None:
     """None where Taichi's LLVM cannot be asked."""
     if (address := address_of(HOST_CPU_NAME)) is None:

@@ -1,10 +1,12 @@
 """Random numbers as a hash of a key and a counter. `ti.random` would depend on the thread that asks."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
 from carl_taichi.runtime.backend import ti
-from carl_taichi.runtime.tracing import func
+from carl_taichi.runtime.tracing import func, traced
 from carl_taichi.util.checks import whole_number
 
 MAX_SEED = 2**64 - 1
@@ -28,3 +30,9 @@ def scramble(bits: int) -> int:
 def random_below(key: int, counter: int, limit: int) -> int:
     bits = scramble(ti.cast(key, ti.u32) ^ scramble(ti.cast(counter, ti.u32)))
     return int(bits % ti.cast(limit, ti.u32))
+
+
+@traced
+def standard_normal(first: float, second: float) -> float:
+    """Of two uniform draws, by Box and Muller's transform. A GPU's logarithm of a draw near 1 may come out positive."""
+    return ti.sqrt(ti.max(0.0, -2 * ti.log(first))) * ti.cos(math.tau * second)

@@ -6,6 +6,7 @@ import ctypes
 import hashlib
 import io
 import os
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -86,6 +87,20 @@ def running_device() -> str | None:
     return "cpu" if arch == ti.cpu else str(arch.name)
 
 
+def on_device(device: str | None = None) -> contextlib.AbstractContextManager[None]:
+    """For whatever makes Taichi call a GPU's driver."""
+    return cuda.own_context() if (device or running_device()) == "cuda" else contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def making_fields() -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        raise RuntimeError("a simulation that needs new Taichi fields must be made on the main thread")
+    with on_device():
+        yield
+        impl.get_runtime().materialize()  # or the first trace would, which only the main thread may
+
+
 def start(device: str, precision: int | None = None) -> Runtime:
     """The runtime on "cpu" or "cuda". One that the application started is adopted, never restarted."""
     global _runtime
@@ -143,7 +158,7 @@ def _init_taichi(device: str, precision: int) -> None:
         stop()
     overridden = os.environ.pop("TI_ARCH", None)  # it would silently win over `arch`
     try:
-        with contextlib.redirect_stdout(io.StringIO()), _float_mode_kept():
+        with contextlib.redirect_stdout(io.StringIO()), _float_mode_kept(), on_device(device):
             ti.init(
                 arch=ti.cuda if device == "cuda" else ti.cpu,
                 enable_fallback=False,

@@ -4,7 +4,6 @@ Taichi reads a function's file when it compiles, at the line that the function h
 or a checkout in between, that is other code.
 """
 
-import contextlib
 import functools
 import hashlib
 import inspect
@@ -19,6 +18,7 @@ from typing import Any
 from carl_taichi.runtime import IMPORTED_AT
 
 _PACKAGE_FILES = sorted(Path(__file__).parents[1].rglob("*.py"))
+_PACKAGE_CHECKSUM = hashlib.sha256(b"\0".join(path.read_bytes() for path in _PACKAGE_FILES)).hexdigest()
 _versions: dict[str, list[list[str]]] = {}  # by file name: the lines of each text that it has been seen to hold
 
 
@@ -46,15 +46,7 @@ def imported_lines(function: Any) -> tuple[list[str], int] | None:
 
 def package_checksum() -> str | None:
     """None once a file of the package has changed: the modules in memory may then be from before or after."""
-    with contextlib.suppress(OSError):
-        checksum = _package_checksum()
-        return None if any(map(_has_changed, _PACKAGE_FILES)) else checksum
-    return None
-
-
-@functools.cache
-def _package_checksum() -> str:
-    return hashlib.sha256(b"\0".join(path.read_bytes() for path in _PACKAGE_FILES)).hexdigest()
+    return None if any(map(_has_changed, _PACKAGE_FILES)) else _PACKAGE_CHECKSUM
 
 
 def _has_changed(file: str | Path) -> bool:

@@ -1,6 +1,7 @@
 """Torch's side of a launch: choosing the device, checking what users pass, and keeping CUDA streams in order."""
 
 import contextlib
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from torch.utils.dlpack import from_dlpack
 from carl_taichi.runtime import cuda, runtime
 
 MAX_MAGNITUDE = 1e7  # of any value that is set; float32 could not resolve a tick's motion beyond it
+_took_the_cpu_unasked = False
 
 
 def choose_device(device: Any) -> str:
@@ -22,6 +24,9 @@ def choose_device(device: Any) -> str:
     if name == "auto":
         if (running := runtime.running_device()) not in (None, "cpu", "cuda"):
             raise RuntimeError(f"carl_taichi runs on ti.cpu or ti.cuda, and this process started Taichi on {running}")
+        if running == "cpu" and _took_the_cpu_unasked and cuda_obstacle() is None:
+            advice = "Call carl_taichi.init(device='cuda') first, or pass device='cpu'"
+            warnings.warn(f"running on the CPU, which a tool took earlier in this process. {advice}", RuntimeWarning, 3)
         return running or _best_device()
     if name in ("cpu", "cpu:0"):
         return "cpu"
@@ -31,6 +36,13 @@ def choose_device(device: Any) -> str:
     if obstacle := cuda_obstacle():
         raise ValueError(f"device must be 'auto' or 'cpu' on this machine, got {name!r}: {obstacle}")
     return "cuda"
+
+
+def any_device() -> str:
+    """For a tool that is best on the CPU, but must share the process's one back end."""
+    global _took_the_cpu_unasked
+    _took_the_cpu_unasked |= runtime.running_device() is None
+    return runtime.running_device() or "cpu"
 
 
 def _best_device() -> str:
@@ -45,9 +57,21 @@ def _best_device() -> str:
 def cuda_obstacle() -> str | None:
     if torch.version.cuda is None:
         return "this build of torch has no CUDA"
+    gpu = cuda.first_gpu()
     if not torch.cuda.is_available():
-        return "torch finds no NVIDIA GPU or driver"
+        too_old = gpu and gpu.driver[0] < int(torch.version.cuda.partition(".")[0])
+        mismatch = f"torch is built for CUDA {torch.version.cuda}, which is too new for {gpu}"
+        return mismatch if too_old else "torch finds no NVIDIA GPU or driver"
+    built_for = torch.cuda.get_arch_list()
+    if gpu and built_for and not any(_runs_on(each, gpu.capability) for each in built_for):
+        return f"this build of torch has no code for {gpu}"
     return cuda.taichi_obstacle()
+
+
+def _runs_on(architecture: str, capability: tuple[int, int]) -> bool:
+    """Machine code, such as sm_80, runs on its generation's later cards. PTX, such as compute_80, on any later one."""
+    major, minor = divmod(int(re.sub(r"\D", "", architecture)), 10)
+    return (major, minor) <= capability and (architecture.startswith("compute") or major == capability[0])
 
 
 @contextlib.contextmanager

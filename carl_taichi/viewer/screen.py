@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from carl_taichi.runtime import runtime
 from carl_taichi.runtime.backend import ti
 from carl_taichi.runtime.ggui import draw_mesh, draw_triangles
+from carl_taichi.state.tensors import any_device
 from carl_taichi.viewer.lens import FAR, NEAR
 from carl_taichi.viewer.palette import NIGHT
 from carl_taichi.viewer.requirements import require, silenced
@@ -34,7 +35,7 @@ class Input:
 class Screen:
     def __init__(self, size: tuple[int, int], *, visible: bool, frame_limit: int = FRAMES_A_SECOND) -> None:
         require(display=visible)
-        runtime.start(runtime.running_device() or "cpu")
+        runtime.start(any_device())
         try:
             with silenced():
                 self._window = ti.ui.Window("carl-taichi", size, show_window=visible, fps_limit=frame_limit)

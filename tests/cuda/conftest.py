@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from carl_taichi.bench import agreement
-from tests.cuda import stand_in_driver
+from tests.cuda import emulator
 from tests.support import ROOT
 
 
@@ -16,21 +16,16 @@ def need(present, what):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
-@pytest.fixture(scope="session")
-def driver_folder(tmp_path_factory):
-    need(sys.platform == "linux" and shutil.which("cc"), "Linux and a C compiler")
-    stand_in_driver.build(folder := tmp_path_factory.mktemp("driver"))
-    return folder
-
-
 @pytest.fixture
-def python_on_stand_in(driver_folder):
-    """Runs Python in a process that finds the stand-in where it looks for NVIDIA's driver."""
+def python_on_emulator():
+    """Runs Python on the emulated GPU, with the emulator's `settings` and any other `variables`."""
+    need(sys.platform == "linux" and shutil.which("g++"), "Linux and g++")
 
-    def run(*arguments, folder=driver_folder, **variables):
-        environment = os.environ | {"LD_LIBRARY_PATH": str(folder)} | variables
-        command = [sys.executable, *map(str, arguments)]
-        return subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, text=True, timeout=1800)
+    def run(*arguments, variables=None, **settings):
+        command, environment = [sys.executable, *map(str, arguments)], emulator.environment(**settings)
+        return subprocess.run(
+            command, env=environment | (variables or {}), cwd=ROOT, capture_output=True, text=True, timeout=1800
+        )
 
     return run
 

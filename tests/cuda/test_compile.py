@@ -21,15 +21,16 @@ IN_REPORT = {"registers": "registers", "bytes of stack": "bytes stack frame", "b
 
 
 @pytest.fixture
-def costs_of(python_on_stand_in, ptxas, tmp_path):
+def costs_of(python_on_emulator, ptxas, tmp_path):
     """By kernel, the worst of all the forms in which a workload compiles it."""
 
     def measure(workload):
-        done = python_on_stand_in("-m", "tests.cuda.emit_ptx", workload, tmp_path)
+        done = python_on_emulator("-m", "tests.cuda.workloads", workload, folder=tmp_path)
         assert done.returncode == 0, done.stderr
-        assert "a forked process called" not in done.stderr
         worst = defaultdict(lambda: defaultdict(int))
         for path in tmp_path.glob("*.ptx"):
+            if not (entry := re.search(r"\.entry (\w+?)_c\d+_\d+_", path.read_text())):
+                continue  # Taichi's own runtime
             command = [ptxas, "--verbose", f"--gpu-name={ARCHITECTURE}", path, "-o", path.with_suffix(".cubin")]
             assembled = subprocess.run(command, capture_output=True, text=True)
             assert assembled.returncode == 0, assembled.stderr
@@ -39,7 +40,7 @@ def costs_of(python_on_stand_in, ptxas, tmp_path):
             found["float64 instructions"] = len(
                 re.findall(r"^\s+(?:@\S+ )?[a-z]\S*\.f64", path.read_text(), re.MULTILINE)
             )
-            kernel = worst[path.name.split(".")[1]]
+            kernel = worst[entry[1]]
             kernel.update({name: max(cost, kernel[name]) for name, cost in found.items()})
         return worst
 

@@ -13,6 +13,7 @@ from carl_taichi.env.runner import FinalState
 from carl_taichi.env.terms.context import RewardContext
 from carl_taichi.gymnasium import KickoffStart, MixedStart, RandomStart, SoccarVectorEnv, WeightedReward
 from carl_taichi.play.scripted import chase, random
+from carl_taichi.state.tensors import any_device
 from carl_taichi.util.checks import finite_number, whole_number
 
 EPISODE_SECONDS = 20  # for rewards and observations, so that restarts are compared too
@@ -83,7 +84,8 @@ def compare_with_rlgym(
     if not isinstance(pairs, Mapping) or not all(isinstance(pair, tuple) and len(pair) == 2 for pair in pairs.values()):
         raise TypeError("pairs must map each name to a tuple of RLGym's object and its port")
     starts = MixedStart({KickoffStart(): 1, RandomStart(): 3})
-    options = {"reset_state_provider": starts, "device": "cpu", **options, "actions": "controls"}
+    options = {"reset_state_provider": starts, **options, "actions": "controls"}
+    options["device"] = options.get("device") or any_device()
     roles = {name: _role_of(name, original) for name, (original, _) in pairs.items()}
     comparison = Comparison()
     for name, (original, port) in pairs.items():

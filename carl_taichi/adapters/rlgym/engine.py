@@ -24,6 +24,7 @@ from carl_taichi.constants.handling import DODGE_DEAD_ZONE
 from carl_taichi.constants.modes import GAME_MODES
 from carl_taichi.constants.mutators import Mutators
 from carl_taichi.simulation import Simulation
+from carl_taichi.state.tensors import any_device
 from carl_taichi.util.checks import switch
 
 RLGYM_BOOST_PER_SECOND = 33.3
@@ -38,7 +39,8 @@ class TaichiEngine(TransitionEngine):  # type: ignore[misc]
         for name in options.keys() & set(FROM_THE_STATE):
             raise TypeError(f"TaichiEngine takes no {name}: it plays one match, with the state mutator's cars")
         self._delay, self._mutators = switch("rlbot_delay", rlbot_delay), mutators or Mutators()
-        self._options: dict[str, Any] = {"device": "cpu", "num_threads": 1, "physics": "rocketsim", **options}
+        self._options: dict[str, Any] = {"num_threads": 1, "physics": "rocketsim", **options}
+        self._options["device"] = options.get("device") or any_device()
         rlgym_api()
         self.simulation = Simulation(1, 0, 0, mutators=self._mutators, **self._options)
         self._options["arena"] = self.simulation.arena

@@ -13,6 +13,7 @@ from carl_taichi.fields.schema import Table
 from carl_taichi.runtime.backend import ti
 from carl_taichi.runtime.kernel import kernel
 from carl_taichi.runtime.linalg import FAR, axes_of, norm, unit, vec
+from carl_taichi.runtime.rng import standard_normal
 from carl_taichi.runtime.tracing import Floats, Ints, Reals, Static, Vec, bind, cast, func, item, traced
 
 CLEARANCE = 250.0  # uu between two bodies' centres, and under one in the air
@@ -94,8 +95,8 @@ def _scatter(match: Match, choice: Choice) -> None:
         luck, normal = ti.Vector([0.0] * 5), ti.Vector([0.0] * 10)
         for place in range(luck.n):
             luck[place] = _uniform(match)
-        for place in range(normal.n):  # Box and Muller's transform
-            normal[place] = ti.sqrt(-2 * ti.log(_uniform(match))) * ti.cos(math.tau * _uniform(match))
+        for place in range(normal.n):
+            normal[place] = standard_normal(_uniform(match), _uniform(match))
 
         flying = luck[0] < (choice.ball_in_air if is_ball else choice.car_in_air)
         height = Rules(match).ball_radius + BALL_REST_GAP if is_ball else KICKOFF_Z

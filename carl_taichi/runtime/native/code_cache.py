@@ -35,19 +35,15 @@ def _read(path: Path) -> bytes | None:
         data = path.read_bytes()
         os.utime(path)
     checksum, code = data[:_CHECKSUM_BYTES], data[_CHECKSUM_BYTES:]
-    return code if _checksum(path, code) == checksum else None
+    return code if hashlib.sha256(code).digest() == checksum else None
 
 
 def _write(path: Path, code: bytes) -> None:
     with contextlib.suppress(OSError, ValueError):  # a full or read-only disk costs the next start some time
         with replacing(path) as file:
-            file.write(_checksum(path, code) + code)
+            file.write(hashlib.sha256(code).digest() + code)
         total = 0
         for stored in sorted(path.parent.glob("*.code"), key=os.path.getmtime, reverse=True):
             total += stored.stat().st_size
             if total > LIMIT_BYTES:
                 stored.unlink()
-
-
-def _checksum(path: Path, code: bytes) -> bytes:
-    return hashlib.sha256(path.name.encode() + code).digest()

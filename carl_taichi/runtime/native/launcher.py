@@ -9,29 +9,9 @@ from typing import Any
 
 from carl_taichi.runtime.backend import impl, ti
 from carl_taichi.runtime.launch import Fixed, array_words, unwrapped
-from carl_taichi.runtime.native import machine_code
 from carl_taichi.runtime.symbols import object_address, pointer_at
 
 _SCALAR_FORMATS = {int: "i", ti.i32: "i", ti.u32: "I", ti.i64: "q", ti.u64: "Q", ti.f32: "f", ti.f64: "d"}
-# Calls each (entry, context) pair of a list that ends in a null.
-_RUN_CHAIN = """
-define void @run_chain(ptr %calls) nounwind {
-start:
-  br label %loop
-loop:
-  %call = phi ptr [%calls, %start], [%next, %loop]
-  %entry = load ptr, ptr %call
-  %second = getelementptr ptr, ptr %call, i32 1
-  %context = load ptr, ptr %second
-  call void %entry(ptr %context)
-  %next = getelementptr ptr, ptr %call, i32 2
-  %following = load ptr, ptr %next
-  %done = icmp eq ptr %following, null
-  br i1 %done, label %end, label %loop
-end:
-  ret void
-}
-"""
 
 
 class _Context(ctypes.Structure):
@@ -49,7 +29,7 @@ class Launcher:
     """Takes arguments of these Taichi types, and with as many dimensions as the example's."""
 
     def __init__(self, engine: Any, types: Sequence[Any], example: Sequence[Any]) -> None:
-        self._engine, self.address = engine, engine.get_function_address("launch")  # the engine owns the code
+        self.engine, self.address = engine, engine.get_function_address("launch")  # the engine owns the code
         # It holds the GIL, as Taichi does: the pool and the runtime's scratch serve one launch at a time.
         self._entry = ctypes.PYFUNCTYPE(None, ctypes.POINTER(_Context))(self.address)
         self._runtime = _runtime_address(impl.get_runtime().prog)
@@ -82,18 +62,10 @@ class Chain:
         self._contexts = [launcher.context(arguments) for launcher, arguments in launches]
         pairs = zip((launcher.address for launcher, _ in launches), map(ctypes.addressof, self._contexts), strict=True)
         self._calls = (ctypes.c_void_p * (2 * len(launches) + 1))(*itertools.chain.from_iterable(pairs))
-        self._run = _chain_runner()
+        self._run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(launches[0][0].engine.get_function_address("run_chain"))
 
     def __call__(self) -> None:
         self._run(self._calls)
-
-
-@functools.cache
-def _chain_runner() -> Any:
-    engine = machine_code.load_ir(_RUN_CHAIN)
-    run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address("run_chain"))
-    run.engine = engine  # type: ignore[attr-defined]  # which owns the code
-    return run
 
 
 def _format(kind: Any, example: Any) -> str:

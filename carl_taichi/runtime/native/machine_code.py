@@ -57,11 +57,6 @@ def generate(ir: str, *, optimise_again: bool, tree_id: int | None) -> bytes:
     return machine.emit_object(module)
 
 
-def load_ir(ir: str) -> Any:
-    """An LLVM engine with a few lines of IR compiled."""
-    return load(_target_machine().emit_object(_llvm().parse_assembly(ir)))
-
-
 def load(object_file: bytes, tree_id: int | None = None) -> Any:
     """An LLVM engine that owns the code."""
     llvm = _llvm()

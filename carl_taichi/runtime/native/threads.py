@@ -77,6 +77,24 @@ done:
   ret void
 }
 
+; For `Chain`: calls each (entry, context) pair of a list that ends in a null.
+define void @run_chain(ptr %calls) nounwind {
+start:
+  br label %loop
+loop:
+  %call = phi ptr [%calls, %start], [%next, %loop]
+  %entry = load ptr, ptr %call
+  %second = getelementptr ptr, ptr %call, i32 1
+  %context = load ptr, ptr %second
+  call void %entry(ptr %context)
+  %next = getelementptr ptr, ptr %call, i32 2
+  %following = load ptr, ptr %next
+  %done = icmp eq ptr %following, null
+  br i1 %done, label %end, label %loop
+end:
+  ret void
+}
+
 declare void @llvm.x86.sse.stmxcsr(ptr)
 declare void @llvm.x86.sse.ldmxcsr(ptr)
 """
