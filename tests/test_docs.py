@@ -2,11 +2,13 @@
 
 import re
 import runpy
+import shlex
 
 import gymnasium
 import pytest
 
 import carl_taichi
+from carl_taichi.cli import main
 from tests.support import ROOT
 
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("[mv]*/README.md")]
@@ -34,6 +36,15 @@ def test_the_python_runs(page, tmp_path, monkeypatch):
     for value in runpy.run_path(str(script)).values():
         if isinstance(value, carl_taichi.Simulation | gymnasium.vector.VectorEnv):
             value.close()
+
+
+@pytest.mark.slow
+def test_the_commands_of_a_lineage_lead_from_1v1_to_a_2v2_bot(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for line in re.search(r"(?s)```sh\n(.*?)```", (ROOT / "docs/lineage.md").read_text("utf-8"))[1].splitlines():
+        short = line.replace("--minutes 10", "--steps 1 --matches 16") + " --seconds 2" * ("eval" in line)
+        assert main(shlex.split(short)[1:]) == 0, line
+    assert "match: 2v2 soccar" in capsys.readouterr().out.partition("against runs/doubles")[2]
 
 
 def test_every_link_leads_somewhere():

@@ -4,27 +4,12 @@ import secrets
 from typing import Any
 
 import gymnasium
-import torch
 from numpy.typing import NDArray
 
-from carl_taichi.constants import MAX_TEAM_SIZE
-from carl_taichi.env.runner import Runner
-from carl_taichi.env.specs import AgentSpec, EpisodeSpec
-from carl_taichi.fields.bodies import Car
-from carl_taichi.fields.match import Match
-from carl_taichi.game.controls import ActionFormat
 from carl_taichi.gymnasium.articulated import ArticulatedVectorEnv
 from carl_taichi.gymnasium.base import BatchedVectorEnv, Info
-from carl_taichi.gymnasium.vector import SoccarVectorEnv
-from carl_taichi.play.agents import Lineup
-from carl_taichi.play.matchmaking import agreed_match
-from carl_taichi.play.players import player_named
-from carl_taichi.simulation import Simulation
-from carl_taichi.state.match_spec import MATCH_OPTIONS
-from carl_taichi.state.names import hidden
+from carl_taichi.play.others import EnvWithOthers
 from carl_taichi.state.tensors import as_tensor, check_shape
-from carl_taichi.util.checks import whole_number
-from carl_taichi.util.files import AnyPath
 
 
 def row_info(info: Info, row: int) -> Info:
@@ -85,40 +70,6 @@ class ArticulatedEnv(_FirstRow):
         super().__init__(batch, batch.single_action_space)
 
 
-class _RunnerWithOthers(Runner):
-    """The first car takes the step's action. The others keep their own frameskip and delay, to the tick."""
-
-    others: Lineup
-    tick = 0
-
-    def step(self, actions: Any) -> Any:
-        by_match = self.actions.checked(actions)
-        return self.step_checked(self.actions.as_controls(by_match), ActionFormat.CONTROLS, by_match)
-
-    def _simulate(self, words: torch.Tensor, action_format: ActionFormat) -> None:
-        """Each change of any car's controls takes a launch, which clears the events. So those are gathered here."""
-        bridge, due, end = self._bridge, self.tick + self.agent.action_delay, self.tick + self.agent.frameskip
-        held = self.state().car_controls[0, 0]
-        events = goal = torch.zeros((), dtype=torch.int32, device=self.device)
-        while self.tick < end:
-            self.others.act(self.tick)
-            controls = self.others.controls.clone()
-            controls[0, 0] = words[0, 0] if self.tick >= due else held
-            until = min(self.others.next_change(self.tick), due if self.tick < due else end)
-            self.simulation.step(controls, until - self.tick)
-            self.tick, flat = until, bridge.read(bridge.all_matches)
-            events = hidden(Car, "events").stored(flat).bitwise_or_(events)
-            goal = hidden(Match, "goal").stored(flat).add_(goal).sign_()
-        bridge.write(bridge.all_matches, flat)
-
-
-class _BatchWithOthers(SoccarVectorEnv):
-    runner: _RunnerWithOthers
-
-    def _make_runner(self, agent: AgentSpec, episode: EpisodeSpec, **options: Any) -> Runner:
-        return _RunnerWithOthers(Simulation(**options), agent, episode, options["seed"])
-
-
 class SoccarEnv(_FirstRow):
     """You drive the first blue car, and `others` the rest: any player that `carl-taichi eval` takes.
 
@@ -126,23 +77,8 @@ class SoccarEnv(_FirstRow):
     """
 
     def __init__(
-        self, n_blue: int | None = None, n_orange: int | None = None, *, others: AnyPath = "chase", **options: Any
+        self, n_blue: int | None = None, n_orange: int | None = None, *, others: Any = "chase", **options: Any
     ) -> None:
-        player, options = player_named(others), lone_options(options)
-        blue, orange = player.match.teams[0] if player.match else (1, 1)
-        blue = whole_number("n_blue", blue if n_blue is None else n_blue, 1, MAX_TEAM_SIZE)
-        orange = whole_number("n_orange", orange if n_orange is None else n_orange, 0, MAX_TEAM_SIZE)
-        given = {name: options.pop(name) for name in MATCH_OPTIONS if name in options}
-        batch = _BatchWithOthers(1, **agreed_match([player], (blue, orange), **given).options(1), **options)
-        self.simulation, self._runner = batch.simulation, batch.runner
-        seating = torch.arange(batch.n_cars).clamp(max=1) - 1  # nobody's for the first car
-        self._runner.others = Lineup(self.simulation, [player], seating, int(options["seed"]))
+        batch = EnvWithOthers(1, n_blue, n_orange, others=others, own_cars=1, **lone_options(options))
+        self.simulation = batch.simulation
         super().__init__(batch, batch.single_action_space)
-
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[NDArray[Any], Info]:
-        result, others = super().reset(seed=seed, options=options), self._runner.others
-        if seed is not None:
-            others.generator.manual_seed(int(seed))
-        others.kick_off(torch.ones(1, dtype=torch.bool, device=self.batch.device))
-        self._runner.tick = 0
-        return result

@@ -14,8 +14,8 @@ from carl_taichi.train.config import TrainConfig
 from carl_taichi.train.defaults import SOCCAR
 from carl_taichi.train.group import ProcessGroup
 from carl_taichi.train.ppo import PPO
-from carl_taichi.train.resolve import new_policy
 from carl_taichi.train.tasks.soccar import SoccarEnv
+from carl_taichi.train.transfer import new_policy
 
 UPDATES = 16
 PASSES: dict[str, Any] = {"epochs": 2, "minibatches": 16, "past_opponents": 0.0}  # of each update

@@ -45,13 +45,13 @@ def add_to(commands: Any) -> None:
 def run_eval(options: argparse.Namespace) -> None:
     if options.pack is not None:
         return run_pack(options)
-    from carl_taichi.play.agents import Player
     from carl_taichi.play.players import as_player
     from carl_taichi.play.series import round_robin
+    from carl_taichi.policy.policy import Policy
 
     runtime, names = start_runtime(options), [options.checkpoint, options.against or "idle"]
     loaded = load_all(names, options.config)
-    if not isinstance(loaded[0], Player) and loaded[0].spec.agent is None:
+    if isinstance(loaded[0], Policy) and loaded[0].spec.agent is None:
         return evaluate_task(loaded[0], options, runtime)
     players = [as_player(name, each, options.greedy) for name, each in zip(names, loaded, strict=True)]
     match, games, seconds = match_of(players, options), options.games or GAMES, options.seconds or GAME_SECONDS

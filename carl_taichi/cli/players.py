@@ -13,10 +13,10 @@ from carl_taichi.util.log import log
 
 if TYPE_CHECKING:
     from carl_taichi.play.agents import Player
-    from carl_taichi.policy.policy import Policy
+    from carl_taichi.policy.policy import Actor
     from carl_taichi.state.match_spec import MatchSpec
 
-PLAYERS = "bot (trained), chase, random, idle, a checkpoint, a run's folder, or FILE.py:NAME"
+PLAYERS = "bot, chase, random, idle, a checkpoint, a run's or a bot's folder, a public bot's weights, or FILE.py:NAME"
 
 
 def add_config_option(parser: Any) -> None:
@@ -53,7 +53,7 @@ def start_runtime(options: argparse.Namespace) -> dict[str, Any]:
     return {"device": device, "num_threads": options.threads, "seed": options.seed}
 
 
-def load_all(names: Sequence[str], configs: Sequence[str] | None) -> list["Player | Policy"]:
+def load_all(names: Sequence[str], configs: Sequence[str] | None) -> list["Player | Actor"]:
     """Each policy that needs a config gets a run of the file to itself."""
     from carl_taichi.play.players import player_or_policy
     from carl_taichi.policy.spec import NeedsConfig
@@ -99,11 +99,11 @@ def _first_that_fits(name: str, in_its_place: list[str], files: list[str]) -> tu
     raise errors[0]
 
 
-def _knows_its_code(policy: "Policy") -> bool:
+def _knows_its_code(policy: "Actor") -> bool:
     return not policy.is_guest and all(each.name is not None for each in policy.spec.fingerprints.values())
 
 
-def _check_shared(file: str, policies: Mapping[str, "Policy"]) -> None:
+def _check_shared(file: str, policies: Mapping[str, "Actor"]) -> None:
     """A file that is one run's own says nothing of an outside bot."""
     for name, policy in policies.items():
         advice = f"If it is, give it as --config {name}={file}"

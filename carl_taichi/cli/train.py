@@ -7,12 +7,14 @@ from typing import Any
 
 from carl_taichi.cli.common import INTERRUPTED, add_command, add_device_options, count, keep_freed_memory, report
 from carl_taichi.constants import PHYSICS
-from carl_taichi.train.config import FLAGS, Schedule, TrainConfig, load_config, schedule_text
+from carl_taichi.train.config import FLAGS, TrainConfig, load_config
 from carl_taichi.train.defaults import SOCCAR
 from carl_taichi.util.files import as_path
+from carl_taichi.util.schedules import Schedule, schedule_text
 from carl_taichi.util.text import shell_word
 
-METAVARS = {str: "NAME", Schedule: "RATE", Sequence[int]: "N,N"}
+METAVARS = {str: "NAME", Schedule: "RATE", Sequence[int]: "N,N", Any: "PLAYER"}
+BY_NAME = [flag.name for flag in FLAGS if flag.type == Mapping[Any, Schedule]]
 
 
 def add_to(commands: Any) -> None:
@@ -24,7 +26,9 @@ def add_to(commands: Any) -> None:
     train.add_argument(
         "--config", metavar="FILE.py", help="a file that sets config = TrainConfig(...); flags go over it"
     )
-    train.add_argument("--start-from", metavar="CHECKPOINT", help="begin a new run with this policy's weights")
+    train.add_argument(
+        "--start-from", metavar="PLAYER", help="begin a new run as this one plays: copied, widened or distilled"
+    )
     add_device_options(train)
     train.add_argument("--arena", help="rlgym (the game's, and the default), soccar (built in), or a path")
     train.add_argument("--physics", choices=PHYSICS, help="default: game")
@@ -35,13 +39,18 @@ def add_to(commands: Any) -> None:
     settings = train.add_argument_group("settings", about)
     for setting in FLAGS:
         default = getattr(SOCCAR, setting.name)
-        meaning = setting.metadata["help"] + ("" if default is None else f" (default: {' '.join(_words(default))})")
+        meaning = setting.metadata["help"] + (
+            "" if default in (None, (), {}) else f" (default: {' '.join(_words(default))})"
+        )
         if setting.type is bool:
             settings.add_argument(_flag(setting.name), action=argparse.BooleanOptionalAction, help=meaning)
-        elif setting.name == "rewards":
-            settings.add_argument("--rewards", type=reward, nargs="+", metavar="NAME=RATE", help=meaning)
+        elif setting.name in BY_NAME:
+            least = "+" if setting.name == "rewards" else "*"
+            settings.add_argument(_flag(setting.name), type=named_rate, nargs=least, metavar="NAME=RATE", help=meaning)
+        elif setting.type == Sequence[Any]:
+            settings.add_argument(_flag(setting.name), nargs="*", metavar="PLAYER", help=meaning)
         else:
-            parse = {Schedule: rate, Sequence[int]: list_of_integers}.get(setting.type, setting.type)
+            parse = {Schedule: rate, Sequence[int]: list_of_integers, Any: str}.get(setting.type, setting.type)
             settings.add_argument(
                 _flag(setting.name), type=parse, metavar=METAVARS.get(setting.type, "N"), help=meaning
             )
@@ -62,8 +71,8 @@ def rate(text: str) -> Schedule:
     return {float(steps): float(value) for steps, value in (point.split(":") for point in text.split(","))}
 
 
-def reward(text: str) -> tuple[str, Schedule]:
-    name, weight = text.split("=")
+def named_rate(text: str) -> tuple[str, Schedule]:
+    name, weight = text.rsplit("=", 1)
     return name, rate(weight)
 
 
@@ -80,7 +89,7 @@ def _words(value: Any) -> list[str]:
     if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
         return [f"{name}={schedule_text(weight)}" for name, weight in value.items()]
     if isinstance(value, list):
-        return [",".join(map(str, value))]
+        return value if all(isinstance(each, str) for each in value) else [",".join(map(str, value))]
     return [schedule_text(value) if isinstance(value, float | Mapping) else str(value)]
 
 
@@ -103,7 +112,7 @@ def run_train(options: argparse.Namespace) -> int:
 
     claim_gpu()  # before the config file, which may start CUDA
     given = {name: each for name in TrainConfig.__annotations__ if (each := getattr(options, name, None)) is not None}
-    given |= {"rewards": dict(options.rewards)} if options.rewards else {}
+    given |= {name: dict(given[name]) for name in BY_NAME if name in given}
     config = TrainConfig(**given)
     if options.config:
         config = config.over(load_config(options.config))

@@ -11,6 +11,7 @@ from carl_taichi.env.layout import RLGYM_CAR_SIZE, RLGYM_SHARED_SIZE, observatio
 from carl_taichi.env.observe import Writer, observe, write_zeros
 from carl_taichi.env.observe_modes import observe_mode
 from carl_taichi.env.observe_rlgym import DefaultObs, Scales, observe_as_rlgym
+from carl_taichi.env.observe_rlgym1 import DefaultObsV1, observe_as_rlgym1
 from carl_taichi.env.specs import AgentSpec
 from carl_taichi.env.terms.step import Memory
 from carl_taichi.env.terms.term import KernelObservation, plain_errors, read_globals_anew
@@ -39,12 +40,13 @@ class Switches(Record):
     normalize: bool
     invert_orange: bool
     previous_controls: bool
-    team_slots: int
+    team_slots: int = 0
+    has_offsets: bool = False
 
 
 @dataclass(frozen=True)
 class Builder(Static):
-    """What a compile depends on: "carl", "rlgym", or a user's term."""
+    """What a compile depends on: "carl", "rlgym", "rlgym1", or a user's term."""
 
     kind: str | KernelObservation
 
@@ -56,6 +58,8 @@ class Builder(Static):
             observe_mode(ego, out)
         elif self.kind == "rlgym":
             observe_as_rlgym(ego, out, ti.cast(switches.team_slots, int), Scales.at(numbers, len(fields(Switches))))
+        elif self.kind == "rlgym1":
+            observe_as_rlgym1(ego, out, switches.has_offsets != 0, Scales.at(numbers, len(fields(Switches))))
         elif isinstance(self.kind, KernelObservation):
             out.plain(*self.kind.evaluate(Match(ego), ego.index, None, Memory(None, 0, 0, 0)))
 
@@ -124,7 +128,7 @@ class Observer:
     def __init__(self, agent: AgentSpec, simulation: Simulation) -> None:
         read_globals_anew()  # every environment and player begins with its observer
         self._simulation, observation = simulation, agent.observation
-        switches = Switches(agent.normalize, agent.invert_orange, agent.previous_controls, team_slots=0)
+        switches = Switches(agent.normalize, agent.invert_orange, agent.previous_controls)
         self.function: Callable[[State], torch.Tensor] | None = None
         scales = [0.0] * len(fields(Scales))
         if isinstance(observation, KernelObservation):
@@ -137,6 +141,9 @@ class Observer:
                 switches.team_slots = whole_number("zero_padding", padding, largest, MAX_PADDING)
             self._kernel, scales = _built_in_kernel_of(Builder("rlgym")), observation.scales()
             self.size = RLGYM_SHARED_SIZE + RLGYM_CAR_SIZE * (2 * switches.team_slots or simulation.n_cars)
+        elif isinstance(observation, DefaultObsV1):
+            self._kernel, scales = _built_in_kernel_of(Builder("rlgym1")), observation.scales()
+            switches.has_offsets, self.size = observation.has_offsets, observation.size(simulation.n_cars)
         else:
             self._kernel = _built_in_kernel_of(Builder("carl"))
             self.size = observation_layout(simulation.n_cars, agent.previous_controls, simulation.game_mode).size

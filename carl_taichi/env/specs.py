@@ -11,6 +11,7 @@ from gymnasium.vector import AutoresetMode
 
 from carl_taichi.constants import PHYS_TICKS_PER_SECOND, REGULATION_TICKS
 from carl_taichi.env.observe_rlgym import DefaultObs
+from carl_taichi.env.observe_rlgym1 import DefaultObsV1
 from carl_taichi.env.providers import ResetProvider
 from carl_taichi.env.terms.context import RewardFunction
 from carl_taichi.env.terms.starts import Start
@@ -29,7 +30,7 @@ EndCondition = Callable[[State], torch.Tensor]
 class AgentSpec:
     """How a policy sees and acts. A switch that the observation ignores goes back to its default."""
 
-    observation: Any = "carl"  # "carl", a `DefaultObs`, or the user's function
+    observation: Any = "carl"  # "carl", one of RLGym's, or the user's function
     zero_padding: InitVar[int | None] = DefaultObs.zero_padding  # of observation="rlgym"
     normalize: bool = True
     invert_orange: bool = True
@@ -53,7 +54,7 @@ class AgentSpec:
             raise TypeError(f"observation must be a kernel_observation, got {observation!r}")
         if callable(observation):
             return {"normalize": True, "invert_orange": True, "previous_controls": False}
-        if not isinstance(observation, DefaultObs):
+        if not isinstance(observation, DefaultObs | DefaultObsV1):
             if one_of("observation", observation, ("carl", "rlgym")) == "carl":
                 return {}
             observation = DefaultObs(zero_padding)

@@ -1,8 +1,10 @@
 """Writes a bot folder, and checks it against the policy."""
 
+import hashlib
 import json
 import re
 import tempfile
+from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,16 +17,19 @@ import torch
 from carl_taichi.constants import MAX_TEAM_SIZE
 from carl_taichi.env.layout import RLGYM_CAR_SIZE, RLGYM_SHARED_SIZE, observation_layout
 from carl_taichi.env.observe_rlgym import DefaultObs
+from carl_taichi.env.observe_rlgym1 import DefaultObsV1
 from carl_taichi.env.observer import Observer
 from carl_taichi.env.specs import AgentSpec
 from carl_taichi.env.terms.term import KernelObservation
-from carl_taichi.export.graphs import KNOWN_IN_THE_GAME, observation_graph, policy_graph
+from carl_taichi.export.graphs import observation_graph, policy_graph
+from carl_taichi.export.match import check_fits_the_game
 from carl_taichi.export.runner import constants
 from carl_taichi.play.agents import scripted
 from carl_taichi.play.matches import Matches
 from carl_taichi.play.matchmaking import simulation_of
 from carl_taichi.play.scripted import chase
-from carl_taichi.policy.policy import Policy
+from carl_taichi.policy.fingerprints import own_copy
+from carl_taichi.policy.policy import Actor
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.match_spec import MatchSpec
 from carl_taichi.util.extras import require
@@ -35,94 +40,124 @@ RUNNER = "carl_taichi.export.runner"
 RUNNER_FILES = ("bot.py", "brain.py", "observations.py", "packets.py")
 REQUIREMENTS = "numpy\nonnxruntime\nrlbot>=2.0.0b56\n"
 CAR_IDS = {"octane": 23, "dominus": 403, "plank": 24, "breakout": 22, "hybrid": 31, "merc": 30}  # the game's
-STANDARD_PITCH = ("soccar", "heatseeker")  # the modes whose pads and observations the runner knows
 LONGEST_NAME = 64
 CHECKED_ROWS, CHECKED_SECONDS = 1024, 10
 TOLERANCE = 1e-3
 
 
-def export(
-    policy: Policy, folder: Path, name: str, team_size: int | None, sample: bool, own_observation: Path | None
-) -> dict[str, Any]:
-    """Gives what `policy.json` holds, with "files", and "notes" for the user. Nothing is written unless all is well."""
+@dataclass(frozen=True, kw_only=True)
+class BotOptions:
+    """The flags of `carl-taichi export`."""
+
+    name: str
+    team_size: int | None = None  # the most cars a side that the bot sees
+    greedy: bool = False
+    observation: Path | None = None  # a NumPy twin of the policy's
+    custom_match: bool = False  # the game will be set up with the run's goals and mutators
+
+    def __post_init__(self) -> None:
+        if not (self.name.strip() and self.name.isprintable() and len(self.name) <= LONGEST_NAME):
+            raise ValueError(f"--name must be 1 to {LONGEST_NAME} printable characters, got {self.name!r}")
+
+
+def export(policy: Actor, folder: Path, options: BotOptions) -> dict[str, Any]:
+    """Gives what `policy.json` holds, with "files". Nothing is written unless all is well."""
     for module in ("onnx", "onnxscript", "onnxruntime"):
         require(module, "export", extra="export")
-    from carl_taichi.export.runner.brain import FORMAT, OWN_OBSERVATION, VERSION
+    from carl_taichi.export.runner.brain import FORMAT, VERSION
 
     agent, match = policy.spec.agent, policy.spec.match
     if agent is None or match is None:
         raise ValueError(f"only a policy for matches makes a bot, and this one's task is {policy.spec.task}")
-    if not (name.strip() and name.isprintable() and len(name) <= LONGEST_NAME):
-        raise ValueError(f"--name must be 1 to {LONGEST_NAME} printable characters, got {name!r}")
+    check_fits_the_game(match, custom_match=options.custom_match)
     check_writable(folder / "policy.onnx")
 
-    agent_id = f"carl_taichi/{re.sub(r'[^a-z0-9]+', '-', name.lower()).strip('-') or 'bot'}"
     settings: dict[str, Any] = {
         "format": FORMAT,
         "version": VERSION,
-        "agent_id": agent_id,
         "frameskip": agent.frameskip,
+        "action_delay": agent.action_delay,
     }
-    settings |= {"frameskip": agent.frameskip, "action_delay": agent.action_delay}
-    settings |= _observation_settings(policy, agent, match, team_size)
-    files, notes = _runner_files() | _rlbot_files(name, agent_id, match.car_bodies[0]), []
-    if own_observation is not None:
-        settings["observation"], files[OWN_OBSERVATION] = "own", own_observation.read_bytes()
-    elif settings["observation"] == "own":
-        try:
-            files["observation.onnx"], settings["observation"] = (
-                _traced_observation(agent, match, settings["team_size"]),
-                "traced",
-            )
-        except ValueError as error:
-            notes.append(f"the bot cannot start until you give its observation with --observation FILE.py: {error}")
-    if settings["action_delay"] == 0:
-        notes.append("the policy was trained with no action delay, and in the game it will have a tick's")
-    if differences := ["arena"] * (match.arena.name is None) + ["mutators"] * (match.mutators is not None):
-        notes.append(
-            f"the policy was trained with its own {' and '.join(differences)}, which the game will not give it"
-        )
-    shape = policy.spec.observation_shape
-    if policy.pools_cars:
-        shape = (observation_layout(2 * settings["team_size"], False, match.game_mode).size,)
-    if (size := _stock_size(settings)) is not None and (size,) != tuple(shape):
-        raise ValueError(f"the policy takes observations of shape {tuple(shape)}, and its options give {size} values")
-    files["policy.onnx"] = policy_graph(policy, shape, sample)
+    settings |= _observation_settings(policy, agent, match, options.team_size) | {"sample": not options.greedy}
+    trained = {"team_size": max(match.teams[0]), "game_mode": match.game_mode, "car_body": match.car_bodies[0]}
+    files, shape = _observation_files(settings, agent, match, options.observation), _input_shape(policy, settings)
+    files["policy.onnx"] = policy_graph(policy, shape, not options.greedy)
+    settings |= {"trained_in": trained, "agent_id": _agent_id(options.name, files)}
+    files |= _runner_files() | _rlbot_files(options.name, settings["agent_id"], match, settings["team_size"])
     files["policy.json"] = json.dumps(settings, indent=2).encode()
 
     with tempfile.TemporaryDirectory() as draft:
         for file, content in files.items():
             Path(draft, file).write_bytes(content)
         _check_policy(Path(draft), policy, shape)
-        if own_observation is not None or settings["observation"] == "traced":
-            _check_observation(Path(draft), agent, match, own_observation)
+        if settings["observation"] in ("own", "traced"):
+            _check_observation(Path(draft), agent, match, options.observation)
     for file, content in files.items():
         with replacing(folder / file) as output:
             output.write(content)
-    return settings | {"match": match.summary(), "files": sorted(files), "notes": notes}
+    return settings | {"match": match.summary(), "files": sorted(files)}
 
 
-def _observation_settings(policy: Policy, agent: AgentSpec, match: MatchSpec, team_size: int | None) -> dict[str, Any]:
-    """`team_size` is the most cars a side that the bot sees."""
+def _agent_id(name: str, files: dict[str, bytes]) -> str:
+    """RLBot gives a car to the first process that asks with its id, so no two bots may share one."""
+    digest = hashlib.sha256(b"".join([name.encode(), *files.values()])).hexdigest()[:8]
+    return f"carl_taichi/{re.sub(r'[^a-z0-9]+', '-', name.lower()).strip('-') or 'bot'}-{digest}"
+
+
+def _observation_settings(policy: Actor, agent: AgentSpec, match: MatchSpec, team_size: int | None) -> dict[str, Any]:
     options = {name: getattr(agent, name) for name in ("normalize", "invert_orange", "previous_controls")}
-    kind, trained = agent.observation, max(match.n_blue, match.n_orange)
-    sizes = range(1, MAX_TEAM_SIZE + 1) if policy.pools_cars else [trained]
-    if isinstance(builder := kind, DefaultObs):
+    builder, trained = agent.observation, max(match.n_blue, match.n_orange)
+    kind, sizes = (
+        "own" if callable(builder) else "carl",
+        range(1, MAX_TEAM_SIZE + 1) if policy.pools_cars else [trained],
+    )
+    if isinstance(builder, DefaultObs):
         kind, options = "rlgym", options | {"zero_padding": builder.zero_padding, "scales": builder.scales()}
         sizes = range(1, builder.zero_padding + 1) if builder.zero_padding else sizes
+        trained = max(sizes) if policy.is_guest else trained  # its file does not say which sizes it has met
+    elif isinstance(builder, DefaultObsV1):
+        kind, options = "rlgym1", options | {"has_offsets": builder.has_offsets, "scales": builder.scales()}
     if team_size not in (None, *sizes):
         raise ValueError(f"--team-size must be {' or '.join(map(str, sizes))} for this policy, got {team_size}")
-    known = not callable(kind) and match.game_mode in STANDARD_PITCH
-    return {"team_size": team_size or trained, "observation": kind if known else "own", **options}
+    if match.n_blue != match.n_orange and kind != "rlgym" and not callable(builder):
+        raise ValueError(f"a bot plays either side, and this policy was trained for {match.n_blue}v{match.n_orange}")
+    return {"team_size": team_size or trained, "observation": kind, **options}
 
 
-def _stock_size(settings: dict[str, Any]) -> int | None:
+def _observation_files(
+    settings: dict[str, Any], agent: AgentSpec, match: MatchSpec, twin: Path | None
+) -> dict[str, bytes]:
+    """It notes in `settings` which one the runner is to use."""
+    from carl_taichi.export.runner.brain import OWN_OBSERVATION
+
+    if twin is not None:
+        settings["observation"] = "own"
+        return {OWN_OBSERVATION: twin.read_bytes()}
+    if settings["observation"] != "own":
+        return {}
+    try:
+        if isinstance(agent.observation, KernelObservation):
+            raise ValueError("it is a kernel's, which needs Taichi")
+        with _simulation(match, settings["team_size"]) as simulation:
+            settings["observation"] = "traced"
+            return {"observation.onnx": observation_graph(own_copy(agent.observation), simulation.get_state())}
+    except ValueError as error:
+        advice = "give its observation in NumPy, with --observation FILE.py"
+        raise ValueError(f"the bot could not start, so {advice}: {error}") from error
+
+
+def _input_shape(policy: Actor, settings: dict[str, Any]) -> tuple[int, ...]:
     """An outside policy's config may name an observation that does not fit it."""
+    n_cars, shape = 2 * settings["team_size"], tuple(policy.spec.observation_shape)
     if settings["observation"] == "rlgym":
-        return RLGYM_SHARED_SIZE + RLGYM_CAR_SIZE * 2 * int(settings["zero_padding"] or settings["team_size"])
-    if settings["observation"] == "carl":
-        return observation_layout(2 * settings["team_size"], settings["previous_controls"]).size
-    return None
+        size = RLGYM_SHARED_SIZE + RLGYM_CAR_SIZE * (2 * (settings["zero_padding"] or 0) or n_cars)
+    elif settings["observation"] == "carl":
+        size = observation_layout(n_cars, settings["previous_controls"]).size
+    else:
+        return shape
+    if (size,) != shape and not policy.pools_cars:
+        raise ValueError(f"the policy takes observations of shape {shape}, and its options give {size} values")
+    return (size,)
 
 
 def _runner_files() -> dict[str, bytes]:
@@ -135,7 +170,7 @@ def _runner_files() -> dict[str, bytes]:
     return {file: text.encode() for file, text in texts.items()}
 
 
-def _rlbot_files(name: str, agent_id: str, body: str) -> dict[str, bytes]:
+def _rlbot_files(name: str, agent_id: str, match: MatchSpec, team_size: int) -> dict[str, bytes]:
     settings = {
         "name": name,
         "agent_id": agent_id,
@@ -143,8 +178,13 @@ def _rlbot_files(name: str, agent_id: str, body: str) -> dict[str, bytes]:
         "run_command": r"venv\Scripts\python bot.py",
         "run_command_linux": "venv/bin/python bot.py",
     }
-    details = {"description": "Trained with carl_taichi", "language": "Python"}
-    loadout = {"car_id": CAR_IDS[body]}
+    tags = (
+        ["heatseeker"]
+        if match.game_mode == "heatseeker"
+        else ["1v1"] * (min(match.teams[0]) == 1) + ["teamplay"] * (team_size > 1)
+    )
+    details = {"description": "Trained with carl_taichi", "language": "Python", "tags": tags}
+    loadout = {"car_id": CAR_IDS[match.car_bodies[0]]}
     return {
         "bot.toml": tomli_w.dumps({"settings": settings, "details": details}).encode(),
         "loadout.toml": tomli_w.dumps({"blue_loadout": loadout, "orange_loadout": loadout}).encode(),
@@ -155,16 +195,7 @@ def _simulation(match: MatchSpec, team_size: int) -> Simulation:
     return simulation_of(match.with_teams(team_size, team_size), 1)
 
 
-def _traced_observation(agent: AgentSpec, match: MatchSpec, team_size: int) -> bytes:
-    if isinstance(agent.observation, KernelObservation):
-        raise ValueError("it is a kernel's, which needs Taichi")
-    if not callable(agent.observation):
-        raise ValueError(f"the runner knows the observations of {' and '.join(STANDARD_PITCH)} only")
-    with _simulation(match, team_size) as simulation:
-        return observation_graph(agent.observation, simulation.get_state())
-
-
-def _check_policy(draft: Path, policy: Policy, shape: Any) -> None:
+def _check_policy(draft: Path, policy: Actor, shape: Any) -> None:
     """A user's network may do something that tracing does not follow."""
     from carl_taichi.export.runner.brain import session
 
@@ -187,7 +218,7 @@ def _check_observation(draft: Path, agent: AgentSpec, match: MatchSpec, source: 
         observer = Observer(agent, simulation)
         for _ in Matches(simulation, [scripted("chase", chase)]).play(CHECKED_SECONDS):
             batch, expected = simulation.get_state(), observer()[0].cpu().numpy()
-            values = {name: getattr(batch, name).cpu().numpy() for name in KNOWN_IN_THE_GAME}
+            values = {name: getattr(batch, name).cpu().numpy() for name in constants.KNOWN_IN_THE_GAME}
             shared = ("team_sign", "boost_pad_positions")
             state = SimpleNamespace(**{name: each if name in shared else each[0] for name, each in values.items()})
             for car, wanted in enumerate(expected):

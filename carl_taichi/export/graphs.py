@@ -13,22 +13,12 @@ from torch import Tensor, nn
 
 from carl_taichi.constants.actions import CARL_SLOTS, FIRST_BUTTON, RLGYM_ACTIONS
 from carl_taichi.env.actions import controls_from_discrete
+from carl_taichi.export.runner.constants import KNOWN_IN_THE_GAME
 from carl_taichi.policy.networks import Gaussian
-from carl_taichi.policy.policy import Policy
+from carl_taichi.policy.policy import Actor, Policy
 from carl_taichi.state.view import State
 
 OPSET = 18
-# The part of the state that the runner rebuilds from packets
-KNOWN_IN_THE_GAME = (
-    *(f"ball_{name}" for name in ("position", "velocity", "angular_velocity")),
-    *(
-        f"car_{name}"
-        for name in """position velocity angular_velocity forward right up present boost controls handbrake on_ground
-        demoed respawn_timer is_boosting boosting_time is_supersonic is_holding_jump is_jumping has_jumped
-        has_double_jumped has_flipped is_flipping flip_time has_flip_or_jump air_time_since_jump""".split()
-    ),
-    *("boost_pad_active", "boost_pad_timer", "boost_pad_positions", "team_sign"),
-)
 
 
 class _Playing(nn.Module):
@@ -36,21 +26,28 @@ class _Playing(nn.Module):
 
     table: Tensor
 
-    def __init__(self, policy: Policy, sample: bool) -> None:
+    def __init__(self, policy: Actor, sample: bool) -> None:
         super().__init__()
         self.policy, self._sample = policy, sample
         self.register_buffer("table", torch.tensor(RLGYM_ACTIONS, dtype=torch.float32))
 
     def forward(self, observation: Tensor) -> tuple[Tensor, Tensor]:
-        head, hidden = self.policy.head, self.policy.hidden(self.policy.inputs(observation))
-        actions = played = head.clip_actions(head.sample(hidden, None)[0])
-        if self._sample and isinstance(head, Gaussian):
-            played = head.clip_actions(head.output(hidden) + head.log_std.exp() * torch.randn_like(actions))
-        elif self._sample and not isinstance(head, Gaussian):  # the Gumbel-max trick
-            log_probs = head.log_probs(hidden)
-            played = (log_probs - (-torch.rand_like(log_probs).log()).log()).argmax(0).T.reshape_as(actions)
+        if isinstance(self.policy, Policy):
+            actions, played = self.likeliest_and_played(self.policy, observation)
+        else:
+            actions = played = self.policy(observation)
         axes, buttons = self.controls(played).float().clamp(-1, 1).tensor_split([FIRST_BUTTON], dim=-1)
         return actions, torch.cat([axes, (buttons >= 0.5).float()], dim=-1)
+
+    def likeliest_and_played(self, policy: Policy, observation: Tensor) -> tuple[Tensor, Tensor]:
+        head, hidden = policy.head, policy.hidden(policy.inputs(observation))
+        actions = head.clip_actions(head.sample(hidden, None)[0])
+        if not self._sample:
+            return actions, actions
+        if isinstance(head, Gaussian):
+            return actions, head.clip_actions(head.output(hidden) + head.log_std.exp() * torch.randn_like(actions))
+        log_probs = head.log_probs(hidden)  # the Gumbel-max trick
+        return actions, (log_probs - (-torch.rand_like(log_probs).log()).log()).argmax(0).T.reshape_as(actions)
 
     def controls(self, actions: Tensor) -> Tensor:
         spec: Any = self.policy.spec
@@ -63,7 +60,7 @@ class _Playing(nn.Module):
         return actions[..., CARL_SLOTS] if actions.is_floating_point() else controls_from_discrete(actions)
 
 
-def policy_graph(policy: Policy, shape: Sequence[int], sample: bool) -> bytes:
+def policy_graph(policy: Actor, shape: Sequence[int], sample: bool) -> bytes:
     """For any number of observations of that shape."""
     inputs, rows = {"observation": torch.zeros(3, *shape)}, ({0: torch.export.Dim.DYNAMIC},)
     return _graph(
@@ -87,10 +84,10 @@ def observation_graph(function: Callable[[Any], Tensor], state: State) -> bytes:
     module = _Observing(function, KNOWN_IN_THE_GAME, state.n_blue)
     try:
         module(*inputs.values())
-    except AttributeError as error:
-        if isinstance(error.obj, SimpleNamespace):
+    except Exception as error:  # it is the user's code, and gets a stand-in for the state
+        if isinstance(error, AttributeError) and isinstance(error.obj, SimpleNamespace):
             raise ValueError(f"it reads state.{error.name}, which the game's packets do not give") from error
-        raise ValueError(error) from error
+        raise ValueError(f"it cannot run on what the game's packets give: {error}") from error
     return _graph("it", module, inputs, output_names=["observation"])
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from carl_taichi.env.carl_forms import CARLMatchReset, CARLResetState
 from carl_taichi.env.observation import CARLObservation
 from carl_taichi.env.observe_rlgym import DefaultObs
+from carl_taichi.env.observe_rlgym1 import AdvancedObs, DefaultObsV1
 from carl_taichi.env.terms.context import Events, RewardContext, RewardResult
 from carl_taichi.env.terms.starts import FrameStart, KickoffStart, MirroredStart, MixedStart, RandomStart, Start
 from carl_taichi.env.terms.weighted import WeightedReward, ZeroSum
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from carl_taichi.replay.replay_start import ReplayStart
 
 __all__ = [
+    "AdvancedObs",
     "ArticulatedVectorEnv",
     "CARLActionCodec",
     "CARLMatchReset",
@@ -28,6 +30,7 @@ __all__ = [
     "CarlEvents",
     "CarlState",
     "DefaultObs",
+    "DefaultObsV1",
     "Events",
     "FrameStart",
     "KickoffStart",

@@ -71,7 +71,8 @@ class RecordMatches(VectorWrapper):
         if capture is not None:
             if isinstance(capture, Capture):
                 latest = self._source.latest
-                capture.stepped(result[1], dict(zip(latest.term_names, latest.terms, strict=True)))
+                rewards = self.unwrapped.rewards_of_all_cars(result[1])  # type: ignore[attr-defined]
+                capture.stepped(rewards, dict(zip(latest.term_names, latest.terms, strict=True)))
             else:
                 capture.stepped(result[1])
             if self._step - self._began == self._steps:

@@ -1,5 +1,6 @@
 """`SoccarVectorEnv`: the Gymnasium environment."""
 
+import pkgutil
 from typing import Any
 
 import torch
@@ -28,6 +29,11 @@ class SoccarVectorEnv(RunnerView, BatchedVectorEnv):
     reward_funcs = assignable("reward_funcs")
     reward_scale = assignable("reward_scale")
 
+    def __new__(cls, *arguments: Any, others: Any = None, **options: Any) -> "SoccarVectorEnv":
+        """Players are built on this package, so the class that has them is found by name, as Gymnasium finds ours."""
+        has_others = cls is SoccarVectorEnv and others is not None
+        return super().__new__(pkgutil.resolve_name("carl_taichi.play.others:EnvWithOthers") if has_others else cls)
+
     def __init__(
         self,
         n_sim: int,
@@ -35,6 +41,7 @@ class SoccarVectorEnv(RunnerView, BatchedVectorEnv):
         n_orange: int = 1,
         *,
         seed: int = 0,
+        others: Any = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.SAME_STEP,
         array_backend: str = "torch",
         copy_outputs: bool = True,
@@ -44,12 +51,15 @@ class SoccarVectorEnv(RunnerView, BatchedVectorEnv):
         render_size: tuple[int, int] = DEFAULT_SIZE,
         **options: Any,
     ) -> None:
+        if others is not None:
+            raise TypeError(f"others is an option of SoccarVectorEnv itself, and not of {type(self).__name__}")
         mode = autoreset_mode_named(autoreset_mode)
         agent, episode, rest = parse_options(options | {"autoreset_mode": mode})
         runner = self._make_runner(agent, episode, n_sim=n_sim, n_blue=n_blue, n_orange=n_orange, seed=seed, **rest)
         rendering = {"render_matches": render_matches, "render_camera": render_camera, "render_size": render_size}
         super().__init__(runner, mode, array_backend, copy_outputs, render_mode=render_mode, **rendering)
         self._attach(runner)
+        self._fix(["others"])
 
     def _make_runner(self, agent: AgentSpec, episode: EpisodeSpec, **options: Any) -> Runner:
         return Runner(Simulation(**options), agent, episode, options["seed"])
@@ -69,6 +79,10 @@ class SoccarVectorEnv(RunnerView, BatchedVectorEnv):
             raise ValueError("action_mask needs observation='carl', and is for CARL's actions, not RLGym's 90")
         return self._output(allowed_actions(observation))
 
+    def rewards_of_all_cars(self, rewards: Any) -> Any:
+        """For a recording, from those of this environment's rows."""
+        return rewards
+
     def _shown(self, observation: torch.Tensor) -> torch.Tensor:
         return observation if self.array_backend == "numpy" else observation.as_subclass(self.runner.observation_type)
 
@@ -76,23 +90,30 @@ class SoccarVectorEnv(RunnerView, BatchedVectorEnv):
         """Gymnasium wants one entry a row, so values by match, or single ones, are repeated."""
         info = {key: self._by_row(f"reward info {key!r}", value) for key, value in result.reward_info.items()}
         if result.term_names:
-            means = result.term_means()[:, None].repeat(1, self.num_envs)
+            means = self._term_means(result)[:, None].repeat(1, len(result.done))
             info |= {f"reward/{name}": row for name, row in zip(result.term_names, means.unbind(), strict=True)}
         if info:
             info |= dict.fromkeys((f"_{key}" for key in info), torch.ones_like(result.done))
         return info | super()._info(result)
 
+    def _term_means(self, result: StepResult) -> torch.Tensor:
+        return result.term_means()
+
     def _by_row(self, name: str, value: Any) -> torch.Tensor:
         tensor = as_tensor(name, value).detach().to(self.device)
-        if tensor.shape[:2] != (self.n_sim, self.n_cars) and tensor.shape != (self.num_envs,):
+        if tensor.shape[:2] != (self.n_sim, self.n_cars) and tensor.shape != (self.n_sim * self.n_cars,):
             check_shape(name, tensor, (), (self.n_sim,), (self.n_sim, self.n_cars))
             tensor = tensor.reshape(-1, 1).expand(self.n_sim, self.n_cars)
         return (tensor.flatten(0, 1) if tensor.ndim > 1 else tensor).clone()
 
 
 def make_registered(num_envs: int, n_blue: int = 1, n_orange: int = 1, **options: Any) -> SoccarVectorEnv:
-    n_cars = whole_number("n_blue", n_blue, 0, MAX_TEAM_SIZE) + whole_number("n_orange", n_orange, 0, MAX_TEAM_SIZE)
-    n_sim, left_over = divmod(whole_number("num_envs", num_envs, 1, 2**31), max(1, n_cars))
+    blue, orange = (
+        whole_number("n_blue", n_blue, 0, MAX_TEAM_SIZE),
+        whole_number("n_orange", n_orange, 0, MAX_TEAM_SIZE),
+    )
+    rows = blue + orange if options.get("others") is None else blue
+    n_sim, left_over = divmod(whole_number("num_envs", num_envs, 1, 2**31), max(1, rows))
     if left_over:
-        raise ValueError(f"num_envs counts cars, so it must be a multiple of the {n_cars} in a match, got {num_envs}")
+        raise ValueError(f"num_envs counts cars, so it must be a multiple of the {rows} in a match, got {num_envs}")
     return SoccarVectorEnv(n_sim, n_blue, n_orange, **(registered_defaults() | options))

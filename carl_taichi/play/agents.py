@@ -1,5 +1,6 @@
 """Players, their agents, and the clock by which each acts."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,17 +12,23 @@ import torch
 
 from carl_taichi.constants.actions import CONTROL_COUNT
 from carl_taichi.play.scripted import Driver
-from carl_taichi.simulation import Simulation
+from carl_taichi.simulation import MAX_TICKS_PER_STEP, Simulation
 from carl_taichi.state.match_spec import MatchSpec
 from carl_taichi.state.tensors import as_tensor, check_shape
 from carl_taichi.state.view import State
+from carl_taichi.util.checks import whole_number
 from carl_taichi.util.userfiles import blaming, run_file
 
 TIMING: dict[str, Any] = {"frameskip": 8, "action_delay": 1}  # RLGym's, which matches the game's under RLBot
+NOBODY = -1  # in a seating
+
+
+class DoesNotFit(ValueError):
+    """A player cannot play these teams, or this game mode."""
 
 
 class Agent(Protocol):
-    """It may also have `reset(mask)`, to hear which matches are at a kickoff."""
+    """It may also have `reset(mask)`, to hear which matches are at a kickoff, and a `frameskip` and `action_delay`."""
 
     def act(self, state: State) -> Any:
         """Controls of shape (n_sim, n_cars, 8), of which those of its own cars are used."""
@@ -32,48 +39,62 @@ class Player:
     """What a name on the command line stands for. It has no state, and makes an agent for each batch."""
 
     name: str
-    make_agent: Callable[[Simulation, torch.Tensor, torch.Generator], Agent]  # the tensor marks its cars
+    make_agent: Callable[[Simulation, torch.Tensor, Any], Agent]  # from a mask of its cars, and a generator
     frameskip: int = TIMING["frameskip"]
     action_delay: int = TIMING["action_delay"]
     match: MatchSpec | None = None  # that a policy was trained in
     is_guest: bool = False  # as a `Policy` may be
+    can_be_greedy: bool = False  # its agent then gets no generator
 
 
 class Lineup:
     """The players' agents in one batch, each on its own frameskip and action delay. `controls` are those in force.
 
-    `seating` says which of the players drives each car, and broadcasts to (n_sim, n_cars).
+    `seating` says which of the players drives each car, or `NOBODY`. It broadcasts to (n_sim, n_cars).
     """
 
     def __init__(self, simulation: Simulation, players: Sequence[Player], seating: Any, seed: int) -> None:
         device, shape = simulation.device, (simulation.n_sim, simulation.n_cars)
         self._simulation, self._players, self.generator = simulation, players, torch.Generator(device).manual_seed(seed)
-        self._cars = [torch.as_tensor(seating).to(device).expand(shape) == number for number in range(len(players))]
+        seating = torch.as_tensor(seating).to(device).expand(shape)
+        self._cars, self.unseated = [seating == number for number in range(len(players))], seating == NOBODY
         self._agents = [
             player.make_agent(simulation, cars, self.generator)
             for player, cars in zip(players, self._cars, strict=True)
         ]
+        self._seated = [number for number, cars in enumerate(self._cars) if cars.any()]
         self.controls = torch.zeros((*shape, CONTROL_COUNT), dtype=torch.float32, device=device)
-        self._delayed: dict[
-            int, tuple[int, torch.Tensor]
-        ] = {}  # by player: the tick at which they are due, and controls
+        self._queued: list[tuple[int, torch.Tensor, torch.Tensor]] = []  # as `queue` took them
 
-    def act(self, tick: int, early: int = 0) -> None:
-        """Asks the agents whose turn it is, and takes the controls that are due within `early` ticks."""
+    def ask(self, tick: int) -> None:
+        """Queues the controls of the agents whose turn it is."""
         state = functools.cache(self._simulation.fields.to_torch)
-        for number, player in enumerate(self._players):
-            self._take_if_due(number, tick + early)  # a delay as long as the frameskip ends as the next begins
-            if tick % player.frameskip == 0:
-                self._delayed[number] = tick + player.action_delay, self._controls_of(number, state())
-                self._take_if_due(number, tick + early)
+        for number in self._seated:
+            if tick % (player := self._players[number]).frameskip == 0:
+                self.queue(tick + player.action_delay, self._cars[number], self._controls_of(number, state()))
 
-    def next_change(self, tick: int) -> int:
-        turns = (tick - tick % each.frameskip + each.frameskip for each in self._players)
-        return min([*turns, *(due for due, _ in self._delayed.values())])
+    def queue(self, due: int, cars: torch.Tensor, controls: torch.Tensor) -> None:
+        self._queued.append((due, cars, controls))
+
+    def take_due(self, tick: int) -> None:
+        for due, cars, controls in self._queued:
+            if due <= tick:
+                self.controls = torch.where(cars[..., None], controls, self.controls)
+        self._queued = [each for each in self._queued if each[0] > tick]
+
+    def next_due(self, latest: int) -> int:
+        return min([latest, *(due for due, *_ in self._queued)])
+
+    def next_turn(self, tick: int) -> int:
+        skips = [self._players[number].frameskip for number in self._seated]
+        return min((tick - tick % each + each for each in skips), default=tick + MAX_TICKS_PER_STEP)
+
+    def forget_queued(self) -> None:
+        self._queued.clear()
 
     def kick_off(self, mask: torch.Tensor) -> None:
-        for controls in (self.controls, *(controls for _, controls in self._delayed.values())):
-            controls[mask] = 0
+        self.controls = self.controls.masked_fill(rows := mask[:, None, None], 0)
+        self._queued = [(due, cars, controls.masked_fill(rows, 0)) for due, cars, controls in self._queued]
         for agent in self._agents:
             if hasattr(agent, "reset"):
                 agent.reset(mask.clone())
@@ -90,10 +111,6 @@ class Lineup:
         self._simulation.guard.finite(name, own)
         return own
 
-    def _take_if_due(self, number: int, tick: int) -> None:
-        if number in self._delayed and self._delayed[number][0] <= tick:
-            self.controls = torch.where(self._cars[number][..., None], self._delayed.pop(number)[1], self.controls)
-
 
 def scripted(name: str, driver: Driver, **timing: Any) -> Player:
     def make_agent(simulation: Simulation, cars: torch.Tensor, generator: torch.Generator) -> Any:
@@ -102,20 +119,24 @@ def scripted(name: str, driver: Driver, **timing: Any) -> Player:
     return Player(name, make_agent, **timing)
 
 
-class _FileAgent:
-    """Gives a user's agent a state of its own, and its mistakes their line."""
+class _UsersAgent:
+    """Gives a user's agent a state of its own. If it comes from a file, its mistakes get their line."""
 
-    def __init__(self, agent: Any, file: Path, simulation: Simulation) -> None:
+    def __init__(self, agent: Any, file: Path | None, simulation: Simulation) -> None:
         self._agent, self._file, self._bridge = agent, file, simulation.bridge
 
     def act(self, state: State) -> Any:
-        with blaming(self._file):
+        with _blaming(self._file):
             return self._agent.act(self._bridge.named(state.flat.clone()))
 
     def reset(self, mask: torch.Tensor) -> None:
         if hasattr(self._agent, "reset"):
-            with blaming(self._file):
+            with _blaming(self._file):
                 self._agent.reset(mask)
+
+
+def _blaming(file: Path | None) -> contextlib.AbstractContextManager[None]:
+    return contextlib.nullcontext() if file is None else blaming(file)
 
 
 def agent_in(file: Path, name: str) -> Any:
@@ -129,11 +150,14 @@ def agent_in(file: Path, name: str) -> Any:
     return agent
 
 
-def from_file(file: Path, name: str, agent: Any) -> Player:
-    """For what `agent_in` gave. A class is called."""
-
-    def make_agent(simulation: Simulation, cars: torch.Tensor, generator: torch.Generator) -> Agent:
-        with blaming(file):
-            return _FileAgent(agent() if isinstance(agent, type) else agent, file, simulation)
-
-    return Player(f"{file}:{name}", make_agent)
+def from_agent(name: str, agent: Any, file: Path | None = None) -> Player:
+    """A class is called."""
+    with _blaming(file):
+        agent = agent() if isinstance(agent, type) else agent
+    frameskip, delay = (getattr(agent, option, usual) for option, usual in TIMING.items())
+    try:
+        frameskip = whole_number(f"the frameskip of {name}", frameskip, 1, MAX_TICKS_PER_STEP)
+        delay = whole_number(f"the action_delay of {name}", delay, 0, frameskip)
+    except TypeError as error:
+        raise ValueError(error) from error
+    return Player(name, lambda simulation, *_: _UsersAgent(agent, file, simulation), frameskip, delay)

@@ -62,7 +62,8 @@ class Matches:
 
     def step(self) -> Step:
         simulation = self.simulation
-        self._lineup.act(self.tick, early=self._delay)
+        self._lineup.ask(self.tick)
+        self._lineup.take_due(self.tick + self._delay)
         if self.capture is not None:
             self.capture.look()
         seconds = self._simulate()

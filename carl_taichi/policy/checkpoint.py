@@ -16,7 +16,7 @@ import torch
 
 from carl_taichi.policy import fingerprints, rlgym_ppo
 from carl_taichi.policy.migrations import MIGRATIONS
-from carl_taichi.policy.policy import Policy
+from carl_taichi.policy.policy import History, Policy
 from carl_taichi.policy.spec import NeedsConfig, PolicySpec, UserCode
 from carl_taichi.state.match_spec import MatchSpec
 from carl_taichi.util.checks import finite_number, whole_number
@@ -34,6 +34,11 @@ class DamagedFile(ValueError):
     """What a crash or a bad disk leaves, as against a sound file that cannot be used."""
 
 
+class NotACheckpoint(DamagedFile):
+    def __init__(self, message: str = "it is not a carl_taichi checkpoint") -> None:
+        super().__init__(message)
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     """With the defaults, it is only for playing or for starting from."""
@@ -48,6 +53,11 @@ class Checkpoint:
 
     def save(self, path: Path) -> None:
         """Writes the file whole or not at all."""
+        data = self.as_bytes()  # first, since torch would hide a full disk behind an error of its own
+        with replacing(path) as file:
+            file.write(data)
+
+    def as_bytes(self) -> bytes:
         spec = self.policy.spec
         if spec.network is not None:
             spec = replace(spec, fingerprints={**spec.fingerprints, "network": _network_fingerprint(self.policy)})
@@ -63,9 +73,8 @@ class Checkpoint:
             "adam": _on_cpu(self.adam),
             "algorithm": _on_cpu(self.algorithm),
         }
-        torch.save(content, buffer := io.BytesIO())  # torch would hide a full disk behind an error of its own
-        with replacing(path) as file:
-            file.write(buffer.getbuffer())
+        torch.save(content, buffer := io.BytesIO())
+        return buffer.getvalue()
 
 
 def _on_cpu(value: Any) -> Any:
@@ -135,7 +144,10 @@ def read_bytes(path: Path) -> bytes:
 def parse(data: bytes, source: object, config: UserCode | None = None, preset: str | None = None) -> Checkpoint:
     try:
         if rlgym_ppo.is_rlgym_ppo(content := _content(data)):
-            return Checkpoint(rlgym_ppo.policy_from(content, Path(str(source)), config, preset))
+            critic = rlgym_ppo.critic_file_of(path := Path(str(source)))
+            with blamed(f"{critic} is damaged"):
+                critic_content = _content(read_bytes(critic)) if critic.is_file() else None
+            return Checkpoint(rlgym_ppo.policy_from(content, critic_content, path, config, preset))
         if preset is not None:
             raise ValueError(f"it names its own observation, so leave out :{preset}")
         with blamed("the checkpoint is damaged" if content["version"] == VERSION else "it is damaged, or lacks a file"):
@@ -148,7 +160,7 @@ def parse(data: bytes, source: object, config: UserCode | None = None, preset: s
         _check_fingerprints(checkpoint.policy)
         return checkpoint
     except ValueError as error:
-        kind = NeedsConfig if isinstance(error, NeedsConfig) else ValueError
+        kind = type(error) if isinstance(error, NeedsConfig | NotACheckpoint) else ValueError
         raise kind(f"cannot open {source}: {error}") from error
 
 
@@ -191,7 +203,7 @@ def blamed(cause: str) -> Iterator[None]:
 
 def _check_archive(data: bytes) -> None:
     if not data.startswith(b"PK"):  # torch's older forms are bare pickles
-        raise DamagedFile("it is not a carl_taichi checkpoint" if data else "the file is empty")
+        raise NotACheckpoint() if data else DamagedFile("the file is empty")
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
@@ -216,7 +228,7 @@ def _content(data: bytes) -> dict[str, Any]:
     if rlgym_ppo.is_rlgym_ppo(content):
         return content
     if not isinstance(content, dict) or content.get("format") != FORMAT:
-        raise ValueError("it is not a carl_taichi checkpoint")
+        raise NotACheckpoint
     if type(version := content.get("version")) is not int or not 1 <= version <= VERSION:
         raise ValueError(f"its format is version {version!r}, and this release reads up to {VERSION}: upgrade")
     return content
@@ -234,6 +246,7 @@ def _checked(content: dict[str, Any], code: dict[str, Any]) -> Checkpoint:
         )
     steps, seconds = whole_number("steps", content["steps"], 0, 2**62), finite_number("seconds", content["seconds"])
     settings, from_code = dict(content["settings"]), dict(content["from_code"])
+    policy.history = History(steps, settings, from_code)
     return Checkpoint(policy, steps, seconds, content["adam"], content["algorithm"], settings, from_code)
 
 

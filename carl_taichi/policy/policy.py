@@ -1,6 +1,8 @@
 """`Policy`: an actor and a critic over the same normalised features. Its spec says all that it needs."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -17,31 +19,28 @@ from carl_taichi.state.tensors import as_tensor
 STATISTICS_ROWS = 8192  # of a rollout, which are plenty for its mean and variance
 
 
-class Policy(nn.Module):
-    """What a checkpoint holds. `act` is the way to play it."""
+@dataclass(frozen=True)
+class History:
+    """How a policy was trained, for a run that starts from it. One from another trainer has no settings."""
+
+    steps: int = 0
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    from_code: Mapping[str, str | None] = field(default_factory=dict)
+
+
+class Actor(nn.Module):
+    """Whatever plays from observations. A subclass writes `forward`, and has at least one buffer."""
 
     is_guest = False  # it was not trained by the user, and takes its opponent's standard arena and physics
+    history = History()
 
     def __init__(self, spec: PolicySpec) -> None:
         super().__init__()
         self.spec, self.action_space = spec, spec.action_space
-        self.mixed_precision = False  # a trainer turns it on
-        self.feature_size = own = self.features(torch.zeros(1, math.prod(spec.observation_shape))).shape[1]
-        if self.pools_cars:
-            assert spec.match is not None
-            own -= POOLED_CAR_SIZE * (spec.match.n_cars - 1)
-        self.feature_stats, self.return_stats = RunningMeanStd(own), RunningMeanStd()
-        (self.actor, width), (critic, critic_width) = self._hidden_layers(own), self._hidden_layers(own)
-        self.critic = critic.append(linear(critic_width, 1, gain=1.0))
-        self.head: MultiCategorical | Gaussian
-        if isinstance(space := self.action_space, spaces.Box):
-            self.head = Gaussian(width, space)
-        else:
-            self.head = MultiCategorical(width, space)
 
     @property
     def device(self) -> torch.device:
-        return self.feature_stats.mean.device
+        return next(self.buffers()).device
 
     @property
     def pools_cars(self) -> bool:
@@ -59,13 +58,41 @@ class Policy(nn.Module):
     @torch.no_grad()
     def act(self, observation: Any, generator: torch.Generator | None = None) -> Tensor:
         """Actions for observations of any leading shape: sampled with `generator`, or the likeliest without one."""
-        rows, shapes = as_tensor("observation", observation).to(self.feature_stats.mean), self._observation_shapes()
+        rows, shapes = as_tensor("observation", observation).to(self.device, torch.float32), self._observation_shapes()
         leading, shape = rows.shape[: -len(shapes[0])], tuple(rows.shape[-len(shapes[0]) :])
         if shape not in shapes:
             expected = " or ".join(f"(..., {', '.join(map(str, each))})" for each in shapes)
             raise ValueError(f"observation must have shape {expected}, got {tuple(rows.shape)}")
         actions = self(rows.reshape(-1, math.prod(shape)), generator=generator)
         return actions.reshape((*leading, *actions.shape[1:]))
+
+    def _observation_shapes(self) -> list[tuple[int, ...]]:
+        if self.pools_cars:
+            assert self.spec.match is not None
+            mode = self.spec.match.game_mode
+            return [(observation_layout(2 * size, False, mode).size,) for size in range(1, MAX_TEAM_SIZE + 1)]
+        return [tuple(self.spec.observation_shape)]
+
+
+class Policy(Actor):
+    """What a checkpoint holds. `act` is the way to play it."""
+
+    def __init__(self, spec: PolicySpec) -> None:
+        super().__init__(spec)
+        self.mixed_precision = False  # a trainer turns it on
+        self.feature_size = own = self.features(torch.zeros(1, math.prod(spec.observation_shape))).shape[1]
+        if self.pools_cars:
+            assert spec.match is not None
+            own -= POOLED_CAR_SIZE * (spec.match.n_cars - 1)
+        self.feature_stats, self.return_stats = RunningMeanStd(own), RunningMeanStd()
+        self.actor, width = self._hidden_layers(own, spec.hidden_sizes)
+        critic, critic_width = self._hidden_layers(own, spec.critic_sizes or spec.hidden_sizes)
+        self.critic = critic.append(linear(critic_width, 1, gain=1.0))
+        self.head: MultiCategorical | Gaussian
+        if isinstance(space := self.action_space, spaces.Box):
+            self.head = Gaussian(width, space)
+        else:
+            self.head = MultiCategorical(width, space)
 
     def forward(self, *input: Tensor, generator: torch.Generator | None = None) -> Tensor:
         """`act` for one batch of float32 rows. It can be traced, and differentiated."""
@@ -127,17 +154,10 @@ class Policy(nn.Module):
         with torch.autocast(inputs.device.type, torch.bfloat16):
             return layers(inputs).float()
 
-    def _observation_shapes(self) -> list[tuple[int, ...]]:
-        if self.pools_cars:
-            assert self.spec.match is not None
-            mode = self.spec.match.game_mode
-            return [(observation_layout(2 * size, False, mode).size,) for size in range(1, MAX_TEAM_SIZE + 1)]
-        return [tuple(self.spec.observation_shape)]
-
-    def _hidden_layers(self, inputs: int) -> tuple[nn.Sequential, int]:
+    def _hidden_layers(self, inputs: int, sizes: tuple[int, ...]) -> tuple[nn.Sequential, int]:
         """With the number of their outputs."""
         pool = [CarPool(inputs, POOLED_CAR_SIZE)] if self.pools_cars else []
-        inputs, sizes = pool[0].outputs if pool else inputs, self.spec.hidden_sizes
+        inputs = pool[0].outputs if pool else inputs
         if self.spec.network is None:
             return nn.Sequential(*pool, *mlp([inputs, *sizes])), sizes[-1]
         if not isinstance(layers := self.spec.network(inputs), nn.Module):

@@ -11,6 +11,7 @@ from gymnasium import spaces
 from carl_taichi.articulated.mjcf import model_from
 from carl_taichi.articulated.model import Model
 from carl_taichi.env.observe_rlgym import DefaultObs
+from carl_taichi.env.observe_rlgym1 import AdvancedObs, DefaultObsV1
 from carl_taichi.env.specs import AgentSpec
 from carl_taichi.policy.features import FEATURES
 from carl_taichi.policy.fingerprints import Fingerprint
@@ -19,6 +20,7 @@ from carl_taichi.util.checks import finite_number, one_of, whole_number
 from carl_taichi.util.plain import as_plain
 
 MAX_WIDTH, MAX_DEPTH, MAX_INPUTS = 4096, 8, 1 << 16
+RLGYM_OBSERVATIONS = {kind.__name__: kind for kind in (DefaultObs, DefaultObsV1, AdvancedObs)}
 
 
 class NeedsConfig(ValueError):
@@ -46,6 +48,7 @@ class PolicySpec:
     observation_shape: tuple[int, ...]  # of one row, as is the next
     action_space: Any
     hidden_sizes: tuple[int, ...] = ()
+    critic_sizes: tuple[int, ...] = ()  # if they are not the actor's, as in an outside policy
     network: Callable[[int], Any] | None = None  # in their place: from a number of inputs to the hidden layers
     features: str = "raw"  # what the networks see of an observation
     input_clip: float = 8.0  # standard deviations
@@ -57,7 +60,8 @@ class PolicySpec:
         finite_number("input_clip", self.input_clip)
         whole_number("the number of layers", len(self.hidden_sizes), int(self.network is None), MAX_DEPTH)
         whole_number("an observation's size", math.prod(self.observation_shape), 1, MAX_INPUTS)
-        for width in self.hidden_sizes:
+        whole_number("the number of the critic's layers", len(self.critic_sizes), 0, MAX_DEPTH)
+        for width in (*self.hidden_sizes, *self.critic_sizes):
             whole_number("width", width, 1, MAX_WIDTH)
         _space_as_plain(self.action_space)
 
@@ -94,7 +98,8 @@ class PolicySpec:
         if agent is not None:
             agent = agent | {name: code[name] for name in ("observation", "actions") if name in code}
             if isinstance(agent["observation"], Mapping):
-                agent["observation"] = DefaultObs(**agent["observation"])
+                arguments = dict(agent["observation"])
+                agent["observation"] = RLGYM_OBSERVATIONS[arguments.pop("kind", "DefaultObs")](**arguments)
             agent = AgentSpec(**agent, single_action_space=space if "actions" in code else None)
         parts = {"match": plain["match"] and MatchSpec.from_plain(plain["match"]), "agent": agent}
         parts |= {"task_options": options, "action_space": space, "network": code.get("network")}
@@ -110,8 +115,9 @@ def _is_default(name: str, value: Any) -> bool:
 def agent_as_plain(agent: AgentSpec) -> dict[str, Any]:
     values = {name: None if callable(each) else each for name, each in vars(agent).items()}
     del values["single_action_space"]
-    if isinstance(agent.observation, DefaultObs):
-        values["observation"] = as_plain(vars(agent.observation))
+    for name, kind in RLGYM_OBSERVATIONS.items():
+        if isinstance(agent.observation, kind):
+            values["observation"] = {"kind": name, **as_plain(vars(agent.observation))}
     return values
 
 

@@ -7,7 +7,7 @@ import lazy_loader
 from carl_taichi.train.config import TrainConfig
 
 if TYPE_CHECKING:
-    from carl_taichi.train.run import Policy, load_policy, train
+    from carl_taichi.train.run import Policy, load_policy, train, wrap_policy
 
-__all__ = ["Policy", "TrainConfig", "load_policy", "train"]
+__all__ = ["Policy", "TrainConfig", "load_policy", "train", "wrap_policy"]
 __getattr__, __dir__, _ = lazy_loader.attach(__name__, submod_attrs={"run": __all__})  # so that --help needs no torch

@@ -26,7 +26,6 @@ class Algorithm:
 
     def __init__(self, env: TrainEnv, policy: Policy, config: TrainConfig, group: ProcessGroup, seed: int) -> None:
         self.env, self.policy, self.config, self.group = env, policy, config, group
-        self.samples = config.rollout * len(env.rows)  # of an iteration, in this process
         if config.minibatches > self.samples:
             raise ValueError(
                 f"minibatches must be at most a rollout's {self.samples} samples, got {config.minibatches}"
@@ -38,6 +37,11 @@ class Algorithm:
         self.steps, self.seconds = 0, 0.0  # of the whole run
         self.seconds_in: dict[str, float] = defaultdict(float)  # each `timed` part
         self.exact_timing = False  # at the price of waiting for a GPU after each part
+
+    @property
+    def samples(self) -> int:
+        """Of an iteration, in this process."""
+        return self.config.rollout * len(self.env.rows)
 
     def iterate(self) -> Metrics:
         """One rollout and its update."""
@@ -75,6 +79,9 @@ class Algorithm:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """`state` is empty if the checkpoint holds none."""
         raise NotImplementedError
+
+    def close(self) -> None:
+        """Frees any simulations of its own."""
 
     def rate(self, name: str) -> float:
         return self.config.at(name, self.steps)

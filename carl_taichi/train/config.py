@@ -5,15 +5,12 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
 from carl_taichi.constants import MAX_TEAM_SIZE
-from carl_taichi.util.checks import finite_number, function_name, list_of_functions, switch, whole_number
+from carl_taichi.util.checks import function_name, list_of_functions, switch, whole_number
 from carl_taichi.util.files import AnyPath
+from carl_taichi.util.schedules import Schedule, checked_schedule, number_between, value_at
 from carl_taichi.util.userfiles import run_file
 
-# A number, {steps: value} to join with straight lines, or a function of the steps so far
-Schedule = float | Mapping[float, float] | Callable[[int], float]
 MAX_WEIGHT = 1e9
 # Options of an environment that are the trainer's to give, each with the way to set it
 NOT_IN_ENV = {
@@ -25,9 +22,18 @@ NOT_IN_ENV = {
 }
 
 
-def _flag(about: str, low: float = 0, high: float = 1, *, unless: Sequence[str] = ()) -> Any:
+def _flag(
+    about: str, low: float = 0, high: float = 1, *, unless: Sequence[str] = (), carries_over: bool = False
+) -> Any:
     """It has no effect beside any of `unless`, which are settings or options in `env`."""
-    return field(default=None, metadata={"help": about, "range": (low, high), "unless": unless})
+    return field(
+        default=None, metadata={"help": about, "range": (low, high), "unless": unless, "carries_over": carries_over}
+    )
+
+
+def _of_the_lineage(about: str, low: float = 0, high: float = 1, *, unless: Sequence[str] = ()) -> Any:
+    """A run that starts from a policy takes it over from that one's training."""
+    return _flag(about, low, high, unless=unless, carries_over=True)
 
 
 def _of_one_start() -> Any:
@@ -49,17 +55,29 @@ class TrainConfig:
     width: int = _flag("of the hidden layers", 1, 4096, unless=("network", "layers"))
     depth: int = _flag("hidden layers of the actor, and of the critic", 1, 8, unless=("network", "layers"))
     layers: Sequence[int] = _flag("each one's width, such as 512,256, in place of those", 1, 4096, unless=("network",))
-    learning_rate: Schedule = _flag("the learning rate")
-    gamma: Schedule = _flag("the discount factor of a step")
-    gae_lambda: Schedule = _flag("lambda of generalised advantage estimation")
-    clip: Schedule = _flag("PPO's clip range", 0, 10)
-    entropy: Schedule = _flag("the entropy coefficient", 0, 10)
-    rewards: Mapping[Any, Schedule] = _flag("built-in rewards and their weights", unless=("reward_funcs",))
-    team_spirit: float = _flag("how far a car's reward moves toward its team's mean", unless=("reward_funcs",))
-    zero_sum: bool = _flag("take the other team's mean reward from each car's", unless=("reward_funcs",))
-    random_starts: float = _flag("the share of episodes that do not begin at kickoff", unless=("reset_state_provider",))
+    learning_rate: Schedule = _of_the_lineage("the learning rate")
+    gamma: Schedule = _of_the_lineage("the discount factor of a step")
+    gae_lambda: Schedule = _of_the_lineage("lambda of generalised advantage estimation")
+    clip: Schedule = _of_the_lineage("PPO's clip range", 0, 10)
+    entropy: Schedule = _of_the_lineage("the entropy coefficient", 0, 10)
+    rewards: Mapping[Any, Schedule] = _of_the_lineage(
+        "built-in rewards and their weights", -MAX_WEIGHT, MAX_WEIGHT, unless=("reward_funcs",)
+    )
+    team_spirit: Schedule = _of_the_lineage(
+        "how far a car's reward moves toward its team's mean", unless=("reward_funcs",)
+    )
+    zero_sum: bool = _of_the_lineage("take the other team's mean reward from each car's", unless=("reward_funcs",))
+    random_starts: Schedule = _flag(
+        "the share of episodes that do not begin at kickoff", unless=("reset_state_provider",)
+    )
     past_opponents: float = _flag("the share of matches in which one team is an earlier version")
     league_steps: int = _flag("steps between the versions that join the league", 1, 2**62)
+    opponents: Mapping[Any, Schedule] = _flag("players, and the share of matches in which each is one team")
+    benchmarks: Sequence[Any] = _flag("players to measure the policy against, in the log")
+    teacher: Any = _flag("a player whose actions the policy is pulled toward")
+    teacher_weight: Schedule = _flag("of that pull (default: from 1 to 0 over 20 million steps)", 0, 1000)
+    distill_iterations: int = _flag("in which a new run only imitates its teacher", 0, 1 << 30)
+    warmup_iterations: int = _flag("in which a new run trains only its critic", 0, 1 << 30)
     mixed_precision: bool = _flag("run the hidden layers in bfloat16, on a GPU or a CPU with AVX512-BF16")
     compile: bool = _flag("pass the loss through torch.compile")
     seed: int = _flag("of the networks, the matches and the actions", 0, 2**63 - 1)
@@ -75,7 +93,7 @@ class TrainConfig:
 
     device: Any = _of_one_start()  # by default "auto"
     threads: int = _of_one_start()
-    start_from: AnyPath = _of_one_start()
+    start_from: Any = _of_one_start()  # a player
     callbacks: Sequence[Callable[[dict[str, float]], object]] = _of_one_start()
     source: Path = _of_one_start()  # the file that `load_config` ran
 
@@ -111,13 +129,12 @@ class TrainConfig:
 
     def at(self, name: str, steps: int) -> float:
         """The value of a setting that may be a schedule."""
-        return _value_at(name, getattr(self, name), steps, *self.__dataclass_fields__[name].metadata["range"])
+        return value_at(name, getattr(self, name), steps, *self.__dataclass_fields__[name].metadata["range"])
 
-    def weights_at(self, steps: int) -> dict[Any, float]:
-        return {
-            term: _value_at(f"the weight of {term_name(term)!r}", weight, steps, -MAX_WEIGHT, MAX_WEIGHT)
-            for term, weight in self.rewards.items()
-        }
+    def each_at(self, name: str, steps: int) -> dict[Any, float]:
+        """The values of a setting that has a schedule for each of its keys."""
+        limits = self.__dataclass_fields__[name].metadata["range"]
+        return {key: value_at(_entry(name, key), each, steps, *limits) for key, each in getattr(self, name).items()}
 
     def _voiding(self, name: str) -> str | None:
         """What is given here that leaves the setting without effect."""
@@ -153,10 +170,8 @@ def term_name(term: Any) -> str:
     return term if isinstance(term, str) else function_name(term)
 
 
-def _value_at(name: str, schedule: Schedule, steps: int, low: float, high: float) -> float:
-    if isinstance(schedule, Mapping):
-        return float(np.interp(steps, list(schedule), list(schedule.values())))
-    return _checked(f"{name} at step {steps:,}", schedule(steps), float, low, high) if callable(schedule) else schedule
+def _entry(setting: str, key: Any) -> str:
+    return f"the {'weight' if setting == 'rewards' else 'share'} of {term_name(getattr(key, 'label', key))!r}"
 
 
 def _checked(name: str, value: Any, kind: Any, low: Any, high: Any) -> Any:
@@ -176,20 +191,11 @@ def _checked(name: str, value: Any, kind: Any, low: Any, high: Any) -> Any:
     if kind == Mapping[Any, Schedule]:
         if not isinstance(value, Mapping):
             raise TypeError(f"{name} must be a dict, got {type(value).__name__}")
-        limits = Schedule, -MAX_WEIGHT, MAX_WEIGHT
-        return {term: _checked(f"the weight of {term_name(term)!r}", each, *limits) for term, each in value.items()}
-    if kind is Schedule and callable(value):
+        return {key: checked_schedule(_entry(name, key), each, low, high) for key, each in value.items()}
+    if kind == Sequence[Any]:
+        if isinstance(value, str) or not isinstance(value, Sequence):
+            raise TypeError(f"{name} must be a list, got {type(value).__name__}")
+        return tuple(value)
+    if kind is Any:
         return value
-    if kind is Schedule and isinstance(value, Mapping) and value:
-        points = {finite_number(f"a step of {name}", step): each for step, each in value.items()}
-        return {step: _checked(name, points[step], float, low, high) for step in sorted(points)}
-    if not low <= finite_number(name, value) <= high:
-        raise ValueError(f"{name} must be between {low:g} and {high:g}, got {value}")
-    return float(value)
-
-
-def schedule_text(schedule: Any) -> str:
-    """As a flag takes it."""
-    if not isinstance(schedule, Mapping):
-        return f"{schedule:.12g}"
-    return ",".join(f"{steps:.12g}:{value:.12g}" for steps, value in schedule.items())
+    return checked_schedule(name, value, low, high) if kind is Schedule else number_between(name, value, low, high)

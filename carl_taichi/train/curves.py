@@ -15,7 +15,14 @@ from carl_taichi.util.text import printable
 MAX_LOG_BYTES = 1 << 30  # four months of training
 MOST_PANELS, MOST_RUNS = 120, 40
 PANEL_INCHES = (3.4, 2.2)
-GROUPS = ("league", "game", "episode", "reward", "physics")  # these come first, and the optimiser's figures after them
+GROUPS = (
+    "benchmark",
+    "league",
+    "game",
+    "episode",
+    "reward",
+    "physics",
+)  # these come first, and the optimiser's figures after them
 MOST_MARKED_POINTS = 20
 # For the Chinese, Japanese and Korean that matplotlib's own font lacks: Windows', macOS's and Linux's.
 CJK_FONTS = ("Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS", "Noto Sans CJK JP", "WenQuanYi Zen Hei")

@@ -15,6 +15,7 @@ from carl_taichi.train.config import TrainConfig
 from carl_taichi.train.group import ProcessGroup
 from carl_taichi.train.log import LOG_FILE, Log
 from carl_taichi.train.metrics import Metrics
+from carl_taichi.train.players import players_of
 from carl_taichi.train.resolve import resolved_earlier
 from carl_taichi.train.stored import StoredConfig
 from carl_taichi.util.files import check_writable, replacing
@@ -99,6 +100,7 @@ class RunWriter:
         files = {SETTINGS_FILE: self._stored.as_toml()} | (
             {CONFIG_COPY: config.source.read_bytes()} if config.source else {}
         )
+        files |= {each.stored_name: each.copy for each in players_of(config) if each.stored_name and each.copy}
         for name, content in files.items():
             with _writing(folder / name), replacing(folder / name) as file:
                 file.write(content)

@@ -23,6 +23,7 @@ class Metrics:
 
     totals: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     counts: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    latest: dict[str, float] = field(default_factory=dict)  # values that a later one replaces
     is_settled: bool = False  # until then, only the short episodes have had time to end
 
     def add(self, name: str, total: float, count: float | None = 1) -> None:
@@ -33,12 +34,13 @@ class Metrics:
     def merge(self, later: "Metrics") -> None:
         for name, total in later.totals.items():
             self.add(name, total, later.counts.get(name))
+        self.latest |= later.latest
         self.is_settled = later.is_settled
 
     def values(self) -> dict[str, float]:
         """One with nothing to average over is left out."""
         counts = {name: self.counts.get(name, 1) for name in sorted(self.totals)}
-        return {name: self.totals[name] / count for name, count in counts.items() if count}
+        return {name: self.totals[name] / count for name, count in counts.items() if count} | self.latest
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class RolloutSums:
     """Sums for each of the environment's rows. The metrics are over the learner's `rows`."""
 
     def __init__(self, rows: Tensor, num_envs: int, rows_each: int, steps_per_second: float) -> None:
-        self._rows, self._rows_each, self._steps_per_minute = rows, rows_each, 60 * steps_per_second
+        self.rows, self._rows_each, self._steps_per_minute = rows, rows_each, 60 * steps_per_second
         self._sums: dict[str, Tensor] = defaultdict(lambda: torch.zeros(num_envs, device=rows.device))
         self._has_ended = torch.zeros(num_envs, dtype=torch.bool, device=rows.device)
         self._terms: Tensor | None = None  # all in one, so that a step adds them in one operation
@@ -88,7 +90,7 @@ class RolloutSums:
         """With the algorithm's own `means`, over all the processes and in one wait. It then starts again."""
         by_row, matches = self.by_row(), slice(None, None, self._rows_each)
         self._has_ended |= by_row["episodes"] > 0
-        row_means = torch.stack(list(by_row.values())).index_select(1, self._rows).mean(1)
+        row_means = torch.stack(list(by_row.values())).index_select(1, self.rows).mean(1)
         counts = {name: each[matches].sum() for name, each in self._diagnostics.items()}
         counts |= {"ended": by_row["episodes"][matches].sum(), "settled": self._has_ended.float().mean()}
         fetched = torch.cat([torch.stack([each.float() for each in (*means.values(), *counts.values())]), row_means])

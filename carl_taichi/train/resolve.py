@@ -1,96 +1,107 @@
-"""A run's whole config, from the user's and from what it goes on from; and the policy that fits it."""
+"""A run's whole config, from the user's and from what it resumes or starts from."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import torch
-
+from carl_taichi.play.agents import Player
 from carl_taichi.policy.checkpoint import Checkpoint
-from carl_taichi.policy.policy import Policy
-from carl_taichi.policy.spec import PolicySpec, agent_as_plain
+from carl_taichi.policy.policy import Actor, Policy
+from carl_taichi.policy.spec import PolicySpec
 from carl_taichi.state.match_spec import TEAM_OPTIONS
 from carl_taichi.train.config import FLAGS, TrainConfig
 from carl_taichi.train.stored import StoredConfig, require_code
 from carl_taichi.train.tasks import TASKS
 from carl_taichi.util.checks import one_of
+from carl_taichi.util.schedules import remainder
+
+# What a run takes over from the training of the policy that it starts from
+CARRIED_OVER = [flag.name for flag in FLAGS if flag.metadata["carries_over"]]
+# A task's defaults have the second of each pair if the first has a meaning for it
+STAND_INS = {"layers": "width", "team_sizes": "team_size", "warmup_iterations": "clip"}
+STAND_INS |= dict.fromkeys(("teacher", "teacher_weight", "distill_iterations"), "opponents")
+OF_THE_OBSERVATION = ("zero_padding", "normalize", "invert_orange", "previous_controls")
+OF_THE_ACTIONS = ("discrete_actions", "single_action_space")
 
 
-def resolved(config: TrainConfig, device: str, source: Policy | None, earlier: Checkpoint | None) -> TrainConfig:
-    """The user's settings, over the resumed run's, over those of the `source` policy, over the task's."""
-    if earlier is not None:
-        require_code(earlier.from_code, config)
-    return config.over(_base(config, device, source, earlier.settings if earlier else {}))
+def for_a_new_run(config: TrainConfig, device: str, source: Player | Actor | None) -> TrainConfig:
+    """The user's settings, over those that the `source` policy had reached, over the task's."""
+    if not isinstance(source, Policy):
+        return config.over(_defaults(config, device, None, {}))
+    history = source.history
+    defaults = _defaults(config, device, source.spec, {})
+    if history.settings.get("algorithm") == defaults.algorithm:
+        code = [name for name in history.from_code if name.split(".")[0] in CARRIED_OVER or name == "env.reward_funcs"]
+        require_code(code, config, "cannot go on as the policy was trained")
+        reached = _reached(history.settings, history.steps)
+    else:  # one from another trainer is no beginner, so it gets the defaults as they end
+        reached = _reached(vars(defaults), math.inf) if not history.settings else {}
+    base = TrainConfig(**{name: each for name, each in reached.items() if getattr(defaults, name) is not None})
+    return config.over(base.over(_config_of(source.spec, config).over(defaults)))
+
+
+def for_a_resume(config: TrainConfig, device: str, earlier: Checkpoint) -> TrainConfig:
+    """The user's settings, over the run's."""
+    require_code(earlier.from_code, config, "cannot resume the run")
+    return config.over(_stored(config, device, earlier))
 
 
 def resolved_earlier(earlier: Checkpoint, device: str) -> StoredConfig:
     """What a run had, in the form that it would now be stored in."""
-    config = _base(TrainConfig(), device, earlier.policy, earlier.settings)
+    config = _stored(TrainConfig(), device, earlier)
     code = {name.removeprefix("env.") for name in earlier.from_code}
     voided: Any = {flag.name: None for flag in FLAGS if code.intersection(flag.metadata["unless"])}
     return replace(StoredConfig.of(replace(config, **voided), earlier.policy.spec), from_code=earlier.from_code)
 
 
-def _base(config: TrainConfig, device: str, source: Policy | None, stored: Mapping[str, Any]) -> TrainConfig:
-    task = one_of("task", config.task or (source.spec.task if source else "soccar"), TASKS)
+def _stored(config: TrainConfig, device: str, earlier: Checkpoint) -> TrainConfig:
+    defaults = _defaults(config, device, earlier.policy.spec, earlier.settings)
+    stored = {name: each for name, each in earlier.settings.items() if _has_meaning(name, defaults)}
+    return TrainConfig(**stored).over(_config_of(earlier.policy.spec, TrainConfig()).over(defaults))
+
+
+def _defaults(config: TrainConfig, device: str, old: PolicySpec | None, stored: Mapping[str, Any]) -> TrainConfig:
+    task = one_of("task", config.task or (old.task if old else "soccar"), TASKS)
     algorithm = config.algorithm or stored.get("algorithm", "ppo")
-    _check_kept("task", task, source.spec.task if source else task)
-    _check_kept("algorithm", algorithm, stored.get("algorithm", algorithm))
-    base = replace(TASKS[task].defaults(config, algorithm, device), task=task)
-    stand_ins = {"layers": "width", "team_sizes": "team_size"}
-    meaningless = [flag.name for flag in FLAGS if getattr(base, stand_ins.get(flag.name, flag.name)) is None]
-    for name in meaningless:
-        if getattr(config, name):
-            raise ValueError(f"{name} has no effect on the task {task} with the algorithm {algorithm}: leave it out")
-    if source is not None or config.network is not None:  # these networks were not made for bfloat16
-        base = replace(base, mixed_precision=False)
-    if source is not None:
-        base = _config_of(source.spec).over(base)
-    return TrainConfig(**{name: each for name, each in stored.items() if name not in meaningless}).over(base)
+    for name, new, kept in (("task", task, old and old.task), ("algorithm", algorithm, stored.get("algorithm"))):
+        if kept not in (None, new):
+            raise ValueError(f"{name} must stay {kept!r}, as in the checkpoint, got {new!r}")
+    defaults = replace(TASKS[task].defaults(config, algorithm, device), task=task)
+    for flag in FLAGS:
+        if getattr(config, flag.name) and not _has_meaning(flag.name, defaults):
+            raise ValueError(
+                f"{flag.name} has no effect on the task {task} with the algorithm {algorithm}: leave it out"
+            )
+    is_foreign = old is not None or config.network is not None  # these networks were not made for bfloat16
+    return replace(defaults, mixed_precision=False) if is_foreign else defaults
 
 
-def _config_of(spec: PolicySpec) -> TrainConfig:
-    teams = {name: getattr(spec.match, name) for name in TEAM_OPTIONS} if spec.agent else {}
-    layers: Any = spec.hidden_sizes or None
-    return TrainConfig(layers=layers, network=spec.network, features=spec.features, env=teams | spec.options())
+def _has_meaning(name: str, defaults: TrainConfig) -> bool:
+    return all(flag.name != name for flag in FLAGS) or getattr(defaults, STAND_INS.get(name, name)) is not None
 
 
-def new_policy(spec: PolicySpec, seed: int, source: Policy | None = None) -> Policy:
-    """With the weights of `source`, whose inputs and outputs must mean the same."""
-    if source is not None:
-        spec = replace(spec, input_clip=source.spec.input_clip, frozen_input_stats=source.spec.frozen_input_stats)
-        _check_same_policy(spec, source)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        policy = Policy(spec)
-    if source is not None:
-        policy.load_state_dict(source.state_dict())
-    return policy
+def _reached(settings: Mapping[str, Any], steps: float) -> dict[str, Any]:
+    """Each schedule goes on from where it was."""
+    reached = {name: settings[name] for name in CARRIED_OVER if settings.get(name) is not None}
+    rewards = {term: remainder(weight, steps) for term, weight in reached.pop("rewards", {}).items()}
+    return {name: remainder(each, steps) for name, each in reached.items()} | ({"rewards": rewards} if rewards else {})
 
 
-def _check_same_policy(spec: PolicySpec, source: Policy) -> None:
-    """Loading the source has already compared the user's code with its fingerprints."""
-    old = source.spec
-    if (spec.network is None) != (old.network is None):
-        raise ValueError("network must be left out, since the checkpoint's is the built-in one")
-    _check_kept("the hidden layers' widths", list(spec.hidden_sizes), list(old.hidden_sizes))
-    _check_kept("features", spec.features, old.features)
-    _check_kept("the actions", spec.action_space, old.action_space)
-    if spec.agent and old.agent:
-        now, before = agent_as_plain(spec.agent), agent_as_plain(old.agent)
-        for name in sorted(now.keys() - {"frameskip", "action_delay"}):
-            if not _same_meaning(getattr(spec.agent, name), getattr(old.agent, name)):
-                _check_kept(name if name == "actions" else f"the observation ({name})", now[name], before[name])
-    if not source.pools_cars:
-        _check_kept("the observation's shape", spec.observation_shape, old.observation_shape)
+def _config_of(spec: PolicySpec, changes: TrainConfig) -> TrainConfig:
+    """The policy's own settings, but for those that go with something that `changes` replaces."""
+    env = ({name: getattr(spec.match, name) for name in TEAM_OPTIONS} if spec.agent else {}) | spec.options()
+    wanted, features = changes.over(TrainConfig()).env, spec.features
 
+    def differs(*names: str) -> bool:
+        return any(wanted[name] != env.get(name, getattr(spec.agent, name, None)) for name in names if name in wanted)
 
-def _same_meaning(new: Any, old: Any) -> bool:
-    """Two of RLGym's observations that differ only in their padding are told apart by their shapes."""
-    return hasattr(new, "scales") and hasattr(old, "scales") and new.scales() == old.scales()
-
-
-def _check_kept(name: str, new: Any, old: Any) -> None:
-    if new != old:
-        shown = ("your own function" if each is None else repr(each) for each in (old, new))
-        raise ValueError("{} must stay {}, as in the checkpoint, got {}".format(name, *shown))
+    if spec.agent is not None:
+        is_resized = differs(*TEAM_OPTIONS) and features != "teams"
+        if is_resized or differs("observation", *OF_THE_OBSERVATION):
+            features = None  # type: ignore[assignment]
+        stale = OF_THE_OBSERVATION * differs("observation") + OF_THE_ACTIONS * differs("actions")
+        stale += ("arena",) * (wanted.get("game_mode", spec.match.game_mode) != spec.match.game_mode)  # type: ignore[union-attr]
+        env = {name: each for name, each in env.items() if name not in stale}
+    network = None if changes.width or changes.depth or changes.layers else spec.network
+    return TrainConfig(layers=spec.hidden_sizes or None, network=network, features=features, env=env)  # type: ignore[arg-type]

@@ -12,6 +12,7 @@ from carl_taichi.policy.policy import Policy
 from carl_taichi.train.config import TrainConfig
 from carl_taichi.train.league import League
 from carl_taichi.train.tasks.base import TrainEnv
+from carl_taichi.train.teacher import Teacher
 
 
 class Rollout:
@@ -19,7 +20,7 @@ class Rollout:
 
     def __init__(self, env: TrainEnv, policy: Policy, config: TrainConfig, league: League | None) -> None:
         self._env, self._policy, self._league, self._minibatches = env, policy, league, config.minibatches
-        self._rows = rows = env.rows
+        self.rows = rows = env.rows
         self._write_features = FeatureWriter(policy.spec.features, rows, env.num_envs)
         steps, space = config.rollout, policy.action_space
         discrete = not isinstance(space, spaces.Box)
@@ -31,6 +32,7 @@ class Rollout:
         self._final_features = buffer(steps, len(rows), policy.feature_size)
         self.features = self._features[:-1]
         self.actions = buffer(steps, len(rows), *space.shape, dtype=torch.int64 if discrete else torch.float32)
+        self.taught = torch.zeros_like(self.actions)  # the teacher's actions, if there is one
         self.log_probs, self.rewards, self.values, self.next_values = buffer(4, steps, len(rows))
         self.terminated, self.truncated = buffer(2, steps, len(rows), dtype=torch.bool)
         self._played = buffer(env.num_envs, *space.shape, dtype=torch.int32 if discrete else torch.float32)
@@ -42,7 +44,11 @@ class Rollout:
 
     @torch.no_grad()
     def collect(
-        self, observation: Tensor, generator: torch.Generator, timed: Callable[[str], AbstractContextManager[None]]
+        self,
+        observation: Tensor,
+        generator: torch.Generator,
+        timed: Callable[[str], AbstractContextManager[None]],
+        teacher: Teacher | None = None,
     ) -> Tensor:
         """Gives the observation that it has reached."""
         self._policy.eval()
@@ -50,13 +56,17 @@ class Rollout:
         for step in range(len(self.rewards)):
             with timed("policy"):
                 self._act(step, observation, generator)
+                if teacher is not None:
+                    self.taught[step] = teacher.actions(self.rows)
             with timed("environment"):
                 transition = self._env.step(self._played)
+                if teacher is not None:
+                    teacher.reset(transition.done)
             with timed("policy"):
-                torch.index_select(transition.reward.float(), 0, self._rows, out=self.rewards[step])
-                torch.index_select(transition.terminated, 0, self._rows, out=self.terminated[step])
-                torch.index_select(transition.truncated, 0, self._rows, out=self.truncated[step])
-                torch.index_select(transition.diagnostics["faults"], 0, self._rows, out=self._faults[step + 1])
+                torch.index_select(transition.reward.float(), 0, self.rows, out=self.rewards[step])
+                torch.index_select(transition.terminated, 0, self.rows, out=self.terminated[step])
+                torch.index_select(transition.truncated, 0, self.rows, out=self.truncated[step])
+                torch.index_select(transition.diagnostics["faults"], 0, self.rows, out=self._faults[step + 1])
                 self._write_features(self._final_features[step], transition.final_observation, transition.truncated)
                 observation = transition.observation
         with timed("policy"):
@@ -77,7 +87,7 @@ class Rollout:
         inputs = policy.normalized(self._write_features(self._features[step], observation))
         actions, self.log_probs[step] = policy.head.sample(policy.hidden(inputs), generator)
         self.actions[step] = actions
-        self._played.index_copy_(0, self._rows, policy.head.clip_actions(actions).to(self._played.dtype))
+        self._played.index_copy_(0, self.rows, policy.head.clip_actions(actions).to(self._played.dtype))
         if (league := self._league) is not None:
             self._played.index_copy_(0, league.rows, league.act(observation, generator).to(self._played.dtype))
 
@@ -86,7 +96,7 @@ class Rollout:
 
         A fault has no end to look at, so it is worth what the last sound state was.
         """
-        values = self._values_of(self._features.flatten(0, 1)).view(-1, len(self._rows))
+        values = self._values_of(self._features.flatten(0, 1)).view(-1, len(self.rows))
         going_on = self.truncated & ~self.terminated
         self.values.copy_(values[:-1])
         torch.mul(values[1:], ~self.done, out=self.next_values)

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import random
 import signal
 import threading
 import time
@@ -10,28 +9,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-import torch
-
-from carl_taichi.policy.checkpoint import Checkpoint, load_policy
+from carl_taichi.policy.checkpoint import load_policy
 from carl_taichi.policy.policy import Policy
-from carl_taichi.runtime.runtime import available_cores, usable_threads
+from carl_taichi.policy.wrapped import wrap_policy
 from carl_taichi.state.tensors import choose_device
 from carl_taichi.train.algorithm import Algorithm
 from carl_taichi.train.config import TrainConfig
 from carl_taichi.train.folder import RunFolder, RunWriter
-from carl_taichi.train.group import ProcessGroup, claim_gpu, joined
+from carl_taichi.train.group import claim_gpu, joined
 from carl_taichi.train.health import FaultWatch, check_finite
-from carl_taichi.train.ppo import PPO
-from carl_taichi.train.resolve import new_policy, resolved
-from carl_taichi.train.shac import SHAC
-from carl_taichi.train.tasks import TASKS
+from carl_taichi.train.start import prepared
 from carl_taichi.util.checks import finite_number, switch
 from carl_taichi.util.files import AnyPath, as_path
 
-__all__ = ["Policy", "load_policy", "train"]
+__all__ = ["Policy", "load_policy", "train", "wrap_policy"]
 
-ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": PPO, "shac": SHAC}
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 FEWEST_RECORDED_STEPS = 32
 
@@ -63,42 +55,19 @@ def train(
     """
     if not isinstance(config, TrainConfig):
         raise TypeError(f"config must be a TrainConfig, got {type(config).__name__}")
-    limits = RunLimits(steps, minutes)
+    limits, out = RunLimits(steps, minutes), as_path("out", out)
     claim_gpu()
-    with joined(choose_device(config.device or "auto")) as group, RunFolder(as_path("out", out), group) as folder:
+    with joined(choose_device(config.device or "auto")) as group, RunFolder(out, group) as folder:
         earlier = folder.earlier_run(config, resume=switch("resume", resume))
-        source = (
-            earlier.policy if earlier else load_policy(config.start_from, config=config) if config.start_from else None
-        )
-        config = resolved(config, group.device, source, earlier)
-        with _prepared(config, group, source, earlier) as algorithm, folder.writer(algorithm, earlier) as writer:
+        with prepared(config, out, group, earlier) as algorithm, folder.writer(algorithm, earlier) as writer:
             interrupted = _iterate(algorithm, limits, writer)
         return (writer.result() if writer else {}) | {"interrupted": interrupted}
 
 
-@contextlib.contextmanager
-def _prepared(
-    config: TrainConfig, group: ProcessGroup, source: Policy | None, earlier: Checkpoint | None
-) -> Iterator[Algorithm]:
-    threads = max(1, available_cores() // group.on_this_machine) if config.threads is None else config.threads
-    seed = int(np.random.SeedSequence([config.seed, group.rank, earlier.steps if earlier else 0]).generate_state(1)[0])
-    with _seeded(seed):
-        with contextlib.closing(TASKS[config.task](config, device=group.device, num_threads=threads, seed=seed)) as env:
-            torch.set_num_threads(usable_threads(threads))
-            policy = new_policy(env.spec, config.seed, source).to(env.device)
-            algorithm = ALGORITHMS[config.algorithm](env, policy, config, group, seed)
-            if earlier:
-                algorithm.resume(earlier)
-            yield algorithm
-
-
 def _iterate(algorithm: Algorithm, limits: RunLimits, writer: RunWriter | None) -> bool:
     """Gives whether a signal ended it."""
-    group, config, faults = (
-        algorithm.group,
-        algorithm.config,
-        FaultWatch(algorithm.config.matches * algorithm.group.size),
-    )
+    group, config = algorithm.group, algorithm.config
+    faults = FaultWatch(config.matches * group.size)
     first_steps, first_seconds = algorithm.steps, algorithm.seconds
     began, saved_at = time.monotonic(), 0.0
     with _stop_requests() as requests:
@@ -124,21 +93,6 @@ def _iterate(algorithm: Algorithm, limits: RunLimits, writer: RunWriter | None) 
                     saved_at = seconds
             if is_over:
                 return is_stopped
-
-
-@contextlib.contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """Dropout and the user's code draw from the global generators. They are as they were afterwards."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng(devices=[0] if torch.cuda.is_initialized() else []):
-        random.seed(seed)
-        np.random.seed(seed)
-        torch.manual_seed(seed)
-        try:
-            yield
-        finally:
-            random.setstate(python_state)
-            np.random.set_state(numpy_state)
 
 
 @contextlib.contextmanager

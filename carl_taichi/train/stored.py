@@ -2,7 +2,7 @@
 
 import hashlib
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -13,9 +13,11 @@ from carl_taichi.env.terms.rewards import STOCK_REWARDS
 from carl_taichi.env.terms.weighted import WeightedReward
 from carl_taichi.policy.spec import PolicySpec, agent_as_plain
 from carl_taichi.state.match_spec import MATCH_OPTIONS
-from carl_taichi.train.config import TrainConfig, schedule_text, term_name
+from carl_taichi.train.config import TrainConfig, term_name
+from carl_taichi.train.players import RunPlayer
 from carl_taichi.util.checks import function_name
 from carl_taichi.util.plain import NotPlain, as_plain
+from carl_taichi.util.schedules import schedule_text
 
 DESCRIBED_DEPTH = 6
 HEADING = "# What this run was last started with. It is for reading: a resume takes its settings from the checkpoint.\n"
@@ -37,7 +39,7 @@ class StoredConfig:
             kept = {}
             for name, value in values.items():
                 try:
-                    kept[name] = as_plain(value)
+                    kept[name] = as_plain(_by_stored_name(value))
                 except NotPlain:
                     from_code[prefix + name] = _description(value)
             return kept
@@ -79,16 +81,16 @@ class StoredConfig:
         return {name: [old.get(name), new.get(name)] for name in names if old.get(name) != new.get(name)}
 
 
-def require_code(from_code: Mapping[str, Any], config: TrainConfig) -> None:
-    """A resumed run needs all of its code again, or something in its place."""
+def require_code(from_code: Iterable[str], config: TrainConfig, failure: str) -> None:
+    """Each of these settings must be given again, or something in its place."""
     given = {name for name, each in vars(config).items() if each is not None} | {f"env.{each}" for each in config.env}
     if config.rewards is not None or config.env.get("reward_funcs"):
         given |= {"rewards", "env.reward_funcs"}
     needed = dict.fromkeys("rewards" if name.startswith("rewards.") else name for name in from_code)
     if missing := ", ".join(name for name in needed if name not in given):
         raise ValueError(
-            f"cannot resume the run: it was trained with your own {missing}: "
-            "give the config with --config FILE.py, or config="
+            f"{failure}: it was trained with your own {missing}: "
+            "give the config with --config FILE.py or config=, or give that setting anew"
         )
 
 
@@ -99,6 +101,15 @@ def _with_rewards_by_name(config: TrainConfig) -> TrainConfig:
             env = {name: each for name, each in config.env.items() if name != "reward_funcs"}
             return replace(config, env=env, rewards=lone.weights, team_spirit=lone.team_spirit, zero_sum=lone.zero_sum)
     return config
+
+
+def _by_stored_name(value: Any) -> Any:
+    """A player that is code stays itself."""
+    if isinstance(value, RunPlayer):
+        return value.stored_name or value
+    if isinstance(value, Mapping):
+        return {_by_stored_name(key): each for key, each in value.items()}
+    return tuple(map(_by_stored_name, value)) if isinstance(value, tuple) else value
 
 
 def _unknown_agent(unknown: list[str]) -> list[str]:
@@ -114,6 +125,8 @@ def _description(code: Any) -> str:
 def _contents(value: Any, depth: int) -> Iterator[Any]:
     if isinstance(value, str | int | float):
         yield value
+    elif isinstance(value, RunPlayer):
+        yield value.label
     elif depth and isinstance(value, Mapping | list | tuple):
         for each in value.items() if isinstance(value, Mapping) else value:
             yield from _contents(each, depth - 1)

@@ -153,7 +153,7 @@ def test_each_match_of_a_bridged_batch_is_an_rlgym_of_its_own():
             "shared_info_provider": Counter(),
         }
 
-    engine = TaichiEngine(arena="soccar", mutators=Mutators(boost_used_per_second=100 / 3))
+    engine = TaichiEngine(physics="game", mutators=Mutators(boost_used_per_second=100 / 3))
     theirs = api.RLGym(**classes(), action_parser=RepeatAction(LookupTableAction(), 8), transition_engine=engine)
     ours = SoccarVectorEnv(2, **RLGymBridge(**classes()).options(), actions="rlgym", action_delay=1, device="cpu")
 

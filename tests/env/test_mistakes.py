@@ -108,9 +108,9 @@ def test_a_skills_reward_must_be_finite():
 
 def test_a_differentiable_match_that_breaks_is_truncated_where_it_was_sound(device):
     env = DifferentiableEnv(Simulation(2, 1, 0, device=device), Aerial())
-    env.simulation.set_state([1], ball_position=[[9000, 0, 500]])
+    env.simulation.set_state([1], ball_position=[[3950, 4950, 900]], ball_velocity=[[0, 0, 0]])  # past a corner
     before = env.detach()
     _, reward, terminated, truncated, info = env.step(torch.zeros(2, 4, device=device))
     assert (truncated.tolist(), info["faults"].tolist(), terminated[1], reward[1]) == ([False, True], [0, 1], False, 0)
     assert torch.equal(info["final_obs"][1], before[1])
-    assert env.state.ball_position[1, 0].abs() < 4096
+    assert env.state.ball_position[1, :2].abs().sum() < 8000

@@ -8,10 +8,11 @@ import torch
 
 from carl_taichi import Mutators, Simulation
 from carl_taichi.env.observe_rlgym import DefaultObs
+from carl_taichi.env.observe_rlgym1 import AdvancedObs, DefaultObsV1
 from carl_taichi.env.observer import Observer
 from carl_taichi.env.specs import AgentSpec
-from carl_taichi.export.graphs import KNOWN_IN_THE_GAME
 from carl_taichi.export.runner import observations
+from carl_taichi.export.runner.constants import KNOWN_IN_THE_GAME
 from carl_taichi.export.runner.packets import Tracker
 from carl_taichi.play.agents import scripted
 from carl_taichi.play.players import player_named
@@ -27,6 +28,8 @@ LAYOUTS = {
     "carl, raw": {"normalize": False, "invert_orange": False, "previous_controls": True},
     "rlgym": {"observation": DefaultObs()},
     "rlgym, scaled": {"observation": SCALED},
+    "rlgym1": {"observation": DefaultObsV1(pos_coef=[1e-3, 2e-3, 3e-3], ang_vel_coef=0.3)},
+    "rlgym1, advanced": {"observation": AdvancedObs()},
 }
 
 
@@ -80,8 +83,8 @@ def test_every_name_of_the_state_is_rebuilt(decisions, gap):
 def test_every_value_of_an_observation_is_the_kernels(decisions, layout):
     options = USUAL | LAYOUTS[layout]
     if builder := options.get("observation"):
-        options |= {"zero_padding": builder.zero_padding, "scales": builder.scales()}
-    observe = observations.rlgym if builder else observations.carl
+        options |= vars(builder) | {"scales": builder.scales(), "has_offsets": isinstance(builder, AdvancedObs)}
+    observe = getattr(observations, layout.partition(",")[0])
     for now, state, car in decisions[1]:
         exact = SimpleNamespace(**vars(state) | {"car_on_ground": now["car_on_ground"]})  # the one guess
         np.testing.assert_allclose(

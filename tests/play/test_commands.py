@@ -117,14 +117,15 @@ def test_the_others_keep_their_action_delay_and_no_event_is_lost(frameskip, acti
     reward = [lambda context: jumps.append(context.events.jump[0, 0].item()) or context.events.goal]
     env = gymnasium.make("carl_taichi/Soccar-v0", others="chase", actions="controls", reward_funcs=reward, **timing)
     env.reset(seed=0)
-    env.unwrapped.simulation.set_state(ball_position=[[0, 5150, 300]], ball_velocity=[[0, 360, 0]])
     twin, jump = Simulation(1), torch.eye(8)[5]
     twin.restore(env.unwrapped.simulation.snapshot())
     you = scripted("you", lambda state, generator: jump.expand(1, 2, 8), **timing)
     *_, expected = Matches(twin, [you, player_named("chase")], torch.arange(2), seed=0).play(24 / 120)
-    rewards = [env.step(jump.numpy())[1] for _ in range(24 // frameskip)]
+    for _ in range(24 // frameskip):
+        env.step(jump.numpy())
     state = env.unwrapped.simulation.get_state()
-    assert (sum(jumps), sum(rewards)) == (1, 1)
+    env.unwrapped.simulation.set_state(ball_position=[[0, 5214, 300]], ball_velocity=[[0, 900, 0]])  # in at once
+    assert (sum(jumps), env.step(jump.numpy())[1]) == (1, 1)
     assert state.car_velocity[0, 1].norm() > 100
     torch.testing.assert_close(state.car_position, expected.state.car_position, atol=1e-3, rtol=0)
 

@@ -1,5 +1,6 @@
 """The sample was saved from rlgym-ppo's own `DiscreteFF`, and `expected.npz` holds what that class gave."""
 
+import itertools
 import json
 import shutil
 
@@ -11,7 +12,8 @@ from carl_taichi import Simulation
 from carl_taichi.gymnasium import DefaultObs, SoccarVectorEnv
 from carl_taichi.play.matches import Matches
 from carl_taichi.play.players import player_named
-from carl_taichi.train import TrainConfig, load_policy
+from carl_taichi.policy.checkpoint import Checkpoint
+from carl_taichi.train import TrainConfig, load_policy, train
 from tests.support import SAMPLES, result_of
 
 SAMPLE = SAMPLES / "rlgym-ppo/PPO_POLICY.pt"
@@ -52,7 +54,7 @@ def test_standardised_inputs_use_the_first_ones_statistics_in_the_newest_checkpo
 
 
 def test_it_plays_with_the_observation_and_timing_that_a_config_gives(tmp_path):
-    options = {"observation": DefaultObs(None, pos_coef=[1 / 4096, 1 / 6000, 1 / 2044]), "action_delay": 7}
+    options = {"observation": DefaultObs(None, lin_vel_coef=1 / 2000), "action_delay": 7}
     env, sim = SoccarVectorEnv(4, actions="rlgym", device="cpu", **options), Simulation(4, device="cpu")
     env.simulation.set_state(
         ball_position=[[3000, 3000, 1500]] * 4,
@@ -65,6 +67,47 @@ def test_it_plays_with_the_observation_and_timing_that_a_config_gives(tmp_path):
         observation = env.step(policy.act(observation))[0]
     assert sim.get_state().car_velocity.norm(dim=-1).mean() > 50
     torch.testing.assert_close(sim.get_state().car_position, env.simulation.get_state().car_position, atol=0.1, rtol=0)
+
+
+def save_mlp(path, *sizes):
+    layers = [each for pair in itertools.pairwise(sizes) for each in (torch.nn.Linear(*pair), torch.nn.ReLU())]
+    model = torch.nn.Sequential(*layers[:-1])
+    path.parent.mkdir(parents=True, exist_ok=True)
+    torch.save({f"model.{name}": each for name, each in model.state_dict().items()}, path)
+    return model
+
+
+def test_its_critic_and_its_step_count_go_into_a_run_that_starts_from_it(tmp_path):
+    returns = {"mean": [5], "var": [90], "count": 11}  # a standard deviation of 3
+    with_book(tmp_path / "old", {"cumulative_timesteps": 10**9, "reward_running_stats": returns})
+    critic, policy = save_mlp(tmp_path / "old/PPO_VALUE_NET.pt", 92, 5, 6, 7, 1), load_policy(f"{tmp_path}/old:default")
+    torch.testing.assert_close(policy.value(policy.inputs(OBSERVATIONS)), 3 * critic(OBSERVATIONS)[:, 0])
+    config = TrainConfig(matches=4, rollout=4, past_opponents=0, threads=1, start_from=f"{tmp_path}/old:default")
+    steps = [train(config, tmp_path / "new", steps=1, resume=True)["steps"] for _ in range(2)]
+    assert (steps, load_policy(tmp_path / "new").critic[2].out_features) == ([10**9 + 32, 10**9 + 64], 6)
+    save_mlp(tmp_path / "old/PPO_VALUE_NET.pt", 91, 5, 1)
+    with pytest.raises(ValueError, match="no critic for its 92 inputs"):
+        load_policy(f"{tmp_path}/old:default")
+
+
+def test_the_newest_checkpoint_of_an_rlgym_learn_run_opens_whole(tmp_path, capsys):
+    for stamp in (999, 1000):
+        actor = save_mlp(tmp_path / f"{stamp}/ppo_learner/actor.pt", 92, 8, 90)
+        critic = save_mlp(tmp_path / f"{stamp}/ppo_learner/critic.pt", 92, 4, 1)
+        (tmp_path / f"{stamp}/ppo_agent.json").write_text(json.dumps({"cumulative_timesteps": 7 * stamp}))
+    policy = load_policy(f"{tmp_path}:default")
+    assert (policy.act(OBSERVATIONS).tolist(), policy.history.steps) == (actor(OBSERVATIONS).argmax(1).tolist(), 7000)
+    torch.testing.assert_close(policy.value(OBSERVATIONS), critic(OBSERVATIONS)[:, 0])
+    assert "BOOK" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("preset", "inputs", "size"), [("rlgym1", 89, 1), ("advanced", 107, 1), ("advanced", 231, 3)])
+def test_rlgym_1s_observations_have_short_names_and_its_delay(preset, inputs, size, tmp_path):
+    save_mlp(tmp_path / "PPO_POLICY.pt", inputs, 8, 90)
+    Checkpoint(load_policy(f"{tmp_path}:{preset}")).save(tmp_path / "ours.pt")
+    policy = load_policy(tmp_path / "ours.pt")
+    env = SoccarVectorEnv(1, size, size, **policy.env_options)
+    assert (env.single_observation_space.shape, env.action_delay, policy.spec.match.n_blue) == ((inputs,), 7, size)
 
 
 def test_a_file_can_name_a_policy_with_a_config_of_its_own(tmp_path):

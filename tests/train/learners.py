@@ -4,8 +4,8 @@ from carl_taichi.train import TrainConfig
 from carl_taichi.train.defaults import SOCCAR
 from carl_taichi.train.group import ProcessGroup
 from carl_taichi.train.ppo import PPO
-from carl_taichi.train.resolve import new_policy
 from carl_taichi.train.tasks.soccar import SoccarEnv
+from carl_taichi.train.transfer import new_policy
 
 
 def ppo_of(device, **settings):

@@ -156,8 +156,8 @@ def test_a_run_starts_from_another_policys_weights(tmp_path):
     result = train(TrainConfig(matches=4, rollout=4, learning_rate=0, start_from="bot", threads=1), tmp_path, steps=1)
     assert result["steps"] == 32
     torch.testing.assert_close(load_policy(tmp_path).actor.state_dict(), bot.actor.state_dict())
-    with pytest.raises(ValueError, match="actions must stay"):
-        train(TrainConfig(matches=4, start_from="bot", env={"actions": "rlgym"}), tmp_path / "other", steps=1)
+    with pytest.raises(ValueError, match=r"actions must stay .* --start-from"):
+        train(TrainConfig(env={"actions": "rlgym"}), tmp_path, steps=1, resume=True)
 
 
 @pytest.mark.parametrize(

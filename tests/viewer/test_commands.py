@@ -74,7 +74,7 @@ def test_a_display_without_vulkan_is_said_in_one_line(desktop):
     assert (result.returncode, "no Vulkan driver" in line) == (2, True)
 
 
-NEWER = np.frombuffer(b'{"format": "carl_taichi recording", "version": 2}', np.uint8)
+NEWER = np.frombuffer(b'{"format": "carl_taichi recording", "version": 99}', np.uint8)
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ NEWER = np.frombuffer(b'{"format": "carl_taichi recording", "version": 2}', np.u
         (SAMPLE.read_bytes()[:100_000], "cut short"),
         (b"x,y\n1,2\n", "neither a carl_taichi recording"),
         (archive(weights=np.ones(3)), "not a carl_taichi recording"),
-        (archive(header=NEWER), "format version 2"),
+        (archive(header=NEWER), "format version 99"),
         (None, "no such file"),
     ],
     ids=["empty", "truncated", "text", "foreign", "newer", "missing"],

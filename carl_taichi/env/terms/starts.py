@@ -3,8 +3,10 @@
 Each gives its `_choices`, the rows of a table from which a kernel draws. Only a start of the user's runs in torch.
 """
 
+import copy
 import dataclasses
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -20,6 +22,7 @@ from carl_taichi.state.rotations import rotation_from
 from carl_taichi.state.tensors import MAX_MAGNITUDE, as_tensor, check_finite, check_shape, on_default_stream
 from carl_taichi.state.view import State
 from carl_taichi.util.checks import finite_number, share, switch
+from carl_taichi.util.schedules import Schedule, checked_schedule, value_at
 
 MOTION = ("position", "velocity", "angular_velocity")
 BALL_NAMES, CAR_MOTION_NAMES = (tuple(f"{body}_{name}" for name in MOTION) for body in ("ball", "car"))
@@ -68,6 +71,14 @@ class Start:
             apply_starts_to_flat(flat.n_cars, n_blue, tables[scene], kickoff.matches.int(), flat.ints, flat.reals)
         drawn = State(flat, n_blue, state.arena, state.game_mode)
         return {name: getattr(drawn, name) for name in START_NAMES}
+
+    def at_step(self, steps: int) -> "Start":
+        """With the weights that its schedules give after this many of a run's steps."""
+        return self
+
+    def mixed_shares(self) -> list[float]:
+        """Of each start that it mixes, however deeply."""
+        return [1.0]
 
     def _choices(self, scene: Scene) -> Choices | None:
         return None
@@ -124,15 +135,29 @@ class RandomStart(Start):
 
 
 class MixedStart(Start):
-    """Picks one of the starts for each match, in proportion to their weights."""
+    """Picks one of the starts for each match, in proportion to their weights. A weight may be a schedule."""
 
-    def __init__(self, weights: Mapping[Start, float]) -> None:
+    def __init__(self, weights: Mapping[Start, Schedule]) -> None:
         if not isinstance(weights, Mapping):
             raise TypeError(f"weights must map starts to numbers, got {type(weights).__name__}")
         self._starts = [_checked("a key of weights", start) for start in weights]
-        self._weights = [finite_number("a start's weight", weight) for weight in weights.values()]
-        if min(self._weights, default=0) < 0 or sum(self._weights) <= 0:
-            raise ValueError(f"weights must be zero or more, and not all zero, got {self._weights}")
+        self._schedules = [checked_schedule("a start's weight", each, 0, math.inf) for each in weights.values()]
+        self._weights = self._weights_at(0)
+
+    def at_step(self, steps: int) -> Start:
+        return _copy_with(
+            self, _starts=[each.at_step(steps) for each in self._starts], _weights=self._weights_at(steps)
+        )
+
+    def mixed_shares(self) -> list[float]:
+        pairs = zip(self._starts, self._weights, strict=True)
+        return [share * weight / sum(self._weights) for start, weight in pairs for share in start.mixed_shares()]
+
+    def _weights_at(self, steps: int) -> list[float]:
+        weights = [value_at("a start's weight", each, steps, 0, math.inf) for each in self._schedules]
+        if sum(weights) <= 0:
+            raise ValueError(f"weights must be zero or more, and not all zero, got {weights} at step {steps:,}")
+        return weights
 
     def draw(self, kickoff: Values, n_blue: int, generator: torch.Generator) -> Values:
         weights, values = torch.tensor(self._weights, device=generator.device), kickoff
@@ -156,6 +181,12 @@ class MirroredStart(Start):
 
     def __init__(self, start: Start) -> None:
         self._start = _checked("start", start)
+
+    def at_step(self, steps: int) -> Start:
+        return _copy_with(self, _start=self._start.at_step(steps))
+
+    def mixed_shares(self) -> list[float]:
+        return self._start.mixed_shares()
 
     def draw(self, kickoff: Values, n_blue: int, generator: torch.Generator) -> Values:
         values = kickoff | self._start.draw(kickoff, n_blue, generator)
@@ -236,6 +267,12 @@ def _where(chosen: torch.Tensor, then: Values, otherwise: Values, kickoff: Value
         name: torch.where(chosen.view(-1, *[1] * (value.ndim - 1)), then.get(name, value), otherwise[name])
         for name, value in kickoff.items()
     }
+
+
+def _copy_with(start: Start, **changes: Any) -> Start:
+    changed = copy.copy(start)
+    vars(changed).update(changes, _tables_drawn_from={})
+    return changed
 
 
 def _checked(name: str, start: Any) -> Start:

@@ -43,4 +43,7 @@ class Brain:
 
     def controls(self, state: Any, car: int) -> list[float]:
         """Throttle, steer, pitch, yaw, roll, jump, boost and handbrake."""
-        return self._policy.run(["controls"], {"observation": self.observe(state, car)[None]})[0][0].tolist()
+        return self.decide(self.observe(state, car)[None])[0].tolist()
+
+    def decide(self, observations: Any) -> Any:
+        return self._policy.run(["controls"], {"observation": observations})[0]

@@ -1,6 +1,7 @@
 """The simulator's numbers that a bot needs."""
 
 from carl_taichi.constants import (
+    BOOST_MAX,
     BOOST_PAD_POSITIONS,
     END_WALL_Y,
     GOAL_CENTRE_Z,
@@ -25,6 +26,18 @@ from carl_taichi.constants.handling import (
 )
 from carl_taichi.env.layout import ARENA_DIAGONAL, BALL_DIVISORS, CAR_DIVISORS, RLGYM_CAR_SIZE
 
+# The part of the state that the runner rebuilds from packets
+KNOWN_IN_THE_GAME = (
+    *(f"ball_{name}" for name in ("position", "velocity", "angular_velocity")),
+    *(
+        f"car_{name}"
+        for name in """position velocity angular_velocity forward right up present boost controls handbrake on_ground
+        demoed respawn_timer is_boosting boosting_time is_supersonic is_holding_jump is_jumping has_jumped
+        has_double_jumped has_flipped is_flipping flip_time has_flip_or_jump air_time_since_jump""".split()
+    ),
+    *("boost_pad_active", "boost_pad_timer", "boost_pad_positions", "team_sign"),
+)
+STANDARD_MODES = ("soccar", "heatseeker")  # whose pads and observations the runner knows
 JUMP_LIFT_OFF_TICKS = 7  # of the game's jump: the first in which no wheel touches
 _OCTANE = CAR_BODIES["octane"]
 # How far each wheel reaches, in the car's axes. The other bodies' reach is within 3 uu of it.
@@ -41,6 +54,7 @@ WHEEL_REACH = [
 __all__ = [
     "ARENA_DIAGONAL",
     "BALL_DIVISORS",
+    "BOOST_MAX",
     "BOOST_MIN_TICKS",
     "BOOST_PAD_POSITIONS",
     "BOOST_PER_SECOND",

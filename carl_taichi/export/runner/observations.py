@@ -88,3 +88,28 @@ def rlgym(state: Any, car: int, options: Mapping[str, Any]) -> Any:
             *padded(opponents),
         ]
     )
+
+
+def rlgym1(state: Any, car: int, options: Mapping[str, Any]) -> Any:
+    mirrored = options["invert_orange"] and state.team_sign[car] < 0
+    turn = np.tile(HALF_TURN if mirrored else np.ones(3), 3)
+    scales, offset_size = turn * options["scales"][:9], 6 if options["has_offsets"] else 0
+    ball, ego = (
+        scales * np.hstack([getattr(state, f"ball_{name}") for name in MOTION]),
+        scales * np.hstack(_of_car(state, car, MOTION)),
+    )
+
+    def block(each: int) -> Any:
+        motion, axes = (
+            scales * np.hstack(_of_car(state, each, MOTION)),
+            np.hstack(_of_car(state, each, ("forward", "up"))),
+        )
+        flags = _of_car(state, each, ("on_ground", "has_flip_or_jump", "demoed"))
+        own = [motion[:3], turn[:6] * axes, motion[3:], state.car_boost[each] / game.BOOST_MAX, *flags]
+        offsets = (ball - motion)[:offset_size], (motion - ego)[: offset_size * (each != car)]
+        return np.hstack([offsets[0], *own, offsets[1]]) * state.car_present[each]
+
+    pads = state.boost_pad_active[list(game.PADS_BY_Y)][:: -1 if mirrored else 1]
+    return np.hstack(
+        [ball, state.car_controls[car], pads, *(block(each) for team in _teams(state, car) for each in team)]
+    )

@@ -14,6 +14,7 @@ LONGEST_GAP_TICKS = 120  # what happened longer ago leaves no trace in a car
 BOOST_PER_TICK = game.BOOST_PER_SECOND * PHYS_DT
 PADS = np.array(game.BOOST_PAD_POSITIONS)
 PAD_COOLDOWNS = np.where(np.arange(len(PADS)) < game.NUM_BIG_PADS, *game.PAD_COOLDOWN_SECONDS)
+MISSING_PAD = flat.BoostPadState(is_active=True)  # on a map that has none
 
 
 def _vector(vector: Any) -> tuple[float, float, float]:
@@ -160,7 +161,7 @@ class Tracker:
         rows = [absent if car is None else values[car] for car in seats]
 
         their_pads = list(self._packet.boost_pads)
-        pads = [their_pads[pad] for pad in self._their_pads]
+        pads = [their_pads[pad] if pad < len(their_pads) else MISSING_PAD for pad in self._their_pads]
         active = np.array([pad.is_active for pad in pads])
         named = {
             **{f"ball_{name}": np.array(value) for name, value in ball.items()},

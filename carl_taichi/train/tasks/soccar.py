@@ -1,5 +1,6 @@
 """The soccar task: its environment, with the rewards and starts that the config names."""
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -7,7 +8,8 @@ import torch
 from torch import Tensor
 
 from carl_taichi.env.specs import AgentSpec
-from carl_taichi.gymnasium import KickoffStart, MixedStart, RandomStart, SoccarVectorEnv, WeightedReward
+from carl_taichi.gymnasium import KickoffStart, MixedStart, RandomStart, SoccarVectorEnv, Start, WeightedReward
+from carl_taichi.play.others import EnvWithLineup
 from carl_taichi.policy import fingerprints
 from carl_taichi.replay.capture import EnvCapture
 from carl_taichi.state.match_spec import MATCH_OPTIONS, MatchSpec
@@ -16,9 +18,11 @@ from carl_taichi.train.defaults import SOCCAR
 from carl_taichi.train.metrics import Transition, reward_keys
 from carl_taichi.train.tasks.base import TrainEnv, transition_of
 from carl_taichi.train.tasks.gameplay import GAMEPLAY
+from carl_taichi.train.tasks.seating import Seating
 from carl_taichi.util.checks import unused_name
 
 MATCHES_A_PROCESSOR = 256  # of a GPU, whose registers hold some 300 of the step's threads on each
+SHARE_TOLERANCE = 0.005  # of a scheduled start. A change builds the table anew, which may hold millions of frames
 
 
 class SoccarEnv(TrainEnv):
@@ -31,21 +35,25 @@ class SoccarEnv(TrainEnv):
         self._sums = [] if options.get("reward_funcs") else _reward_sums(config)
         gameplay = WeightedReward(dict.fromkeys(GAMEPLAY.values(), 0.0))
         options["reward_funcs"] = [gameplay, *(options.get("reward_funcs") or self._sums)]
-        if not options.get("reset_state_provider") and (share := config.random_starts):
-            starts = {KickoffStart(): 1 - share, RandomStart(ball_in_air=0.3): share}
-            options["reset_state_provider"] = MixedStart(starts)
+        if not options.get("reset_state_provider") and config.random_starts:
+            share = functools.partial(config.at, "random_starts")
+            starts = {KickoffStart(): lambda steps: 1 - share(steps), RandomStart(ball_in_air=0.3): share}
+            options["reset_state_provider"] = MixedStart(starts)  # type: ignore[arg-type]
+        self._starts = options.get("reset_state_provider")
         options = {"copy_outputs": False} | options | match.options(config.matches)
-        env = self.vector_env(config.matches, device=device, num_threads=num_threads, seed=seed, **options)
+        kind = EnvWithLineup if config.opponents else self.vector_env
+        env = kind(config.matches, device=device, num_threads=num_threads, seed=seed, **options)
         agent = env.runner.agent
         _refuse_ignored(config.env, agent)
 
-        present = env.simulation.get_state().car_present
-        is_past = torch.zeros_like(present)  # orange, in the last matches
-        is_past[env.n_sim - int(config.past_opponents * env.n_sim) :, match.n_blue :] = True
-        capture, learns = EnvCapture(env.runner, env.simulation.bridge.all_matches[:1]), (present & ~is_past).flatten()
+        capture, self._seating = (
+            EnvCapture(env.runner, env.simulation.bridge.all_matches[:1]),
+            Seating(env, config, seed),
+        )
+        learns = self._seating.learns
         features, code = _features(config.features, agent, match), _fingerprints(agent, match, config.matches)
         self._adopt(env, config, capture, learns, match=match, agent=agent, features=features, fingerprints=code)
-        self.opponent_rows = (present & is_past).flatten().nonzero().flatten()
+        self.opponent_rows = self._seating.league_rows
         self._term_names = list(env.runner.latest.term_names[len(GAMEPLAY) :])
         self.sums.term_keys = [*GAMEPLAY, *reward_keys(self._term_names)]
 
@@ -59,8 +67,18 @@ class SoccarEnv(TrainEnv):
         return defaults
 
     def schedule(self, steps: int) -> None:
+        if self._seating.follow(steps):
+            self.rows = self.sums.rows = self._seating.learns.nonzero().flatten()
+        if isinstance(self._starts, Start):
+            now, in_force = self._starts.at_step(steps), self.env.reset_state_provider
+            if (
+                max(abs(a - b) for a, b in zip(now.mixed_shares(), in_force.mixed_shares(), strict=True))
+                > SHARE_TOLERANCE
+            ):
+                self.env.reset_state_provider = now
         for weighted in self._sums:
-            weights = self._config.weights_at(steps).items()
+            weights = self._config.each_at("rewards", steps).items()
+            weighted.team_spirit = 0.0 if _is_own(weighted) else self._config.at("team_spirit", steps)
             weighted.set_weights({term: each for term, each in weights if _has_own_spirit(term) == _is_own(weighted)})
 
     def _step(self, actions: Tensor) -> Transition:
@@ -83,9 +101,9 @@ def _is_own(weighted: WeightedReward) -> bool:
 
 def _reward_sums(config: TrainConfig) -> list[WeightedReward]:
     """A term with a team spirit of its own is kept out of the run's, which would share it out a second time."""
-    weights = config.weights_at(0).items()
+    weights = config.each_at("rewards", 0).items()
     parts = ({term: each for term, each in weights if _has_own_spirit(term) == own} for own in (False, True))
-    spirits = config.team_spirit, 0.0
+    spirits = config.at("team_spirit", 0), 0.0
     return [
         WeightedReward(part, team_spirit=spirit, zero_sum=config.zero_sum)
         for part, spirit in zip(parts, spirits, strict=True)
