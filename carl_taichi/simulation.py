@@ -111,7 +111,7 @@ class Simulation:
             self.reset(seed=seed)
 
     def reset(self, simulation_indices: Any = None, *, seed: int | None = None) -> None:
-        """Puts matches at a shuffled kickoff, with no trace of their past. A seed restarts their random numbers."""
+        """Puts matches at a shuffled kickoff, with no trace of their past. A seed sets their random numbers anew."""
         chosen = self._chosen(simulation_indices)
         if seed is not None:
             self.bridge.reseed(chosen, seed)

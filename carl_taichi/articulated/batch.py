@@ -115,7 +115,7 @@ class Batch:
         self.counters[episodes.PHASE] = episodes.RUNNING
 
     def is_under_way(self) -> torch.Tensor:
-        """Which worlds have taken a step since they last restarted."""
+        """Which worlds have taken a step since they last reset."""
         return self.counters[episodes.STEPS] > 0
 
     def check(self) -> None:

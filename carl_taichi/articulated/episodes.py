@@ -1,4 +1,4 @@
-"""The kernels. One launch takes each world through its timesteps, judges it, restarts it and observes it."""
+"""The kernels. One launch takes each world through its timesteps, judges it, resets it and observes it."""
 
 from collections.abc import Sequence
 
@@ -62,28 +62,28 @@ def step(
     counts: Ints,
     flags: Bytes,
 ) -> None:
-    """With no timesteps, it only restarts the worlds for which that was asked, and observes them all."""
+    """With no timesteps, it only resets the worlds for which that was asked, and observes them all."""
     spread_lanes(program.lane_per_world)
     for lane in range((returns.shape[0] + span - 1) // span):
         rules = Rules.at(table, program.tables.end)
         episodes = Episodes(counters, returns, Outputs(scores, counts, flags))
         for index in range(lane * span, ti.min((lane + 1) * span, returns.shape[0])):
             world = World(program, table, first, stride, index, lane)
-            restarts = counters[PHASE, index] == RESET_ASKED
+            resets = counters[PHASE, index] == RESET_ASKED
             has_played = False
             if timesteps > 0:
                 if counters[PHASE, index] == ENDED and rules.autoreset == NEXT_STEP:
                     _report(episodes, index, End(NEXT_STEP, False, False, False, 0), 0.0, NO_TERMS)
-                    restarts = True
+                    resets = True
                 else:
                     _play(world, rules, episodes, actions, timesteps, max_steps)
                     _report_position(world, episodes)
                     has_played = True
                     if rules.autoreset == SAME_STEP:
                         locomotion.observe(world, table, final_observations)
-                        restarts = counters[PHASE, index] == ENDED
-            if restarts:
-                _restart(world, rules, episodes)
+                        resets = counters[PHASE, index] == ENDED
+            if resets:
+                _reset_world(world, rules, episodes)
             if not has_played:
                 _report_position(world, episodes)
             locomotion.observe(world, table, observations)
@@ -133,7 +133,7 @@ def _is_sound(values: Vec) -> bool:
 
 
 @func
-def _restart(world: World, rules: Rules, episodes: Episodes) -> None:
+def _reset_world(world: World, rules: Rules, episodes: Episodes) -> None:
     index = world.index
     counters = ti.static(episodes.counters)
     locomotion.start(world, rules, random_below(counters[KEY, index], counters[EPISODES, index], 2**31 - 1))

@@ -57,7 +57,7 @@ class _Moment:
 class DifferentiableEnv(VectorEnv[Tensor, Tensor, Tensor]):
     """A row for each of a simulation's matches. An action is within ±1, and holds a button down from 0.
 
-    Gradients reach back to the last `detach` or `reset`, or to the match's own restart if that is later.
+    Gradients reach back to the last `detach` or `reset`, or to the match's own reset if that is later.
     """
 
     def __init__(
@@ -88,7 +88,7 @@ class DifferentiableEnv(VectorEnv[Tensor, Tensor, Tensor]):
             each.to(self.device, self._bridge.dtype) for each in _action_to_controls(skill.controls)
         )
         self.reset()
-        self.final_state = self._now.state  # after the last step, and before any restart
+        self.final_state = self._now.state  # after the last step, and before any reset
         self.single_observation_space = spaces.Box(-np.inf, np.inf, self._now.observation.shape[1:], np.float32)
         self.single_action_space = spaces.Box(-1, 1, (simulation.n_cars * len(skill.controls),), np.float32)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
@@ -147,7 +147,7 @@ class DifferentiableEnv(VectorEnv[Tensor, Tensor, Tensor]):
         if not self._autoreset and is_broken.any():
             self._bridge.write(self._bridge.all_matches, reached.state.flat)
         elif self._autoreset and done.any():
-            self._restart(done)
+            self._reset_matches(done)
         self._changes = self._bridge.changes
         info = {"final_obs": reached.observation, "_final_obs": done, "final_info": final_info, "_final_info": done}
         return (
@@ -201,7 +201,7 @@ class DifferentiableEnv(VectorEnv[Tensor, Tensor, Tensor]):
         self.simulation.set_state(**values)
         return self._moment(self._bridge.read(self._bridge.all_matches))
 
-    def _restart(self, done: Tensor) -> None:
+    def _reset_matches(self, done: Tensor) -> None:
         now, rows = self._now.state.flat, done.nonzero()[:, 0]
         if self._start_is_used[rows].any():
             self._starts, self._start_is_used = self._draw_starts(), torch.zeros_like(done)

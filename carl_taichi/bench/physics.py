@@ -25,7 +25,7 @@ OUR_STEPS_A_ROUND, THEIR_STEPS_A_ROUND = 20, 300
 
 
 def our_steps(sim: Simulation, driver: Driver) -> Iterator[float]:
-    """Each step's seconds in the physics. A match restarts after a goal or half a minute."""
+    """Each step's seconds in the physics. A match resets after a goal or half a minute."""
     sim.reset()
     player = scripted("the driver", driver, frameskip=TICKS_PER_STEP, action_delay=0)
     matches = Matches(sim, [player], max_ticks=EPISODE_STEPS * TICKS_PER_STEP, timed=True)

@@ -1,1 +1,1 @@
-"""Episodes on top of the physics: actions, observations, ends and restarts."""
+"""Episodes on top of the physics: actions, observations, ends and resets."""

@@ -21,28 +21,28 @@ class Starts:
         self.is_in_torch = given is not None and not self.is_compiled
         self._has_frames = any(frames is not None for _, frames in choices or [])
 
-    def finish(self, restarted: torch.Tensor) -> None:
-        """Does what the kernel could not for the restarted matches."""
+    def finish(self, was_reset: torch.Tensor) -> None:
+        """Does what the kernel could not for the matches that were reset."""
         provider: Any = self._draw if isinstance(self._given, Start) else self._given
         if self._has_frames:  # only wheel rays can tell which cars of a frame are on the ground
             self._simulation.bridge.find_ground()
-        elif self.is_in_torch and (start := provider(restarted.clone())) is not None:
+        elif self.is_in_torch and (start := provider(was_reset.clone())) is not None:
             try:
-                indices, values = start_values(start, restarted)
+                indices, values = start_values(start, was_reset)
                 self._simulation.set_state(indices, **values)
             except (TypeError, ValueError) as error:
                 raise type(error)(f"reset_state_provider: {error}") from None
 
-    def _draw(self, restarted: torch.Tensor) -> dict[str, Any]:
+    def _draw(self, was_reset: torch.Tensor) -> dict[str, Any]:
         assert isinstance(self._given, Start)
-        indices, bridge = restarted.nonzero().flatten(), self._simulation.bridge
+        indices, bridge = was_reset.nonzero().flatten(), self._simulation.bridge
         state = bridge.named(bridge.read(indices.int()))
         kickoff = Kickoff(state, indices)
         return {"simulation_indices": indices, **self._given.draw(kickoff, state.n_blue, self._generator)}
 
 
-def start_values(start: Any, restarted: torch.Tensor) -> tuple[torch.Tensor, dict[str, Any]]:
-    """The matches to set and their values, from a provider's answer for the matches in the mask `restarted`."""
+def start_values(start: Any, was_reset: torch.Tensor) -> tuple[torch.Tensor, dict[str, Any]]:
+    """The matches to set and their values, from a provider's answer for the matches in the mask `was_reset`."""
     if not isinstance(start, CARLResetState | Mapping):
         raise TypeError(f"it must return None, a mapping or a CARLResetState, got {type(start).__name__}")
     values = start.by_name() if isinstance(start, CARLResetState) else dict(start)
@@ -51,12 +51,14 @@ def start_values(start: Any, restarted: torch.Tensor) -> tuple[torch.Tensor, dic
         values |= internal_state_values("car_internal_state", values.pop("car_internal_state"))
 
     if "simulation_indices" in values:
-        indices = match_indices(values.pop("simulation_indices"), len(restarted), restarted.device)
-        if not (allowed := restarted[indices]).all():
-            raise ValueError(f"simulation_indices must be among the restarted matches, got {indices[~allowed][0]}")
+        indices = match_indices(values.pop("simulation_indices"), len(was_reset), was_reset.device)
+        if not (allowed := was_reset[indices]).all():
+            raise ValueError(
+                f"simulation_indices must be among the matches that were reset, got {indices[~allowed][0]}"
+            )
         return indices, values
-    indices = restarted.nonzero().flatten()
+    indices = was_reset.nonzero().flatten()
     for name, value in values.items():
-        tensor = as_tensor(name, value).to(restarted.device)
-        values[name] = tensor[indices] if tensor.shape[:1] == restarted.shape else tensor
+        tensor = as_tensor(name, value).to(was_reset.device)
+        values[name] = tensor[indices] if tensor.shape[:1] == was_reset.shape else tensor
     return indices, values

@@ -176,10 +176,10 @@ class Runner:
         self._terms.check_finite(result)
 
     def _reset_ended(self, result: StepResult) -> None:
-        if self._may_have_any(result.restarted):
+        if self._may_have_any(result.was_reset):
             if self.episode.autoreset_mode is AutoresetMode.SAME_STEP:
                 self._launches.reset(ended=True)
-            self._start_in_torch(result.restarted[:: self.rows_each])
+            self._start_in_torch(result.was_reset[:: self.rows_each])
 
     def _observe_reset(self, result: StepResult) -> None:
         if self.is_stale:

@@ -1,1 +1,1 @@
-"""What an episode is, for both engines: how it ends and restarts, and what a step reports."""
+"""What an episode is, for both engines: how it ends and resets, and what a step reports."""

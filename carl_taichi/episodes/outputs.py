@@ -12,9 +12,9 @@ SAME_STEP, NEXT_STEP, _ = range(len(AUTORESET_MODES))
 
 
 class Flag:
-    """Rows of `flags`. A step that only restarts is not PLAYED, nor is an absent car's."""
+    """Rows of `flags`. A step that only resets is not PLAYED, nor is an absent car's."""
 
-    TERMINATED, TRUNCATED, DONE, RESTARTED, PLAYED, FIRST_DIAGNOSTIC = range(6)
+    TERMINATED, TRUNCATED, DONE, WAS_RESET, PLAYED, FIRST_DIAGNOSTIC = range(6)
 
 
 class Count:
@@ -49,7 +49,7 @@ class Outputs(Static):
     def report_end(self, row: int, end: "End", is_present: bool, diagnostics: Sequence[int]) -> None:
         counts = [bind(count) for count in (end.length, *diagnostics)]
         played = end.played & (cast(is_present, int) != 0)
-        flags = [end.terminated, end.truncated, end.done, end.restarted, played, *counts[Count.FIRST_DIAGNOSTIC :]]
+        flags = [end.terminated, end.truncated, end.done, end.was_reset, played, *counts[Count.FIRST_DIAGNOSTIC :]]
         for place, count in enumerate(counts):
             assign(item(self._counts, place, row), count)
         for place, flag in enumerate(flags):
@@ -57,12 +57,12 @@ class Outputs(Static):
 
 
 class End(Static):
-    """How a step leaves an episode. One that was not played stands for the restart that next-step autoreset makes."""
+    """How a step leaves an episode. One that was not played stands for the reset that next-step autoreset makes."""
 
     def __init__(self, autoreset: int, played: bool, terminated: bool, truncated: bool, length: int) -> None:
         self.played, self.terminated, self.truncated = (
             bind(cast(flag, int) != 0) for flag in (played, terminated, truncated)
         )
         self.length, self.done = bind(cast(length, int)), bind(self.terminated | self.truncated)
-        self.restarts_now = bind(self.done & (autoreset == SAME_STEP))
-        self.restarted = bind(self.restarts_now | (self.played == 0))
+        self.resets_now = bind(self.done & (autoreset == SAME_STEP))
+        self.was_reset = bind(self.resets_now | (self.played == 0))

@@ -13,7 +13,7 @@ ROW_ALIGNMENT = 64  # entries, which is a cache line of flags; JAX copies what i
 
 
 class StepResult:
-    """One step, with an entry for each row. `final_observation` is from before any restart, and `observation` after.
+    """One step, with an entry for each row. `final_observation` is from before any reset, and `observation` after.
 
     `terms` is (terms, rows), and `diagnostics` has each one's counts and whether they are above zero.
     """
@@ -31,7 +31,7 @@ class StepResult:
         self.diagnostics, self.term_names = list(zip(diagnostics, totals, raised, strict=True)), term_names
         self.reward_info: dict[str, Any] = {}  # what torch functions added
 
-    restarted = property(lambda self: self.flags.as_tensor(self.flags.rows[Flag.RESTARTED]))
+    was_reset = property(lambda self: self.flags.as_tensor(self.flags.rows[Flag.WAS_RESET]))
     played = property(lambda self: self.flags.as_tensor(self.flags.rows[Flag.PLAYED]))
     terms = property(lambda self: self.scores.as_tensor(self.scores.table[Score.FIRST_TERM :][: len(self.term_names)]))
 

@@ -32,7 +32,7 @@ class EpisodeRunner(Protocol):
     def step(self, actions: Any) -> StepResult: ...
 
     def reset(self, mask: torch.Tensor, seed: Seeds = None) -> StepResult:
-        """Restarts the marked episodes. Only the observations are of every row."""
+        """Resets the marked episodes. Only the observations are of every row."""
 
     def close(self) -> None: ...
 

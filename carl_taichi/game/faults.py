@@ -1,4 +1,4 @@
-"""Finds a match that has broken, so that it can be restarted before a learner sees it."""
+"""Finds a match that has broken, so that it can be reset before a learner sees it."""
 
 from carl_taichi.collide.containment import is_inside
 from carl_taichi.fields.arena import Header

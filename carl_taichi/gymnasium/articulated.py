@@ -72,7 +72,7 @@ class ArticulatedVectorEnv(BatchedVectorEnv):
         return self._output(tuple(part.contiguous() for part in self.runner.read().split([model.nq, model.nv], dim=1)))
 
     def set_state(self, qpos: Any, qvel: Any) -> None:
-        """Episodes go on from there. One that has just ended is not restarted: the next begins with this state."""
+        """Episodes go on from there. One that has just ended is not reset: the next begins with this state."""
         self.runner.check()
         model, parts = self.runner.model, []
         for name, value, width in (("qpos", qpos, model.nq), ("qvel", qvel, model.nv)):
@@ -91,12 +91,12 @@ class ArticulatedVectorEnv(BatchedVectorEnv):
         return self._rows_of(self._output(result.terms), self._output(mask), self.runner.task.position_info)
 
     def _info(self, result: StepResult) -> Info:
-        """A step that only restarts has the position that a reset would report, as in Gymnasium."""
+        """A step that only resets has the position that a reset would report, as in Gymnasium."""
         # Converted first, since NumPy indexes far more quickly than torch.
-        terms, played, restarted = self._output((result.terms, result.played, result.restarted))
+        terms, played, was_reset = self._output((result.terms, result.played, result.was_reset))
         task = self.runner.task
         info = super()._info(result) | self._rows_of(terms, played, task.step_info)
-        return info | self._rows_of(terms, played | restarted, task.position_info)
+        return info | self._rows_of(terms, played | was_reset, task.position_info)
 
     def _rows_of(self, terms: Any, mask: Any, names: Sequence[str]) -> Info:
         info = {}

@@ -67,7 +67,7 @@ class BatchedVectorEnv(FixedOptions, VectorEnv[Any, Any, Any]):
         self.runner.copies_results = switch("copy_outputs", value)
 
     def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
-        """`options={"reset_mask": mask}` restarts only the episodes of the marked rows. `seed` may have one a row."""
+        """`options={"reset_mask": mask}` resets only the episodes of the marked rows. `seed` may have one a row."""
         if not (options is None or isinstance(options, dict)):
             raise TypeError(f"options must be a dict or None, got {type(options).__name__}")
         if unknown := (options or {}).keys() - {"reset_mask"}:

@@ -46,7 +46,7 @@ class RecordMatches(VectorWrapper):
         first = capture_of(self._source, "matches", matches)
         self._matches = first.matches
         term_bytes = first.rows_per_match * len(self._source.latest.term_names) * self._source.latest.terms.itemsize
-        step_bytes = 2 * len(first.matches) * (frame_bytes(first.layout) + term_bytes)  # a restart adds a frame
+        step_bytes = 2 * len(first.matches) * (frame_bytes(first.layout) + term_bytes)  # a reset adds a frame
         self._steps = whole_number("steps", steps, 1, (MAX_UNPACKED_BYTES - ARENA_ALLOWANCE_BYTES) // step_bytes)
         self._every = None if every is None else whole_number("every", every, steps, 2**62)
         if every is not None and "{step}" not in str(path):
@@ -65,7 +65,7 @@ class RecordMatches(VectorWrapper):
             self._capture, self._began = capture_of(self._source, "matches", self._matches), self._step
             atexit.register(self._finish)  # for a program that never closes its environment
         if (capture := self._capture) is not None:
-            capture.look()
+            capture.before_step()
         result = self.env.step(actions)
         self._step += 1
         if capture is not None:

@@ -34,7 +34,7 @@ class Renderer:
 
     def before_step(self) -> None:
         if self._watching:
-            self._capture.look()
+            self._capture.before_step()
 
     def after_step(self, reward: Any) -> None:
         if not self._watching:

@@ -65,7 +65,7 @@ class Matches:
         self._lineup.ask(self.tick)
         self._lineup.take_due(self.tick + self._delay)
         if self.capture is not None:
-            self.capture.look()
+            self.capture.before_step()
         seconds = self._simulate()
         is_broken, state = find_faults(simulation.bridge), simulation.fields.to_torch()
         goals = hidden(Match, "goal").read(state.flat)

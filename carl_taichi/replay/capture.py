@@ -47,9 +47,9 @@ def chosen_matches(name: str, matches: Any, count: int, device: torch.device) ->
 
 
 class Capture:
-    """Call `look` before each step, and `stepped` after it but before any restart. Both only copy a few rows.
+    """Call `before_step` before each step, and `stepped` after it but before any reset. Both only copy a few rows.
 
-    A look that differs from the step before it becomes a cut. That covers every kind of restart, and `set_state`.
+    A state that differs from the step before it becomes a cut. That covers every kind of reset, and `set_state`.
     """
 
     def __init__(self, simulation: Simulation, indices: torch.Tensor, frameskip: int, max_ticks: int | None) -> None:
@@ -82,7 +82,7 @@ class Capture:
         """How many states wait for `take`."""
         return len(self._states)
 
-    def look(self) -> None:
+    def before_step(self) -> None:
         self._states.append(self._simulation.bridge.read(self._indices))
 
     def stepped(self, reward: Any, terms: Mapping[str, torch.Tensor] | None = None) -> None:
@@ -129,7 +129,7 @@ class Capture:
         now = self._unpack()
         before = joined([rows(self._last, None), rows(now, slice(-1))])
         ticks = np.where(stepped, np.maximum(now["episode_ticks"] - before["episode_ticks"], 0), 0)
-        played = ticks > 0  # not so in a step that only restarts
+        played = ticks > 0  # not so in a step that only resets
         was_kept = np.vstack([self._last_was_kept, (played | ~stepped)[:-1]])
         now["cut"] = ~stepped & (_differ(now, before, self.rows_per_match) | ~was_kept)
         now["time"] = self._last["time"] + ticks.cumsum(axis=0) * PHYS_DT
@@ -174,7 +174,7 @@ class Capture:
 
 
 class EnvCapture(Capture):
-    """An environment restarts a match within its step, so its runner must keep the state from before that."""
+    """An environment resets a match within its step, so its runner must keep the state from before that."""
 
     def __init__(self, runner: Runner, indices: torch.Tensor) -> None:
         super().__init__(runner.simulation, indices, runner.agent.frameskip, runner.episode.max_ticks)

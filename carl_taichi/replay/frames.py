@@ -46,7 +46,7 @@ def frame_layout(n_cars: int, n_terms: int = 0, game_mode: str = "soccar") -> La
     """`n_terms` counts the names in the settings' `reward_terms`."""
     return {
         "time": (np.float64, ()),  # s of play since the recording began
-        "cut": (np.bool_, ()),  # the frame does not follow from the one before, as after a restart
+        "cut": (np.bool_, ()),  # the frame does not follow from the one before, as after a reset
         **state_layout(n_cars),
         **MODE_LAYOUTS.get(game_mode, {}),
         "car_present": (np.bool_, (n_cars,)),  # an absent car also counts as demolished

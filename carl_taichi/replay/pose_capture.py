@@ -12,7 +12,7 @@ from carl_taichi.state.tensors import as_tensor
 
 
 class PoseCapture:
-    """A step that ends in a restart has no frame of its own: the next frame is the new episode's first."""
+    """A step that ends in a reset has no frame of its own: the next frame is the new episode's first."""
 
     rows_per_match = 1
 
@@ -28,7 +28,7 @@ class PoseCapture:
     def __len__(self) -> int:
         return len(self._moments)
 
-    def look(self) -> None:
+    def before_step(self) -> None:
         nothing = torch.zeros(len(self.matches), device=self._batch.device)
         self._moments.append((self._positions(), nothing, nothing.bool()))
 

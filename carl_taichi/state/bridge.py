@@ -91,7 +91,7 @@ class Bridge:
         self.set_keys(chosen, self._keys(seed))
 
     def set_keys(self, chosen: torch.Tensor, keys: torch.Tensor) -> None:
-        """Restarts the chosen matches' random numbers. `keys` has one for each match of the batch."""
+        """Sets the chosen matches' random numbers. `keys` has one for each match of the batch."""
         self._write_keys(self.read(chosen), chosen, keys)
 
     def _keys(self, seed: int) -> torch.Tensor:

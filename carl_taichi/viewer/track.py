@@ -13,7 +13,7 @@ from carl_taichi.meshes.mesh import unit
 from carl_taichi.replay.frames import Frames, joined, rows
 from carl_taichi.viewer.shapes import Array, rotation_matrices
 
-GOAL_HOLD_SECONDS = 1.6  # the restart after a goal is instant, and would leave nothing to see
+GOAL_HOLD_SECONDS = 1.6  # the reset after a goal is instant, and would leave nothing to see
 CUT_HOLD_SECONDS = 0.1
 LONGEST_CURVED_STEP_SECONDS = 0.3  # across a longer one, the velocities say little about the path
 LARGEST_VALUE = 1e6

@@ -141,7 +141,7 @@ def test_the_engine_follows_the_mutator_s_teams_and_names_what_it_cannot_do():
 
 
 def test_each_match_of_a_bridged_batch_is_an_rlgym_of_its_own():
-    """Match 0 plays a script beside a real `RLGym`, while match 1 restarts at other times."""
+    """Match 0 plays a script beside a real `RLGym`, while match 1 resets at other times."""
 
     def classes():
         return {

@@ -134,7 +134,7 @@ def relative_errors(sim, scenes, controls, rng):
 
 
 def policy_errors(device, rng):
-    """Through a linear policy in the loop, over a window in which every match restarts."""
+    """Through a linear policy in the loop, over a window in which every match resets."""
     skill = Dribble()
     skill.controls, skill.max_steps = ("throttle", "steer"), 4
     env = DifferentiableEnv(carl_taichi.Simulation(COUNT, 1, 0, device=device), skill)

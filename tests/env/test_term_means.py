@@ -20,7 +20,7 @@ def test_a_mean_is_over_the_rows_that_played_and_stays_the_callers(device, copy_
         env.reward_funcs = [WeightedReward(WEIGHTS), *[nothing] * in_torch]
         shoot(env, 0)
         assert env.step(idle(env))[2].nonzero().flatten().tolist() == [0, 1]
-        info = env.step(idle(env))[4]  # in which the first match only restarts
+        info = env.step(idle(env))[4]  # in which the first match only resets
         seen += [(info, name, values[2:].mean().item()) for name, values in env.reward_terms.items()]
     assert len({mean for *_, mean in seen}) == 6
     for info, name, mean in seen:

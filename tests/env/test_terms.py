@@ -1,4 +1,4 @@
-"""Kernel terms: the stock ones against torch versions written apart, and the user's own."""
+"""Kernel terms: the built-in ones against torch versions written apart, and the user's own."""
 
 import pickle
 
@@ -15,7 +15,7 @@ from tests.support import idle, nothing, shoot
 
 
 def in_torch(before, now, events):
-    """Each stock reward, from its description in the manual."""
+    """Each built-in reward, from its description in the manual."""
     alive, sign = ~now.car_demoed, now.team_sign
     to_ball = now.ball_position[:, None] - now.car_position
     to_goal = sign[:, None] * sign.new_tensor([0, 5524.25, 0]) - now.ball_position[:, None]

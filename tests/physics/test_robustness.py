@@ -70,15 +70,15 @@ def test_hostile_states_recover_or_are_restarted_and_counted(arrange, always_rec
     arrange(stage)
     env.simulation.set_state(**stage.start)
     env.action_space.seed(0)
-    restarts = 0
+    resets = 0
     for _ in range(45):
         observation, reward, _, truncated, info = env.step(env.action_space.sample())
         assert observation.isfinite().all()
         assert info["final_obs"].isfinite().all()
         assert reward.isfinite().all()
-        restarts += truncated.int()
-    assert torch.equal(restarts, info["faults"])
-    assert restarts.any() != always_recovers
+        resets += truncated.int()
+    assert torch.equal(resets, info["faults"])
+    assert resets.any() != always_recovers
     state = env.simulation.get_state()
     bodies = torch.cat([state.ball_position[:, None], state.car_position], dim=1).abs().cpu()
     assert (bodies < torch.tensor([4110, 6010, 2060])).all()

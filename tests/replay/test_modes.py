@@ -26,7 +26,7 @@ def test_a_recording_keeps_the_puck_and_the_tiles(game_mode, values, tmp_path):
     with Simulation(1, game_mode=game_mode, device="cpu") as sim:
         sim.set_state(**values, car_on_ground=[[1, 1]])
         capture = Capture(sim, torch.tensor([0]), frameskip=8, max_ticks=None)
-        capture.look()
+        capture.before_step()
         capture.recording(capture.take()).save(tmp_path / "match.npz")
     recording = load_recording(tmp_path / "match.npz")
     assert recording.arena == sim.arena

@@ -45,7 +45,7 @@ def test_a_truncation_is_worth_its_final_observation_and_a_goal_nothing(device):
     rollout, policy = collected(ppo), ppo.policy
     worth = policy.value(policy.inputs(torch.cat(finals).flatten(0, 1))).view(4, 4)
     assert rollout.done[:, ::2].T.tolist() == [[0, 0, 1, 0], [1, 0, 0, 1]]
-    assert (worth[2, 0] - rollout.values[3, 0]).abs() > 1e-3, "the restart's value must differ, or this shows nothing"
+    assert (worth[2, 0] - rollout.values[3, 0]).abs() > 1e-3, "the reset's value must differ, or this shows nothing"
     worth[0, 2:] = 0
     torch.testing.assert_close(rollout.next_values, worth, atol=1e-4, rtol=0)
 

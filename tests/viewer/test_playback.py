@@ -44,9 +44,9 @@ def test_a_goal_is_held_then_cut_and_the_score_carries_over():
     ball = [(0, 5000, 93), (0, 5300, 93), (0, 0, 93), (0, 0, 93)]
     frames = staged_frames(4, ball_position=ball, goal=(0, 1, 0, 0), blue_score=(0, 1, 0, 0), cut=(1, 0, 1, 0))
     track = Track(frames, SETTINGS)
-    held, restarted = (track.at(0.1 + GOAL_HOLD_SECONDS + offset) for offset in (-0.01, 0.01))
-    assert (held["ball_position"][1], restarted["ball_position"][1]) == (5300, 0)
-    assert restarted["score"].tolist() == [1, 0]
+    held, was_reset = (track.at(0.1 + GOAL_HOLD_SECONDS + offset) for offset in (-0.01, 0.01))
+    assert (held["ball_position"][1], was_reset["ball_position"][1]) == (5300, 0)
+    assert was_reset["score"].tolist() == [1, 0]
     frames["orange_score"][2:] = 4  # as a start state may give
     assert Track(frames, SETTINGS).at(9)["score"].tolist() == [0, 4]
 

@@ -129,7 +129,7 @@ class RLGymBridge:
         self.reward = _Function(self, "reward_fn", reward_fn, self._reward)
         self.termination = _Function(self, "termination_cond", termination_cond, self._terminated)
         self.truncation = _Function(self, "truncation_cond", truncation_cond, self._truncated)
-        self.start = _Function(self, "state_mutator", state_mutator, lambda restarted: None)  # `on_start` does its work
+        self.start = _Function(self, "state_mutator", state_mutator, lambda was_reset: None)  # `on_start` does its work
 
     def options(self) -> dict[str, Any]:
         """For `SoccarVectorEnv` or a `TrainConfig`'s `env`: those for which a class was given."""
@@ -141,8 +141,8 @@ class RLGymBridge:
         }
         return {name: [each] if name in lists else each for name, each in (functions | lists).items() if each.is_given}
 
-    def on_start(self, simulation: Simulation, restarted: torch.Tensor) -> None:
-        shape, matches = (simulation.n_sim, simulation.n_cars), restarted.nonzero().flatten().tolist()
+    def on_start(self, simulation: Simulation, was_reset: torch.Tensor) -> None:
+        shape, matches = (simulation.n_sim, simulation.n_cars), was_reset.nonzero().flatten().tolist()
         episodes, self._car_bodies[shape] = self._episodes_of(shape), simulation.car_bodies
         if not matches:
             return
@@ -158,14 +158,14 @@ class RLGymBridge:
             self._episodes[shape] = [Episode(self._setup) for _ in range(shape[0])]
         return self._episodes[shape]
 
-    def _follow(self, state: State, restarted: set[int] | None = None) -> list[Episode]:
+    def _follow(self, state: State, was_reset: set[int] | None = None) -> list[Episode]:
         """An environment may show us one step several times, and the classes must hear of it once."""
         shape = tuple(state.car_boost.shape)
         episodes, converter = self._episodes_of(shape), Converter(state, self._car_bodies.get(shape))
-        for match in range(len(episodes)) if restarted is None else sorted(restarted):
+        for match in range(len(episodes)) if was_reset is None else sorted(was_reset):
             episode, ticks, fingerprint = episodes[match], converter.ticks[match], converter.fingerprint(match)
-            if restarted is not None or episode.game is None or ticks < episode.game.tick_count:
-                if restarted is None and self._setup.state_mutator is not None:  # as in a new environment, or in `eval`
+            if was_reset is not None or episode.game is None or ticks < episode.game.tick_count:
+                if was_reset is None and self._setup.state_mutator is not None:  # as in a new environment, or in `eval`
                     episode.mutated(len(state.pads))  # too late for the state, but the others may need its shared_info
                 episode.seating = episode.seating or converter.default_agents(match)
                 episode.begin(converter.game_state(match, episode.seating))

@@ -16,7 +16,7 @@ from carl_taichi.play.scripted import chase, random
 from carl_taichi.state.tensors import any_device
 from carl_taichi.util.checks import finite_number, whole_number
 
-EPISODE_SECONDS = 20  # for rewards and observations, so that restarts are compared too
+EPISODE_SECONDS = 20  # for rewards and observations, so that resets are compared too
 RANDOM_SHARE = 0.15  # of the steps, in which a car tries other controls than the chase's
 
 
@@ -77,7 +77,7 @@ def compare_with_rlgym(
 ) -> Comparison:
     """Plays each pair of an `ObsBuilder`, `RewardFunction` or `DoneCondition` and its port through the same matches.
 
-    A port is what an environment takes in that role, a stock reward's name, or a dict of the environment's options.
+    A port is what an environment takes in that role, a built-in reward's name, or a dict of the environment's options.
     `tolerance` is absolute for values up to 1, and relative above. Further options are `SoccarVectorEnv`'s.
     """
     steps, tolerance = whole_number("steps", steps, 1, 10**7), finite_number("tolerance", tolerance)
@@ -126,9 +126,9 @@ def _samples(
     generator = torch.Generator(simulation.device).manual_seed(0)
     last = FinalState(runner, simulation.bridge.all_matches)
     observation, _ = env.reset()
-    restarted = torch.ones(simulation.n_sim, dtype=torch.bool)
+    was_reset = torch.ones(simulation.n_sim, dtype=torch.bool)
     for step in range(steps):
-        bridge.on_start(simulation, restarted)
+        bridge.on_start(simulation, was_reset)
         state = simulation.get_state()
         present, shape = state.car_present.cpu(), state.car_present.shape
         if role == "obs_builder":
@@ -143,4 +143,4 @@ def _samples(
         elif role == "termination_cond":  # here a goal always ends the match, and one car's end is everyone's
             done = bridge.termination(final).any(dim=1) | (context.events.score_delta != 0).cpu()
             yield step, done[:, None].expand(shape), ended, present
-        restarted = ended.any(dim=1)
+        was_reset = ended.any(dim=1)

@@ -64,7 +64,7 @@ class TermValues:
 
 @dataclass(frozen=True)
 class RewardContext:
-    """One step, in copies. `current` is before any restart. Observations and actions are (n_sim, n_cars, ...)."""
+    """One step, in copies. `current` is before any reset. Observations and actions are (n_sim, n_cars, ...)."""
 
     previous: State
     current: State

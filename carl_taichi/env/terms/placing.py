@@ -1,4 +1,4 @@
-"""The stock starts inside a kernel. They are rows of a table, so every mix of them shares one compile."""
+"""The built-in starts inside a kernel. They are rows of a table, so every mix of them shares one compile."""
 
 import math
 from dataclasses import dataclass, fields

@@ -1,4 +1,4 @@
-"""The stock rewards. They are kernel terms like any user's, so each is also an example."""
+"""The built-in rewards. They are kernel terms like any user's, so each is also an example."""
 
 from typing import Any
 

@@ -261,5 +261,5 @@ class Step(Moment):
     @traced
     def earlier(self) -> Moment:
         if self.before is None:
-            raise TypeError("an observation has no step.previous, since it is also taken after a restart")
+            raise TypeError("an observation has no step.previous, since it is also taken after a reset")
         return Moment(self.before, self.ego.index)

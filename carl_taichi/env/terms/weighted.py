@@ -17,7 +17,7 @@ Sum = tuple["KernelReward | Sum", ...]
 
 
 class WeightedReward:
-    """A reward function: the sum of `weights`' terms, each a stock reward's name or a reward function.
+    """A reward function: the sum of `weights`' terms, each a built-in reward's name or a reward function.
 
     `team_spirit` moves each car's reward toward its team's mean, and `zero_sum` then takes away the other team's.
     Each term's mean over the batch, before weighting, goes to `info["reward/<name>"]`.

@@ -94,7 +94,7 @@ class Env(RunnerView):
         self.reset_selected(torch.ones(self.n_sim, dtype=torch.bool, device=self.device), seed=seed)
 
     def reset_selected(self, mask: Any, *, seed: Seeds = None) -> None:
-        """Restarts the matches where `mask`, of shape (n_sim,), is true."""
+        """Resets the matches where `mask`, of shape (n_sim,), is true."""
         mask = boolean_mask("mask", mask, self.device, (self.n_sim,))
         self._observation = self.runner.reset(mask, seed).observation
         now, final = self.runner.state().flat, self._final.flat
@@ -142,7 +142,7 @@ class Env(RunnerView):
         return self._give(observations.unflatten(0, (self.n_sim, self.n_cars)))
 
     def get_obs(self) -> Any:
-        """(n_sim, n_cars, obs_dim), after any restart. Each `get_transition_*` is the same from before it."""
+        """(n_sim, n_cars, obs_dim), after any reset. Each `get_transition_*` is the same from before it."""
         self.simulation.bridge.batch.check()
         if self.runner.is_stale:
             self._observation = self.runner.observe()

@@ -38,7 +38,7 @@ class TrainEnv:
         return self.env.reset(seed=seed)[0]
 
     def step(self, actions: Tensor) -> Transition:
-        self._capture.look()
+        self._capture.before_step()
         self.sums.add(transition := self._step(actions))
         self.steps_taken += 1
         return transition

@@ -101,7 +101,7 @@ def record(policy: Policy, match: MatchSpec, matches: int, seconds: float, **opt
     with closing(_env(policy.spec.task, match, matches, policy.spec.task_options, **options)) as env:
         capture, generator, observation = _Capture(env, matches), torch.Generator(env.device), env.detach()
         for _ in range(round(seconds / (env.frameskip * PHYS_DT))):
-            capture.look()
+            capture.before_step()
             observation, reward, *_ = env.step(policy.act(observation, generator))
             capture.stepped(reward)
         return capture.recording(capture.take())

@@ -1,4 +1,4 @@
-"""Stock rewards and starts, and the user's own end conditions."""
+"""Built-in rewards and starts, and the user's own end conditions."""
 
 import numpy as np
 import pytest
@@ -110,14 +110,14 @@ def test_after_a_providers_restart_the_whole_observation_is_of_the_new_state(mod
     env.reset(seed=0)
     env.action_space.seed(0)
     for _ in range(10 + (mode == "next_step")):
-        restarted = env.step(env.action_space.sample())[0]
+        was_reset = env.step(env.action_space.sample())[0]
     state, fresh = env.simulation.get_state(), SoccarVectorEnv(32, 2, 2, **options)
     names = "position velocity angular_velocity".split()
     names = [f"ball_{name}" for name in names] + [f"car_{name}" for name in (*names, "rotation", "boost")]
     fresh.simulation.set_state(**{name: getattr(state, name) for name in names})
     unchanged = fresh.reset(options={"reset_mask": np.zeros(32, bool)})[0]
     assert 0.3 < state.car_on_ground.float().mean() < 0.7
-    assert torch.equal(restarted, unchanged)
+    assert torch.equal(was_reset, unchanged)
 
 
 class Corner(Start):
