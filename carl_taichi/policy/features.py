@@ -220,8 +220,10 @@ def _write(program: _Program, out: Floats, observations: Floats, rows: Ints, wan
 class FeatureWriter:
     """Writes the features of some of an environment's rows, in one launch."""
 
-    def __init__(self, name: str, rows: Tensor, num_envs: int) -> None:
-        self._function, self._rows = FEATURES[name], rows.int()
+    def __init__(
+        self, name: str, rows: Tensor, num_envs: int, as_carl: Callable[[Tensor], Tensor] | None = None
+    ) -> None:
+        self._function, self._rows, self._as_carl = FEATURES[name], rows.int(), as_carl
         self._all = torch.ones(num_envs, dtype=torch.bool, device=rows.device)
 
     def __call__(self, out: Tensor, observation: Tensor, wanted: Tensor | None = None) -> Tensor:
@@ -229,6 +231,7 @@ class FeatureWriter:
         observation = observation.as_subclass(Tensor).flatten(1).float().contiguous()
         if self._function is None:
             return torch.index_select(observation, 0, self._rows, out=out)
+        observation = observation if self._as_carl is None else self._as_carl(observation)
         mask = (self._all if wanted is None else wanted).contiguous().view(torch.uint8)
         with on_default_stream(out.device):
             _write(_program(self._function, observation.shape[1]), out, observation, self._rows, mask)

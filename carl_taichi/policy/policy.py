@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from carl_taichi.constants import MAX_TEAM_SIZE
 from carl_taichi.env.layout import observation_layout
+from carl_taichi.policy.as_carl import AsCarl
 from carl_taichi.policy.features import POOLED_CAR_SIZE, features_of
 from carl_taichi.policy.networks import CarPool, Gaussian, MultiCategorical, RunningMeanStd, linear, mlp
 from carl_taichi.policy.spec import PolicySpec
@@ -80,6 +81,8 @@ class Policy(Actor):
     def __init__(self, spec: PolicySpec) -> None:
         super().__init__(spec)
         self.mixed_precision = False  # a trainer turns it on
+        is_translated = spec.features == "ego" and spec.agent is not None and spec.agent.observation != "carl"
+        self.as_carl = AsCarl(spec.agent.observation, spec.match) if is_translated else nn.Identity()  # type: ignore[union-attr,arg-type]
         self.feature_size = own = self.features(torch.zeros(1, math.prod(spec.observation_shape))).shape[1]
         if self.pools_cars:
             assert spec.match is not None
@@ -100,7 +103,7 @@ class Policy(Actor):
 
     def features(self, observation: Tensor) -> Tensor:
         plain = observation if type(observation) is Tensor else observation.as_subclass(Tensor)
-        return features_of(self.spec.features, plain.flatten(1))
+        return features_of(self.spec.features, self.as_carl(plain.flatten(1)))
 
     def normalized(self, features: Tensor) -> Tensor:
         """Pooled cars stay as they are: statistics for each place would tell the places apart."""

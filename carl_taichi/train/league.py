@@ -30,7 +30,7 @@ class League:
         self.rows = rows = env.opponent_rows
         self._learner, self._config = learner, config
         self._opponent = copy.deepcopy(learner, {id(learner.spec): learner.spec}).eval()
-        self._write_features = FeatureWriter(learner.spec.features, rows, env.num_envs)
+        self._write_features = FeatureWriter(learner.spec.features, rows, env.num_envs, learner.as_carl)
         self._one_a_match = rows[rows % env.env.n_cars == env.env.simulation.n_blue]
         self._features = torch.zeros(len(rows), learner.feature_size, device=rows.device)
         self._versions: list[dict[str, Tensor]] = []

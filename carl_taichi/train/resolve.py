@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from carl_taichi.env.observe_rlgym import DefaultObs
 from carl_taichi.play.agents import Player
 from carl_taichi.policy.checkpoint import Checkpoint
 from carl_taichi.policy.policy import Actor, Policy
@@ -88,17 +89,24 @@ def _reached(settings: Mapping[str, Any], steps: float) -> dict[str, Any]:
     return {name: remainder(each, steps) for name, each in reached.items()} | ({"rewards": rewards} if rewards else {})
 
 
+def _meaning(option: Any) -> Any:
+    """The same for all the ways to write one of RLGym's observations."""
+    option = DefaultObs() if isinstance(option, str) and option == "rlgym" else option
+    return (type(option), option.scales()) if hasattr(option, "scales") else option
+
+
 def _config_of(spec: PolicySpec, changes: TrainConfig) -> TrainConfig:
     """The policy's own settings, but for those that go with something that `changes` replaces."""
     env = ({name: getattr(spec.match, name) for name in TEAM_OPTIONS} if spec.agent else {}) | spec.options()
     wanted, features = changes.over(TrainConfig()).env, spec.features
 
     def differs(*names: str) -> bool:
-        return any(wanted[name] != env.get(name, getattr(spec.agent, name, None)) for name in names if name in wanted)
+        pairs = ((wanted[name], env.get(name, getattr(spec.agent, name, None))) for name in names if name in wanted)
+        return any(_meaning(new) != _meaning(old) for new, old in pairs)
 
     if spec.agent is not None:
-        is_resized = differs(*TEAM_OPTIONS) and features != "teams"
-        if is_resized or differs("observation", *OF_THE_OBSERVATION):
+        is_resized = differs("n_blue", "n_orange") and features != "teams"
+        if is_resized or differs("observation", *OF_THE_OBSERVATION[1:]):
             features = None  # type: ignore[assignment]
         stale = OF_THE_OBSERVATION * differs("observation") + OF_THE_ACTIONS * differs("actions")
         stale += ("arena",) * (wanted.get("game_mode", spec.match.game_mode) != spec.match.game_mode)  # type: ignore[union-attr]

@@ -21,7 +21,7 @@ class Rollout:
     def __init__(self, env: TrainEnv, policy: Policy, config: TrainConfig, league: League | None) -> None:
         self._env, self._policy, self._league, self._minibatches = env, policy, league, config.minibatches
         self.rows = rows = env.rows
-        self._write_features = FeatureWriter(policy.spec.features, rows, env.num_envs)
+        self._write_features = FeatureWriter(policy.spec.features, rows, env.num_envs, policy.as_carl)
         steps, space = config.rollout, policy.action_space
         discrete = not isinstance(space, spaces.Box)
 

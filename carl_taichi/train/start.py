@@ -11,6 +11,7 @@ import torch
 
 from carl_taichi.play.agents import Player
 from carl_taichi.play.players import player_or_policy
+from carl_taichi.policy.as_carl import can_pass_for_carl
 from carl_taichi.policy.checkpoint import Checkpoint
 from carl_taichi.policy.policy import Actor, Policy
 from carl_taichi.policy.spec import PolicySpec
@@ -50,8 +51,9 @@ def prepared(given: TrainConfig, folder: Path, group: ProcessGroup, earlier: Che
             if earlier and (reason := obstacle(env.spec, earlier.policy.spec, may_grow=False)):
                 raise ValueError(f"{reason}. To change it, begin a new run with --start-from")
             weights, config = (earlier.policy, config) if earlier else _plan_transfer(config, env.spec, source)
+            spec = _for_distilling(env.spec) if source and not (weights or given.features) else env.spec
             config = _with_teacher_weight(config, given, earlier)
-            policy = new_policy(env.spec, config.seed, weights).to(env.device)
+            policy = new_policy(spec, config.seed, weights).to(env.device)
             with contextlib.closing(ALGORITHMS[config.algorithm](env, policy, config, group, seed)) as algorithm:
                 if earlier:
                     algorithm.resume(earlier)
@@ -90,6 +92,13 @@ def _plan_transfer(
     iterations = DISTILL_ITERATIONS if config.distill_iterations is None else config.distill_iterations
     teacher = RunPlayer.of(config.start_from, source, "teacher")
     return None, replace(config, teacher=teacher, distill_iterations=iterations)
+
+
+def _for_distilling(spec: PolicySpec) -> PolicySpec:
+    """From RLGym's observation as it is, a network takes many times as long to learn the car's own axes."""
+    assert spec.agent is not None
+    assert spec.match is not None
+    return replace(spec, features="ego") if can_pass_for_carl(spec.agent, spec.match) else spec
 
 
 @contextlib.contextmanager

@@ -7,15 +7,29 @@ import gymnasium
 import pytest
 import torch
 
+from carl_taichi import Simulation
 from carl_taichi.cli import main
 from carl_taichi.constants.actions import RLGYM_ACTIONS
+from carl_taichi.env.observer import Observer
+from carl_taichi.env.specs import AgentSpec
 from carl_taichi.env.terms.starts import START_NAMES
-from carl_taichi.gymnasium import FrameStart, KickoffStart, MirroredStart, MixedStart, SoccarVectorEnv
+from carl_taichi.gymnasium import (
+    AdvancedObs,
+    DefaultObs,
+    DefaultObsV1,
+    FrameStart,
+    KickoffStart,
+    MirroredStart,
+    MixedStart,
+    SoccarVectorEnv,
+)
 from carl_taichi.play.agents import scripted
+from carl_taichi.policy.as_carl import AsCarl
+from carl_taichi.policy.features import features_of
 from carl_taichi.replay import load_recording
 from carl_taichi.train import TrainConfig, load_policy, train
 from carl_taichi.train.teacher import Teacher
-from tests.support import ROOT, SAMPLES, nothing, result_of
+from tests.support import ROOT, SAMPLES, nothing, play, result_of
 
 SMALL = {"matches": 8, "rollout": 4, "minibatches": 2, "threads": 1}
 FLAGS = "--matches 8 --rollout 4 --minibatches 2 --threads 1 --steps 1".split()
@@ -121,6 +135,18 @@ def test_a_teachers_controls_become_the_action_with_the_nearest_effect(controls,
     env.simulation.set_state(car_position=[[[0, -2000, height]]])
     teacher = Teacher(scripted("fixed", lambda state, _: Holder(*controls).act(state)), env, seed=0)
     assert list(RLGYM_ACTIONS[teacher.actions(torch.zeros(1, dtype=torch.int64, device=device)).item()]) == nearest
+
+
+@pytest.mark.parametrize(
+    "observation", [DefaultObs(), DefaultObs(None, pos_coef=[1, 2, 3]), DefaultObsV1(), AdvancedObs()]
+)
+def test_the_ego_features_of_rlgyms_observations_are_carls_but_for_the_pads_and_jumps(observation):
+    sim = Simulation(16, 2, 2, device="cpu")
+    play(sim, 40)
+    ours, theirs = (Observer(AgentSpec(observation=each), sim)().flatten(0, 1) for each in ("carl", observation))
+    expected, got = features_of("ego", ours), features_of("ego", AsCarl(observation, sim.match)(theirs))
+    differing = (~torch.isclose(got, expected, atol=1e-4)).any(0).nonzero().flatten().tolist()
+    assert set(differing) <= set(range(45, 59))  # from demoed on
 
 
 def test_a_teacher_pulls_the_policy_until_its_weight_has_faded(tmp_path, device):

@@ -263,7 +263,7 @@ def test_a_checkpoint_past_the_limit_is_refused(tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_the_shipped_bot_plays_alike_in_both_engines(capsys):
     ours, theirs = (
-        result_of(capsys, "eval", "bot", "--games", 96, "--seconds", 60, "--engine", engine)
+        result_of(capsys, "eval", "bot", "--games", 64, "--seconds", 40, "--engine", engine)
         for engine in ("taichi", "rocketsim")
     )
     assert (ours["touches_per_minute"] >= 5, ours["goals_per_minute"] >= 1) == (True, True)

@@ -75,7 +75,7 @@ def test_a_run_resumes_and_is_evaluated(algorithm, tmp_path, capsys):
 
 @pytest.mark.slow
 def test_shac_learns_to_fly_to_the_ball(tmp_path, capsys):
-    train(TrainConfig(task="aerial", algorithm="shac", device="cpu", threads=1), tmp_path, steps=300_000)
+    train(TrainConfig(task="aerial", algorithm="shac", device="cpu", threads=1), tmp_path, steps=130_000)
     assert printed(capsys, "eval", tmp_path, "--games", 256)["success_rate"] > 0.5
 
 

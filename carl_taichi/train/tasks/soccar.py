@@ -11,6 +11,7 @@ from carl_taichi.env.specs import AgentSpec
 from carl_taichi.gymnasium import KickoffStart, MixedStart, RandomStart, SoccarVectorEnv, Start, WeightedReward
 from carl_taichi.play.others import EnvWithLineup
 from carl_taichi.policy import fingerprints
+from carl_taichi.policy.as_carl import can_pass_for_carl
 from carl_taichi.replay.capture import EnvCapture
 from carl_taichi.state.match_spec import MATCH_OPTIONS, MatchSpec
 from carl_taichi.train.config import TrainConfig
@@ -123,8 +124,11 @@ def _refuse_ignored(options: Any, agent: AgentSpec) -> None:
 def _features(given: str | None, agent: AgentSpec, match: MatchSpec) -> str:
     """Those in a car's own axes need CARL's observation as it is by default. Equal teams of several cars get a pool."""
     is_usual = agent.observation == "carl" and agent.normalize and not agent.previous_controls
-    if given not in (None, "raw") and not is_usual:
-        raise ValueError(f"features={given!r} needs observation='carl', normalize=True and previous_controls=False")
+    if given not in (None, "raw") and not (is_usual or (given == "ego" and can_pass_for_carl(agent, match))):
+        also = ", or one of RLGym's with equal teams" * (given == "ego")
+        raise ValueError(
+            f"features={given!r} needs observation='carl', normalize=True and previous_controls=False{also}"
+        )
     return given or ("raw" if not is_usual else "teams" if match.n_blue == match.n_orange > 1 else "ego")
 
 
