@@ -1,5 +1,7 @@
 """Lays one of RLGym's observations out as CARL's, as far as the `"ego"` features read it."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -38,8 +40,8 @@ class AsCarl(nn.Module):
         at = {name: block.start for name, block in carl.blocks.items()}
         columns, (factors, shifts) = np.zeros(carl.size, int), np.zeros((2, carl.size))
 
-        def take(first: int, sources: object, factor: object = 1.0) -> None:
-            places = slice(first, first + np.size(sources))  # type: ignore[arg-type]
+        def take(first: int, sources: Any, factor: Any = 1.0) -> None:
+            places = slice(first, first + np.size(sources))
             columns[places], factors[places] = sources, factor
 
         cars, flags, jumps, pads = _places_in(observation, match.n_blue)

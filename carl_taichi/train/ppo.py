@@ -24,7 +24,7 @@ from carl_taichi.train.tasks.base import TrainEnv
 from carl_taichi.train.teacher import Teacher
 
 VALUE_WEIGHT = 0.5
-SUPERVISED_LEARNING_RATE = 2e-3  # of a warm-up, and of a distillation, over which it falls along a cosine
+SUPERVISED_LEARNING_RATE = 3e-3  # of a warm-up, and of a distillation, over which it falls along a cosine
 MINIBATCH_METRICS = ("entropy", "value_error", "kl", "clip_fraction", "gradient_norm")  # by their names in the log
 
 

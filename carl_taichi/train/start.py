@@ -28,7 +28,7 @@ from carl_taichi.train.transfer import new_policy, obstacle
 from carl_taichi.util.log import log
 
 ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": PPO, "shac": SHAC}
-WARMUP_ITERATIONS, DISTILL_ITERATIONS = 20, 200
+WARMUP_ITERATIONS, DISTILL_ITERATIONS = 20, 150
 TEACHING_STEPS = 20e6
 
 
