@@ -16,7 +16,7 @@ from carl_taichi.cli import main
 from carl_taichi.gymnasium import RandomStart, WeightedReward, ZeroSum
 from carl_taichi.replay import load_recording
 from carl_taichi.train import TrainConfig, load_policy, train
-from carl_taichi.train.resolve import resolved
+from carl_taichi.train.resolve import for_a_new_run
 from tests.support import ROOT, result_of
 
 SMALL = {"matches": 4, "rollout": 4, "minibatches": 2, "width": 4, "depth": 1, "device": "cpu", "threads": 1}
@@ -213,6 +213,6 @@ def test_the_wandb_example_sends_plain_numbers(tmp_path, monkeypatch):
 
 def test_a_gpus_schedules_last_as_many_updates(monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: types.SimpleNamespace(multi_processor_count=40))
-    cpu, gpu = (resolved(TrainConfig(), device, None, None) for device in ("cpu", "cuda"))
+    cpu, gpu = (for_a_new_run(TrainConfig(), device, None) for device in ("cpu", "cuda"))
     assert (gpu.matches, gpu.league_steps, gpu.env) == (10 * cpu.matches, 10 * cpu.league_steps, cpu.env)
     assert gpu.weights_at(100_000_000) == pytest.approx(cpu.weights_at(10_000_000))

@@ -9,7 +9,7 @@ from carl_taichi.policy.features import FEATURES, FeatureWriter, features_of
 from carl_taichi.policy.networks import Gaussian, MultiCategorical, RunningMeanStd
 from carl_taichi.train import TrainConfig
 from carl_taichi.train.group import ProcessGroup
-from carl_taichi.train.resolve import resolved
+from carl_taichi.train.resolve import for_a_new_run
 from tests.support import REAL_GPU
 from tests.train.learners import ppo_of
 
@@ -79,7 +79,7 @@ def test_only_the_built_in_network_on_a_cpu_is_in_mixed_precision_by_default(mon
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(multi_processor_count=40))
 
     def mixed(device="cpu", **chosen):
-        return resolved(TrainConfig(**chosen), device, None, None).mixed_precision
+        return for_a_new_run(TrainConfig(**chosen), device, None).mixed_precision
 
     assert mixed()
     assert mixed(network=lambda inputs: None, mixed_precision=True)
