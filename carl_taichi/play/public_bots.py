@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from carl_taichi.constants import BOOST_MAX, CAR_MAX_ANG_SPEED, CAR_MAX_SPEED, PAD_BOOST, PHYS_DT, RESPAWN_SECONDS
+from carl_taichi.constants import BOOST_MAX, CAR_MAX_ANG_SPEED, CAR_MAX_SPEED, PAD_BOOST, PHYS_DT
 from carl_taichi.constants.actions import CONTROLS, FIRST_BUTTON
 from carl_taichi.env.observe_rlgym1 import PREVIOUS_CONTROLS, AdvancedObs
 from carl_taichi.env.observer import Observer
@@ -78,7 +78,7 @@ class _AttendingBot(PublicBot):
         pads[:, POSITION] = fixed.new_tensor(layout.pads).view(-1, 3) / CAR_MAX_SPEED
         self._fixed, self._rows = fixed, torch.arange(len(self._matches), device=simulation.device)
 
-    def _entities(self, state: State, car_timers: Any, pad_timers: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _entities(self, state: State, car_timers: Tensor, pad_timers: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The query, the entities and which of them are absent. An orange car sees the arena turned half a circle."""
 
         def of(name: str) -> Tensor:
@@ -121,22 +121,21 @@ class Nexto(_AttendingBot):
 
 
 class Necto(_AttendingBot):
-    """Its timers are those of the released bot: the cars' cycles whatever happens, and a pad's while it is *active*."""
+    """Its timers are as in its training: a car's runs while it is demolished, and a pad's while it is *active*."""
 
     network_type = NectoNetwork
 
     def _prepare(self, simulation: Simulation) -> None:
         super()._prepare(simulation)
-        self._car_seconds = 0.0
         self._pad_timers = self._fixed.new_zeros((len(self._rows), len(self._is_big)), dtype=torch.float64)
         self._full_timers = self._pad_timers.new_tensor(PAD_SECONDS)[(~self._is_big).long()] / TIMER_UNIT_SECONDS
 
     def observe(self, state: State) -> tuple[Tensor, ...]:
         elapsed = FRAMESKIP * PHYS_DT
-        self._car_seconds = max(0.0, self._car_seconds - elapsed) if self._car_seconds else RESPAWN_SECONDS
+        car_timers = state.car_respawn_timer[self._matches] / TIMER_UNIT_SECONDS
         timers = torch.where(self._pad_timers == 0, self._full_timers, self._pad_timers) * self._active_pads(state)
         self._pad_timers = (timers - elapsed / TIMER_UNIT_SECONDS).clamp(min=0)
-        query, entities, absent = self._entities(state, self._car_seconds / TIMER_UNIT_SECONDS, timers)
+        query, entities, absent = self._entities(state, car_timers, timers)
         entities[..., MOTION] -= query[:, None, MOTION]
         return query, entities, absent
 

@@ -152,6 +152,8 @@ def test_the_observations_and_actions_are_the_authors(kind, size, monkeypatch):
     watcher, driver, same = agent_of(player, sim), agent_of(player, sim), []
     bodies = [n_cars, *range(n_cars)] if kind is Necto else range(n_cars + 1)
     order = [*bodies, *(n_cars + 1 + pad for pad in PADS_BY_Y)]
+    for builder in builders:
+        builder.reset(as_rlgym_1(sim.get_state()))
     for _ in range(300):
         state = sim.get_state()
         game, seen, controls = (
@@ -160,6 +162,9 @@ def test_the_observations_and_actions_are_the_authors(kind, size, monkeypatch):
             driver.act(state),
         )
         for car, builder in enumerate(builders):
+            if kind is Necto:  # in RLBot these timers run for every car, and in its training only for a wreck
+                seconds = state.car_respawn_timer[0].tolist()
+                builder.demo_timers = {each: left + 8 / 120 for each, left in enumerate(seconds)}
             expected = builder.build_obs(game.players[car], game, previous[car])
             if kind is Element:
                 np.testing.assert_allclose(seen[0][car], expected, atol=1e-5)
