@@ -146,7 +146,7 @@ def test_the_ego_features_of_rlgyms_observations_are_carls_but_for_the_pads_and_
     ours, theirs = (Observer(AgentSpec(observation=each), sim)().flatten(0, 1) for each in ("carl", observation))
     expected, got = features_of("ego", ours), features_of("ego", AsCarl(observation, sim.match)(theirs))
     differing = (~torch.isclose(got, expected, atol=1e-4)).any(0).nonzero().flatten().tolist()
-    assert set(differing) <= set(range(45, 59))  # from demoed on
+    assert set(differing) <= {*range(48, 62), 79, 97, 115}  # and demoed, for which RLGym 2 has a timer
 
 
 def test_a_teacher_pulls_the_policy_until_its_weight_has_faded(tmp_path, device):
