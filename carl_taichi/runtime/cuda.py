@@ -13,7 +13,7 @@ from carl_taichi.runtime.backend import ti
 
 OLDEST_DRIVER = (11, 2)  # of CUDA: without the memory pools that came with it, each launch would wait to allocate
 NEWEST_KNOWN_CAPABILITY = (9, 0)  # Taichi's users report illegal addresses on the RTX 50 series, which is 12.0
-_CAPABILITY_ATTRIBUTES = (75, 76)  # major and minor, in the driver's numbering
+_ATTRIBUTES = (75, 76, 16)  # the capability's major and minor, and the multiprocessors, in the driver's numbering
 
 _UPDATE = "Update the NVIDIA driver"
 _CAUSES = {  # a part of the driver's name for an error: its cause and the way out
@@ -37,6 +37,7 @@ class Gpu:
     name: str
     capability: tuple[int, int]
     driver: tuple[int, int]  # the version of CUDA that it supports
+    multiprocessors: int = 0
 
     def __str__(self) -> str:
         return "{}, compute capability {}.{}, driver for CUDA {}.{}".format(self.name, *self.capability, *self.driver)
@@ -62,11 +63,11 @@ def first_gpu() -> Gpu | None:
     driver, device = _driver(), ctypes.c_int()
     if driver is None or driver.cuInit(0) or driver.cuDeviceGet(ctypes.byref(device), 0):
         return None
-    name, major, minor = ctypes.create_string_buffer(256), ctypes.c_int(), ctypes.c_int()
+    name, (major, minor, processors) = ctypes.create_string_buffer(256), (ctypes.c_int() for _ in _ATTRIBUTES)
     driver.cuDeviceGetName(name, len(name), device)
-    for value, attribute in zip((major, minor), _CAPABILITY_ATTRIBUTES, strict=True):
+    for value, attribute in zip((major, minor, processors), _ATTRIBUTES, strict=True):
         driver.cuDeviceGetAttribute(ctypes.byref(value), attribute, device)
-    return Gpu(name.value.decode(errors="replace"), (major.value, minor.value), _version(driver))
+    return Gpu(name.value.decode(errors="replace"), (major.value, minor.value), _version(driver), processors.value)
 
 
 def explained(error: Exception) -> CudaError:

@@ -212,7 +212,7 @@ def test_the_wandb_example_sends_plain_numbers(tmp_path, monkeypatch):
 
 
 def test_a_gpus_schedules_last_as_many_updates(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: types.SimpleNamespace(multi_processor_count=40))
+    monkeypatch.setattr("carl_taichi.runtime.cuda.first_gpu", lambda: types.SimpleNamespace(multiprocessors=40))
     cpu, gpu = (for_a_new_run(TrainConfig(), device, None) for device in ("cpu", "cuda"))
     assert (gpu.matches, gpu.league_steps, gpu.env) == (10 * cpu.matches, 10 * cpu.league_steps, cpu.env)
     assert gpu.each_at("rewards", 100_000_000) == pytest.approx(cpu.each_at("rewards", 10_000_000))

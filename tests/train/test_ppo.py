@@ -76,7 +76,7 @@ def test_a_cpu_never_emulates_bfloat16(has_instructions, dtype, monkeypatch):
 
 
 def test_only_the_built_in_network_on_a_cpu_is_in_mixed_precision_by_default(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(multi_processor_count=40))
+    monkeypatch.setattr("carl_taichi.runtime.cuda.first_gpu", lambda: SimpleNamespace(multiprocessors=40))
 
     def mixed(device="cpu", **chosen):
         return for_a_new_run(TrainConfig(**chosen), device, None).mixed_precision

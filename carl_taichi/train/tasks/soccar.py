@@ -4,7 +4,6 @@ import functools
 from dataclasses import replace
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from carl_taichi.env.specs import AgentSpec
@@ -13,6 +12,7 @@ from carl_taichi.play.others import EnvWithLineup
 from carl_taichi.policy import fingerprints
 from carl_taichi.policy.as_carl import can_pass_for_carl
 from carl_taichi.replay.capture import EnvCapture
+from carl_taichi.runtime import cuda
 from carl_taichi.state.match_spec import MATCH_OPTIONS, MatchSpec
 from carl_taichi.train.config import TrainConfig
 from carl_taichi.train.defaults import SOCCAR
@@ -143,7 +143,9 @@ def _fingerprints(agent: AgentSpec, match: MatchSpec, matches: int) -> dict[str,
 
 def _for_a_gpu() -> TrainConfig:
     """The batch is larger, so each schedule is stretched to last as many updates."""
-    matches = MATCHES_A_PROCESSOR * torch.cuda.get_device_properties(0).multi_processor_count
+    gpu = cuda.first_gpu()
+    assert gpu is not None
+    matches = MATCHES_A_PROCESSOR * gpu.multiprocessors
     scale = matches / SOCCAR.matches
 
     def stretched(value: Any) -> Any:
