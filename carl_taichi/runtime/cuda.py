@@ -47,7 +47,7 @@ def taichi_obstacle() -> str | None:
     """Why Taichi cannot load the driver, if it cannot."""
     if os.environ.get("TI_ENABLE_CUDA") == "0":
         return "TI_ENABLE_CUDA=0 hides the GPU from Taichi. Unset it"
-    driver = _driver()
+    driver = driver_library()
     if driver is not None and (version := _version(driver)) < OLDEST_DRIVER:
         return "the driver supports CUDA {}.{}, and kernels need {}.{}. {}".format(*version, *OLDEST_DRIVER, _UPDATE)
     if driver is not None and sys.platform == "linux" and _library("libcuda.so") is None:
@@ -60,7 +60,7 @@ def taichi_obstacle() -> str | None:
 
 def first_gpu() -> Gpu | None:
     """The one that Taichi uses, by the driver's own account."""
-    driver, device = _driver(), ctypes.c_int()
+    driver, device = driver_library(), ctypes.c_int()
     if driver is None or driver.cuInit(0) or driver.cuDeviceGet(ctypes.byref(device), 0):
         return None
     name, (major, minor, processors) = ctypes.create_string_buffer(256), (ctypes.c_int() for _ in _ATTRIBUTES)
@@ -83,23 +83,23 @@ def explained(error: Exception) -> CudaError:
 @contextlib.contextmanager
 def own_context() -> Iterator[None]:
     """Taichi needs GPU 0's context, which a new thread lacks. Left current, it would change torch's current device."""
-    _driver().cuCtxGetCurrent(ctypes.byref(before := ctypes.c_void_p()))
-    _driver().cuCtxSetCurrent(_primary_context())
+    driver_library().cuCtxGetCurrent(ctypes.byref(before := ctypes.c_void_p()))
+    driver_library().cuCtxSetCurrent(_primary_context())
     try:
         yield
     finally:
-        _driver().cuCtxSetCurrent(before or _primary_context())
+        driver_library().cuCtxSetCurrent(before or _primary_context())
 
 
 @functools.cache
 def _primary_context() -> ctypes.c_void_p:
-    _driver().cuInit(0)
-    _driver().cuDevicePrimaryCtxRetain(ctypes.byref(context := ctypes.c_void_p()), 0)
+    driver_library().cuInit(0)
+    driver_library().cuDevicePrimaryCtxRetain(ctypes.byref(context := ctypes.c_void_p()), 0)
     return context
 
 
 @functools.cache
-def _driver() -> Any:
+def driver_library() -> Any:
     return _library("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
 
 

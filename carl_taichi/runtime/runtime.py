@@ -89,7 +89,8 @@ def running_device() -> str | None:
 
 def on_device(device: str | None = None) -> contextlib.AbstractContextManager[None]:
     """For whatever makes Taichi call a GPU's driver."""
-    return cuda.own_context() if (device or running_device()) == "cuda" else contextlib.nullcontext()
+    on_cuda = (device or running_device()) == "cuda" and cuda.driver_library() is not None
+    return cuda.own_context() if on_cuda else contextlib.nullcontext()
 
 
 @contextlib.contextmanager

@@ -22,6 +22,7 @@ from carl_taichi.train.tasks.gameplay import GAMEPLAY
 from carl_taichi.train.tasks.seating import Seating
 from carl_taichi.util.checks import unused_name
 
+TYPICAL_PROCESSORS = 64  # for settings that are worked out where no card answers
 MATCHES_A_PROCESSOR = 256  # of a GPU, whose registers hold some 300 of the step's threads on each
 SHARE_TOLERANCE = 0.005  # of a scheduled start. A change builds the table anew, which may hold millions of frames
 
@@ -144,8 +145,7 @@ def _fingerprints(agent: AgentSpec, match: MatchSpec, matches: int) -> dict[str,
 def _for_a_gpu() -> TrainConfig:
     """The batch is larger, so each schedule is stretched to last as many updates."""
     gpu = cuda.first_gpu()
-    assert gpu is not None
-    matches = MATCHES_A_PROCESSOR * gpu.multiprocessors
+    matches = MATCHES_A_PROCESSOR * (gpu.multiprocessors if gpu else TYPICAL_PROCESSORS)
     scale = matches / SOCCAR.matches
 
     def stretched(value: Any) -> Any:
