@@ -37,7 +37,7 @@ class StepResult:
 
     def term_means(self) -> torch.Tensor:
         """Over the rows that played."""
-        return self.terms.sum(dim=1) / self.played.sum().clamp(min=1)
+        return self.terms.sum(dim=1) / self.played.count_nonzero().clamp(min=1)
 
 
 class Results:

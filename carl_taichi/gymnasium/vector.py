@@ -90,7 +90,7 @@ class SoccarVectorEnv(RunnerView, BatchedVectorEnv):
         """Gymnasium wants one entry a row, so values by match, or single ones, are repeated."""
         info = {key: self._by_row(f"reward info {key!r}", value) for key, value in result.reward_info.items()}
         if result.term_names:
-            means = self._term_means(result)[:, None].repeat(1, len(result.done))
+            means = self._term_means(result)[:, None].expand(-1, len(result.done))
             info |= {f"reward/{name}": row for name, row in zip(result.term_names, means.unbind(), strict=True)}
         if info:
             info |= dict.fromkeys((f"_{key}" for key in info), torch.ones_like(result.done))

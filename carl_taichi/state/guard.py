@@ -1,6 +1,8 @@
 """`Guard`: makes a value that is not finite, or an action that is out of range, an error on every device."""
 
+import functools
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -38,7 +40,8 @@ class Guard:
         high = low + (space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
         if self.at_once:
             values = actions.numpy(force=True)
-            if (outside := (values < low) | (values > high)).any():
+            lows, highs = _filled(values.shape, *(tuple(each.ravel().tolist()) for each in (low, high)), low.shape)
+            if (outside := (values < lows) | (values > highs)).any():
                 found = f"got {values[outside][0]} at {np.argwhere(outside)[0].tolist()}"
                 raise ValueError(f"{name} must be between {low.tolist()} and {high.tolist()}, {found}")
         else:
@@ -67,3 +70,9 @@ class Guard:
             if on_host:
                 del self._flags[message]
                 raise ValueError(f"{message}, and was not in an earlier step: check_inputs=True finds the entry")
+
+
+@functools.lru_cache(maxsize=4)
+def _filled(shape: tuple[int, ...], low: Any, high: Any, slots: tuple[int, ...]) -> list[Any]:
+    """The bounds in the actions' own shape. NumPy is ten times as slow if it must broadcast a short last axis."""
+    return [np.broadcast_to(np.reshape(each, slots), shape).astype(np.int32, order="C") for each in (low, high)]
