@@ -26,7 +26,8 @@ def ball_reach(match: Match) -> float:
 
 @func
 def _locate_ball(match: Match) -> None:
-    match.contact_count, match.seeker_meets_wall, match.has_wheels_on_bodies = 0, False, False
+    match.contact_count, match.seeker_meets_wall = 0, False
+    match.has_wheels_on_bodies, match.has_jump_impulses = False, False
     match.ball_planes, match.ball_point_count, Ball(match).cell = 0, 0, cell_at(Header(match), Ball(match).position)
     match.ball_on_lone_plane, match.ball_plane_normal, match.ball_plane_offset = False, zero(), 0.0
 

@@ -10,23 +10,13 @@ from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.stage import stage
 from carl_taichi.runtime.backend import ti
 from carl_taichi.runtime.linalg import clamp, cross, dot, limited, sign, squared, unit, vec
-from carl_taichi.runtime.tracing import Vec, bind, func, traced
+from carl_taichi.runtime.tracing import Vec, func, traced
 
 ON_ROOF_TANGENT = math.tan(math.pi - handling.AUTO_FLIP_FROM_ROLL)
 
 
 @traced
-def _small_arctangent(tangent: float) -> float:
-    """A series, exact to 1e-9 up to ON_ROOF_TANGENT. A call to the C library would keep the phase out of SIMD."""
-    tangent = bind(tangent)
-    square, series = bind(tangent * tangent), 0.0
-    for power in range(15, 0, -2):
-        series = 1 / power - square * series
-    return tangent * series
-
-
-@traced
-def _jump_pressed(car: Car) -> bool:
+def jump_pressed(car: Car) -> bool:
     return car.jump_button > car.is_holding_jump
 
 
@@ -61,7 +51,7 @@ def fly(car: Car) -> None:
             turning = _flip_turning(axis * vec(1, 1.0 - abs(car.pitch) if cancels else 1.0))
             in_control = in_control and (cancels or stalls or as_in_game)
         if in_control:
-            dodges_now = as_in_game and _jump_pressed(car) and _stick_is_out(car) and _may_jump_again(car)
+            dodges_now = as_in_game and jump_pressed(car) and _stick_is_out(car) and _may_jump_again(car)
             is_locked = dodges_now or (car.has_flipped and car.flip_ticks < handling.FLIP_PITCH_LOCK_TICKS)
             pitch = 0.0 if is_locked else car.pitch
             damping = vec(*handling.AIR_DAMPING) * vec(1, 1.0 - abs(pitch), 1.0 - abs(car.yaw))
@@ -75,7 +65,7 @@ def fly(car: Car) -> None:
 @stage
 def take_off_early(car: Car) -> None:
     """In the game the springs already feel a jump's impulse, and so give no support in its first tick."""
-    if Header(car).as_in_game and _jump_pressed(car) and car.moves and car.on_ground and not car.is_jumping:
+    if Header(car).as_in_game and jump_pressed(car) and car.moves and car.on_ground and not car.is_jumping:
         car.velocity += Rules(car).jump_immediate_force * car.up
 
 
@@ -91,7 +81,7 @@ def jump(car: Car) -> None:
             if car.has_jumped and car.surfaces == Surface.BALL:
                 car.events |= Event.FLIP_RESET
             car.has_jumped, car.jump_ticks = False, 0
-        if _jump_pressed(car):
+        if jump_pressed(car):
             car.is_jumping, car.jump_ticks = True, 0
             car.velocity += (0.0 if as_in_game else Rules(car).jump_immediate_force) * car.up
             car.events |= Event.JUMP
@@ -105,9 +95,9 @@ def jump(car: Car) -> None:
 @stage
 def auto_flip(car: Car) -> None:
     """A jump on the roof rolls the car over."""
-    if _jump_pressed(car) and car.has_world_contact and car.world_contact_normal.z > handling.AUTO_FLIP_NORMAL_Z:
+    if jump_pressed(car) and car.has_world_contact and car.world_contact_normal.z > handling.AUTO_FLIP_NORMAL_Z:
         if abs(car.right.z) < ON_ROOF_TANGENT * -car.up.z:
-            roll = math.pi - _small_arctangent(abs(car.right.z) / -car.up.z)
+            roll = ti.atan2(abs(car.right.z), car.up.z)
             car.velocity -= handling.AUTO_FLIP_SPEED * car.up
             car.auto_flip_timer = handling.AUTO_FLIP_SECONDS / math.pi * roll
             car.auto_flip_direction, car.is_auto_flipping = -sign(car.right.z), True
@@ -145,7 +135,7 @@ def _dodge(car: Car) -> None:
 
 
 @stage
-def second_jump(car: Car) -> None:
+def count_air_time(car: Car) -> None:
     if car.on_ground:
         if (car.has_flipped or car.has_double_jumped) and car.surfaces == Surface.BALL:
             car.events |= Event.FLIP_RESET
@@ -154,7 +144,12 @@ def second_jump(car: Car) -> None:
     else:
         car.air_ticks += 1
         car.air_ticks_since_jump = car.air_ticks_since_jump + 1 if car.has_jumped and not car.is_jumping else 0
-        if _jump_pressed(car) and _may_jump_again(car):
+
+
+@stage
+def second_jump(car: Car) -> None:
+    if jump_pressed(car):
+        if not car.on_ground and _may_jump_again(car):
             if _stick_is_out(car):
                 _dodge(car)
                 car.events |= Event.DODGE
@@ -162,13 +157,17 @@ def second_jump(car: Car) -> None:
                 car.velocity += handling.JUMP_SPEED * car.up
                 car.has_double_jumped = True
                 car.events |= Event.DOUBLE_JUMP
-        car.flip_ticks += car.has_flipped
-        age = car.flip_ticks - Header(car).as_in_game  # the game does not count this tick yet
-        if car.is_flipping and handling.FLIP_DAMPING_FROM_TICK <= age < handling.FLIP_TICKS:
-            if car.velocity.z < 0.0 or age < handling.FLIP_RISE_DAMPING_TICKS:
-                car.velocity *= vec(1, 1, handling.FLIP_VERTICAL_RETENTION)
-    if Header(car).as_in_game and _jump_pressed(car):  # RocketSim lets an impulse move the car before it is capped
-        car.velocity = limited(car.velocity, CAR_MAX_SPEED)
+        if Header(car).as_in_game:  # RocketSim lets an impulse move the car before it is capped
+            car.velocity = limited(car.velocity, CAR_MAX_SPEED)
+
+
+@stage
+def damp_flip(car: Car) -> None:
+    car.flip_ticks += car.has_flipped
+    age = car.flip_ticks - Header(car).as_in_game  # the game does not count this tick yet
+    if car.is_flipping and handling.FLIP_DAMPING_FROM_TICK <= age < handling.FLIP_TICKS:
+        if car.velocity.z < 0.0 or age < handling.FLIP_RISE_DAMPING_TICKS:
+            car.velocity *= vec(1, 1, handling.FLIP_VERTICAL_RETENTION)
     car.is_holding_jump = car.jump_button
 
 

@@ -69,12 +69,11 @@ def burn_boost(car: Car) -> None:
 @stage
 def judge_supersonic(car: Car) -> None:
     """The game's second of grace starts when the car slows down, and RocketSim's when it turns supersonic."""
-    bar, speed_squared, as_in_game = handling.SUPERSONIC_SPEED, squared(car.solved_velocity), Header(car).as_in_game
-    grace_used = car.supersonic_grace_ticks if as_in_game else car.supersonic_ticks
-    if car.is_supersonic and grace_used < handling.SUPERSONIC_KEEP_TICKS:
-        bar = handling.SUPERSONIC_KEEP_SPEED
-    supersonic = speed_squared >= bar * bar
-    car.is_supersonic = supersonic
-    car.supersonic_ticks = car.supersonic_ticks + 1 if supersonic else 0
-    is_in_grace = supersonic and speed_squared < handling.SUPERSONIC_SPEED**2
-    car.supersonic_grace_ticks = car.supersonic_grace_ticks + 1 if is_in_grace else 0
+    speed_squared = squared(car.solved_velocity)
+    grace_used = ti.select(Header(car).as_in_game, car.supersonic_grace_ticks, car.supersonic_ticks)
+    has_grace = (car.is_supersonic != 0) & (grace_used < handling.SUPERSONIC_KEEP_TICKS)
+    is_fast = speed_squared >= handling.SUPERSONIC_SPEED**2
+    is_in_grace = has_grace & (speed_squared >= handling.SUPERSONIC_KEEP_SPEED**2) & (is_fast == 0)
+    car.is_supersonic = is_fast | is_in_grace
+    car.supersonic_ticks = ti.select(is_fast | is_in_grace, car.supersonic_ticks + 1, 0)
+    car.supersonic_grace_ticks = ti.select(is_in_grace, car.supersonic_grace_ticks + 1, 0)

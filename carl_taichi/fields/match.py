@@ -88,6 +88,7 @@ class Match(View, Teams):
     contact_count = Integer(MATCH_WORK)
     unsettled = Flag(MATCH_WORK)  # the solver's last sweep changed something
     has_wheels_on_bodies = Flag(MATCH_WORK)
+    has_jump_impulses = Flag(MATCH_WORK)  # a car has just pressed jump, or is rolling off its roof
     ball_planes = Integer(MATCH_WORK)  # a bit for each that the ball touches
     ball_point_count = Integer(MATCH_WORK)  # on the arena
     seeker_meets_wall = Flag(MATCH_WORK)

@@ -4,7 +4,17 @@ from carl_taichi.collide.detect import detect
 from carl_taichi.collide.persistent import keep_contacts
 from carl_taichi.collide.place import place_wheel
 from carl_taichi.constants.handling import WHEELS_FOR_GROUND
-from carl_taichi.dynamics.aerial import auto_flip, auto_roll, fly, jump, second_jump, take_off_early
+from carl_taichi.dynamics.aerial import (
+    auto_flip,
+    auto_roll,
+    count_air_time,
+    damp_flip,
+    fly,
+    jump,
+    jump_pressed,
+    second_jump,
+    take_off_early,
+)
 from carl_taichi.dynamics.drive import burn_boost, drive, judge_supersonic, work_pedals
 from carl_taichi.dynamics.motion import begin_ball, begin_car, drag, move_ball, move_car
 from carl_taichi.dynamics.solver import predict, solve, solve_ball_on_lone_plane
@@ -44,11 +54,13 @@ def advance(group: Group) -> None:
     """The second half: forces, contacts and motion."""
     group.every_match(_count_tick)
     group.every_car(_take_inputs)
-    group.one_by_one(_stand_on_bodies)
+    group.one_by_one(_take_off_and_stand_on_bodies)
     group.every_wheel(_run_wheel)
 
     group.enter(Part.DRIVING_AND_FLYING)
     group.every_car(_control)
+    group.one_by_one(_flip)
+    group.every_car(_apply_forces)
     group.one_by_one(_apply_game_rules)
     group.every_ball(drag)
 
@@ -78,11 +90,13 @@ def _begin_car(car: Car) -> None:
 @func
 def _take_inputs(car: Car) -> None:
     work_pedals(car)
-    take_off_early(car)
+    Match(car).has_jump_impulses |= jump_pressed(car) | car.is_auto_flipping
 
 
 @func
-def _stand_on_bodies(match: Match) -> None:
+def _take_off_and_stand_on_bodies(match: Match) -> None:
+    for nth in range(match.n_present if match.has_jump_impulses else 0):
+        take_off_early(match.present_car(nth))
     for nth in range(match.n_present if match.has_wheels_on_bodies else 0):
         car = match.present_car(nth)
         for corner in range(WHEELS_PER_CAR):
@@ -106,11 +120,24 @@ def _control(car: Car) -> None:
         drive(car)
         fly(car)
         jump(car)
-        auto_flip(car)
-        second_jump(car)
-        auto_roll(car)
-        apply_wheels(car)
-        burn_boost(car)
+        count_air_time(car)
+
+
+@func
+def _flip(match: Match) -> None:
+    """Few ticks have any of this, so it is kept out of SIMD."""
+    for nth in range(match.n_present if match.has_jump_impulses else 0):
+        if match.present_car(nth).moves:
+            auto_flip(match.present_car(nth))
+            second_jump(match.present_car(nth))
+
+
+@in_registers
+def _apply_forces(car: Car) -> None:
+    run_where(car.moves, damp_flip, car)
+    run_where(car.moves, auto_roll, car)
+    run_where(car.moves, apply_wheels, car)
+    run_where(car.moves, burn_boost, car)
 
 
 @func

@@ -113,6 +113,16 @@ def test_heatseeker_kickoff(device):
     assert sorted(state.car_position[0, :4, 0].tolist()) == [-2000, -1000, 1000, 2000]
 
 
+def test_heatseekers_steepest_climb_and_dive_are_whole_steps_of_angle(device):
+    """The limit must not lie on the truncation's edge, where each back end's rounding would decide."""
+    sim = Simulation(2, 0, 0, game_mode="heatseeker", device=device, mutators=Mutators(gravity_z=0))
+    velocity = [[0, 500, 2500], [0, 500, -2500]]
+    sim.set_state(ball_position=[[0, 0, 1000]] * 2, ball_velocity=velocity, heatseeker_target_side=[1, 1])
+    sim.step()
+    _, ahead, up = sim.get_state().ball_velocity.T
+    assert (torch.atan2(up, ahead) * 32768 / torch.pi).tolist() == pytest.approx([6996, -7000], abs=0.5)
+
+
 def test_prediction_is_the_future_without_cars_and_changes_nothing(device):
     sim, alone = Simulation(30, device=device), Simulation(30, 0, 0, device=device)
     play(sim, 50)
