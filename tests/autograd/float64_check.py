@@ -94,9 +94,12 @@ def relative_errors(sim, scenes, controls, rng):
     start = sim.get_state()
     names = [name for name in OUTPUTS if name != "car_boost"]
     inputs = {name: getattr(start, name) for name in names}
-    # Exact rest is a kink: the ball wakes, and a damper changes its rate. So start a little off it.
+    # Exact rest is a kink: the ball wakes, and a damper changes its rate. So start a little off it,
+    # and further for a short rollout, whose tighter bound a parked car's eight dampers would often break.
+    off_rest = 0.5 if len(controls) * TICKS_PER_STEP <= 8 else 0.05
     inputs = {
-        name: value + 0.05 * noise(value, 1 / OUTPUTS[name]) * ("velocity" in name) for name, value in inputs.items()
+        name: value + off_rest * noise(value, 1 / OUTPUTS[name]) * ("velocity" in name)
+        for name, value in inputs.items()
     }
     for name, value in MUTATORS.items():
         inputs[name] = torch.full((COUNT,), value, dtype=torch.float64, device=sim.device)
