@@ -1,6 +1,8 @@
 """What several test modules share."""
 
 import json
+import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -43,6 +45,11 @@ def result_of(capsys, *arguments, status=0):
     """Of a `carl-taichi` command."""
     assert main([*map(str, arguments), "--json"]) == status
     return json.loads(capsys.readouterr().out)
+
+
+def shell_words(line):
+    """As the system's shell would split it."""
+    return shlex.split(line) if os.name == "posix" else [word.strip('"') for word in shlex.split(line, posix=False)]
 
 
 def play(sim, steps, driver="chase", seed=0):

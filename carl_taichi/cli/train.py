@@ -121,7 +121,7 @@ def run_train(options: argparse.Namespace) -> int:
     try:
         result = train(config, folder, resume=options.resume, **limits)
     except (MemoryError, RuntimeError) as error:  # on a CPU, torch has no class for it
-        if not (isinstance(error, MemoryError) or "allocate memory" in str(error) or "out of memory" in str(error)):
+        if not (isinstance(error, MemoryError) or "CPUAllocator" in str(error) or "out of memory" in str(error)):
             raise
         raise ValueError("out of memory: try fewer --matches, a shorter --rollout or a smaller --width") from error
     except TypeError as error:

@@ -177,6 +177,7 @@ numpy.savez_compressed = die  # the second recording is written as the program e
 """
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX's signals")
 def test_a_killed_run_leaves_its_earlier_recording_whole(tmp_path):
     run = subprocess.run([sys.executable, "-c", KILLED_IN_THE_SECOND_WRITE, tmp_path / "{step}.npz"], cwd=ROOT)
     assert run.returncode == -signal.SIGKILL

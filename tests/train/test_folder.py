@@ -2,7 +2,6 @@
 
 import json
 import random
-import shlex
 import tomllib
 
 import numpy as np
@@ -12,7 +11,7 @@ import torch
 from carl_taichi.cli import main
 from carl_taichi.gymnasium import DefaultObs, RandomStart
 from carl_taichi.train import TrainConfig, load_policy, train
-from tests.support import nothing, result_of
+from tests.support import nothing, result_of, shell_words
 
 SMALL = {"matches": 8, "rollout": 4, "minibatches": 2, "past_opponents": 0, "device": "cpu", "threads": 1}
 ITERATION = 8 * 2 * 4
@@ -65,7 +64,7 @@ def test_the_printed_way_to_go_on_changes_nothing(tmp_path, capsys):
     (tmp_path / "mine.py").write_text(config)
     flags = "--steps 1 --no-zero-sum --entropy 0:0.0123456789,5e6:0 --seed 0 --rewards goal=1 air=-0.5 --team-sizes 1,2"
     assert main(["train", "--out", str(tmp_path / "run"), "--config", str(tmp_path / "mine.py"), *flags.split()]) == 0
-    go_on = shlex.split(capsys.readouterr().out.splitlines()[-1].partition("carl-taichi ")[2])
+    go_on = shell_words(capsys.readouterr().out.splitlines()[-1].partition("carl-taichi ")[2])
     assert "changed" not in result_of(capsys, *go_on)
 
 

@@ -4,7 +4,6 @@ import errno
 import json
 import math
 import os
-import shlex
 import shutil
 import signal
 import subprocess
@@ -22,7 +21,7 @@ from carl_taichi.policy import checkpoint
 from carl_taichi.reference.vector_env import RocketSimVectorEnv
 from carl_taichi.replay import load_recording
 from carl_taichi.train import load_policy, ppo
-from tests.support import ROOT, SAMPLES, result_of
+from tests.support import ROOT, SAMPLES, result_of, shell_words
 
 SMALL = (
     "--matches 4 --rollout 4 --epochs 2 --minibatches 2 --width 4 --depth 1 --device cpu".split()
@@ -141,8 +140,8 @@ def test_damaged_checkpoints_are_passed_over_and_only_the_newest_kept(tmp_path, 
 def test_the_advice_names_the_run_whatever_it_is_called(name, tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert main(["train", "--out", f"./{name}", "--steps", "1", *SMALL]) == 0
-    recording, run, again = (shlex.split(line)[-1] for line in capsys.readouterr().out.splitlines()[1:])
-    assert (run, again, len(load_recording(recording).matches)) == (f"./{name}", f"./{name}", 1)
+    recording, run, again = (shell_words(line)[-1] for line in capsys.readouterr().out.splitlines()[1:])
+    assert (run, again, len(load_recording(recording).matches)) == (f".{os.sep}{name}", f".{os.sep}{name}", 1)
     assert os.listdir() == [name]
 
 
