@@ -140,12 +140,12 @@ class Defaults:
             else:
                 self._add(child, child.attributes["class"], layers)
 
-    def chosen(self, element: Element, attribute: str, otherwise: str) -> str:
+    def class_of(self, element: Element, attribute: str, otherwise: str) -> str:
         if (name := element.attributes.get(attribute, otherwise)) in self._classes:
             return name
         Attributes(element).refuse(attribute, "names no default class")
         return otherwise
 
     def of(self, element: Element, enclosing_class: str = "main") -> Attributes:
-        layers = self._classes[self.chosen(element, "class", enclosing_class)]
+        layers = self._classes[self.class_of(element, "class", enclosing_class)]
         return Attributes(*(layer for layer in layers if layer.tag in self._APPLYING[element.tag]), element)

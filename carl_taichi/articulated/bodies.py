@@ -10,7 +10,7 @@ from carl_taichi.articulated.document import Element
 from carl_taichi.articulated.geoms import GREY, read_geom, read_inertial
 from carl_taichi.articulated.joints import joint_type, read_joint
 from carl_taichi.articulated.model import WORLD, Body, Geom, Inertia, Joint, Site, combined
-from carl_taichi.articulated.options import Settings, contents
+from carl_taichi.articulated.options import ModelSettings, contents
 from carl_taichi.articulated.placement import WORLD_FRAME, Frame
 
 MAX_DOFS = 32  # the kernel is written out dof by dof, so compile time sets this
@@ -24,7 +24,7 @@ Named = TypeVar("Named")
 class Bodies:
     """Numbers joints, bodies and geoms as MuJoCo does: depth first, a body's own before its children's."""
 
-    def __init__(self, root: Element, settings: Settings, defaults: Defaults) -> None:
+    def __init__(self, root: Element, settings: ModelSettings, defaults: Defaults) -> None:
         self._settings, self._defaults, self._materials = settings, defaults, _material_colours(root)
         self.joints: list[Joint] = []
         self.joint_elements: list[Element] = []  # for each of `joints`
@@ -60,7 +60,7 @@ class Bodies:
         if (index := len(self.bodies)) > MAX_BODIES:
             return element.refuse(f"a model may have {MAX_BODIES:,} bodies")
         element.allow_children("joint", "freejoint", "inertial", *_IN_WORLD)
-        attributes, default_class = Attributes(element), self._defaults.chosen(element, "childclass", default_class)
+        attributes, default_class = Attributes(element), self._defaults.class_of(element, "childclass", default_class)
         frame = outer.child(attributes, self._settings.angles)
         attributes.choice("mocap", "false")
         attributes.require(gravcomp=0)

@@ -7,7 +7,7 @@ from carl_taichi.articulated.bodies import Bodies, register
 from carl_taichi.articulated.document import Element
 from carl_taichi.articulated.joints import read_limit, read_range, read_softness, refuse_dry_friction
 from carl_taichi.articulated.model import Actuator, Joint, Range, Site, Tendon
-from carl_taichi.articulated.options import Settings, contents
+from carl_taichi.articulated.options import ModelSettings, contents
 
 MAX_ACTUATORS = 64
 MAX_TENDONS = 64
@@ -17,7 +17,7 @@ _FORCE_LAWS = {"motor": "", "position": "kp kv", "velocity": "kv", "general": "g
 
 
 def read_drives(
-    root: Element, tree: Bodies, defaults: Defaults, settings: Settings
+    root: Element, tree: Bodies, defaults: Defaults, settings: ModelSettings
 ) -> tuple[list[Tendon], list[Actuator]]:
     tendons, named, elements = [], dict[str, Tendon](), contents(root, "tendon", "fixed", "spatial")
     _check_count([part for element in elements for part in element.children], MAX_TENDON_PARTS, "parts of tendons")
@@ -36,7 +36,7 @@ def _check_count(elements: list[Element], most: int, what: str) -> None:
         elements[most].refuse(f"a model may have {most} {what}")
 
 
-def _tendon(element: Element, attributes: Attributes, tree: Bodies, settings: Settings) -> Tendon:
+def _tendon(element: Element, attributes: Attributes, tree: Bodies, settings: ModelSettings) -> Tendon:
     part, fewest = ("joint", 1) if element.tag == "fixed" else ("site", 2)
     element.allow_children(part)
     if len(element.children) < fewest:
@@ -81,7 +81,9 @@ def _slack(attributes: Attributes) -> Range | None:
     return None if low == high == -1 else (low, high)
 
 
-def _actuator(attributes: Attributes, tree: Bodies, tendons: dict[str, Tendon], settings: Settings) -> Actuator | None:
+def _actuator(
+    attributes: Attributes, tree: Bodies, tendons: dict[str, Tendon], settings: ModelSettings
+) -> Actuator | None:
     attributes.layers[-1].allow_children()
     links, tendon = tree.named_joints.get(attributes.text("joint")), tendons.get(attributes.text("tendon"))
     gear, (gain, bias) = attributes.numbers("gear", (1, 0, 0, 0, 0, 0), fewest=1), _force_law(attributes)

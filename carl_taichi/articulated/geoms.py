@@ -8,7 +8,7 @@ import numpy as np
 from carl_taichi.articulated.attributes import LABELS, Array, Attributes
 from carl_taichi.articulated.joints import read_softness
 from carl_taichi.articulated.model import Geom, Inertia
-from carl_taichi.articulated.options import Settings
+from carl_taichi.articulated.options import ModelSettings
 from carl_taichi.articulated.placement import ORIENTATIONS, Frame, turning_z_to
 
 GREY = (0.5, 0.5, 0.5, 1.0)
@@ -24,7 +24,7 @@ _MEAN_SQUARES = {"cylinder": (1 / 4, 1 / 4, 1 / 3), "box": (1 / 3,) * 3, "ellips
 
 
 def read_geom(
-    attributes: Attributes, frame: Frame, body: int, settings: Settings, materials: Mapping[str, Array]
+    attributes: Attributes, frame: Frame, body: int, settings: ModelSettings, materials: Mapping[str, Array]
 ) -> tuple[Geom, Inertia | None]:
     """The inertia is None for a mesh that has mass, since meshes are never opened."""
     kind = attributes.choice("type", *_SOLIDS, "plane", "mesh")
@@ -59,7 +59,7 @@ def check_contact_parameters(attributes: Attributes) -> None:
     attributes.require(gap=0, solmix=1)
 
 
-def _extent(attributes: Attributes, kind: str, frame: Frame, settings: Settings) -> tuple[Frame, Array]:
+def _extent(attributes: Attributes, kind: str, frame: Frame, settings: ModelSettings) -> tuple[Frame, Array]:
     """Its own frame, and its half size along that frame's axes."""
     own, size = frame.child(attributes, settings.angles), attributes.numbers("size", (0, 0, 0), fewest=1)
     needed = _SOLIDS.get(kind, ())
@@ -91,7 +91,7 @@ def _spread(kind: str, half_size: Array) -> tuple[float, Array]:
     return math.pi * radius**2 * (2 * half_length + 4 / 3 * radius), np.array([across, across, along])
 
 
-def read_inertial(attributes: Attributes, frame: Frame, settings: Settings) -> Inertia:
+def read_inertial(attributes: Attributes, frame: Frame, settings: ModelSettings) -> Inertia:
     for name in ("pos", "mass"):
         if name not in attributes:
             attributes.refuse(name, "is missing")

@@ -7,7 +7,7 @@ import numpy as np
 
 from carl_taichi.articulated.attributes import LABELS, Array, Attributes
 from carl_taichi.articulated.model import Joint, Range, Softness
-from carl_taichi.articulated.options import Settings
+from carl_taichi.articulated.options import ModelSettings
 from carl_taichi.articulated.placement import Frame
 from carl_taichi.articulated.rotations import NO_TURN
 
@@ -18,7 +18,7 @@ def joint_type(attributes: Attributes) -> str:
 
 
 def read_joint(
-    attributes: Attributes, frame: Frame, parent: int, before: list[Joint], settings: Settings
+    attributes: Attributes, frame: Frame, parent: int, before: list[Joint], settings: ModelSettings
 ) -> list[Joint]:
     """The links that it adds to those before it: four for a free joint, and otherwise one."""
     kind, degree = joint_type(attributes), settings.angles.radians_per_unit
@@ -82,19 +82,19 @@ def _ball(joint: Joint, frame: Frame, reference: Array) -> Joint:
     )
 
 
-def refuse_dry_friction(attributes: Attributes, settings: Settings) -> None:
+def refuse_dry_friction(attributes: Attributes, settings: ModelSettings) -> None:
     if "frictionloss" not in settings.disabled:
         attributes.require(frictionloss=0)
     for name in ("frictionloss", "solreffriction", "solimpfriction"):
         attributes.text(name)
 
 
-def read_limit(attributes: Attributes, settings: Settings, unit: float = 1.0) -> Range | None:
+def read_limit(attributes: Attributes, settings: ModelSettings, unit: float = 1.0) -> Range | None:
     bounds = read_range(attributes, "", settings)
     return None if bounds is None or "limit" in settings.disabled else (unit * bounds[0], unit * bounds[1])
 
 
-def read_range(attributes: Attributes, prefix: str, settings: Settings) -> Range | None:
+def read_range(attributes: Attributes, prefix: str, settings: ModelSettings) -> Range | None:
     limited = attributes.choice(f"{prefix}limited", "auto", "true", "false")
     low, high = attributes.numbers(f"{prefix}range", (0, 0)).tolist()
     if limited == "false" or (limited == "auto" and low == high == 0):

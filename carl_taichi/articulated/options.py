@@ -15,7 +15,7 @@ _HARMLESS_FLAGS = "energy fwdinv invdiscrete sensor warmstart midphase island na
 
 
 @dataclass(frozen=True)
-class Settings:
+class ModelSettings:
     angles: Angles
     autolimits: bool
     inertia_from_geoms: str
@@ -34,7 +34,7 @@ def contents(root: Element, section: str, *allowed: str) -> list[Element]:
     return [child for each in root.all(section) for child in each.all(*allowed)]
 
 
-def read_settings(root: Element) -> Settings:
+def read_settings(root: Element) -> ModelSettings:
     contents(root, "compiler", "lengthrange")  # which is for muscles
     compiler = Attributes(*root.all("compiler"))
     compiler.choice("coordinate", "local")
@@ -44,7 +44,7 @@ def read_settings(root: Element) -> Settings:
     if not re.fullmatch("[xyzXYZ]{3}", sequence := compiler.text("eulerseq", "xyz")):
         compiler.refuse("eulerseq", "must be three of the letters x, y, z, X, Y and Z")
         sequence = "xyz"
-    settings = Settings(
+    settings = ModelSettings(
         angles=Angles(math.pi / 180 if compiler.choice("angle", "degree", "radian") == "degree" else 1.0, sequence),
         autolimits=compiler.choice("autolimits", "true", "false") == "true",
         inertia_from_geoms=compiler.choice("inertiafromgeom", "auto", "true", "false"),
@@ -72,7 +72,7 @@ class Option:
     impratio: float
 
 
-def read_option(root: Element, settings: Settings, has_contacts: bool) -> Option:
+def read_option(root: Element, settings: ModelSettings, has_contacts: bool) -> Option:
     attributes = Attributes(*root.all("option"))
     option = Option(
         timestep=attributes.number("timestep", 0.002, 1e-9, 1e3),

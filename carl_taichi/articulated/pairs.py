@@ -7,13 +7,13 @@ from carl_taichi.articulated.bodies import Bodies
 from carl_taichi.articulated.document import Element
 from carl_taichi.articulated.geoms import check_contact_parameters
 from carl_taichi.articulated.model import WORLD, Geom
-from carl_taichi.articulated.options import Settings, contents
+from carl_taichi.articulated.options import ModelSettings, contents
 
 MAX_TOUCHING_SHAPES = 128  # a box counts as its eight corners
 _ROUND = {"sphere", "capsule"}
 
 
-def read_pairs(root: Element, tree: Bodies, settings: Settings) -> list[tuple[Geom, Geom]]:
+def read_pairs(root: Element, tree: Bodies, settings: ModelSettings) -> list[tuple[Geom, Geom]]:
     excluded = {_excluded(element, tree) for element in contents(root, "contact", "exclude")}
     if "contact" in settings.disabled:
         return []

@@ -8,7 +8,7 @@ from typing import Any
 from carl_taichi.env.observe_rlgym import DefaultObs
 from carl_taichi.play.agents import Player
 from carl_taichi.policy.checkpoint import Checkpoint
-from carl_taichi.policy.policy import Actor, Policy
+from carl_taichi.policy.policy import Actor, History, Policy
 from carl_taichi.policy.spec import PolicySpec
 from carl_taichi.state.match_spec import TEAM_OPTIONS
 from carl_taichi.train.config import FLAGS, TrainConfig
@@ -17,6 +17,7 @@ from carl_taichi.train.tasks import TASKS
 from carl_taichi.util.checks import one_of
 from carl_taichi.util.schedules import remainder
 
+OUTSIDE_LEARNING_RATE = 1e-4  # for a bot from elsewhere: about where its trainers end
 # What a run takes over from the training of the policy that it starts from
 CARRIED_OVER = [flag.name for flag in FLAGS if flag.metadata["carries_over"]]
 # A task's defaults have the second of each pair if the first has a meaning for it
@@ -28,18 +29,16 @@ OF_THE_ACTIONS = ("discrete_actions", "single_action_space")
 
 def for_a_new_run(config: TrainConfig, device: str, source: Player | Actor | None) -> TrainConfig:
     """The user's settings, over those that the `source` policy had reached, over the task's."""
-    if not isinstance(source, Policy):
-        return config.over(_defaults(config, device, None, {}))
-    history = source.history
-    defaults = _defaults(config, device, source.spec, {})
+    old, history = (source.spec, source.history) if isinstance(source, Policy) else (None, History())
+    defaults, reached = _defaults(config, device, old, {}), {}
     if history.settings.get("algorithm") == defaults.algorithm:
         code = [name for name in history.from_code if name.split(".")[0] in CARRIED_OVER or name == "env.reward_funcs"]
         require_code(code, config, "cannot go on as the policy was trained")
         reached = _reached(history.settings, history.steps)
-    else:  # one from another trainer is no beginner, so it gets the defaults as they end
-        reached = _reached(vars(defaults), math.inf) if not history.settings else {}
+    elif source is not None and not history.settings:  # it is no beginner, so it gets the defaults as they end
+        reached = _reached(vars(defaults), math.inf) | {"learning_rate": OUTSIDE_LEARNING_RATE}
     base = TrainConfig(**{name: each for name, each in reached.items() if getattr(defaults, name) is not None})
-    return config.over(base.over(_config_of(source.spec, config).over(defaults)))
+    return config.over(base.over(defaults if old is None else _config_of(old, config).over(defaults)))
 
 
 def for_a_resume(config: TrainConfig, device: str, earlier: Checkpoint) -> TrainConfig:

@@ -42,9 +42,9 @@ def prepared(given: TrainConfig, folder: Path, group: ProcessGroup, earlier: Che
     else:
         source = player_or_policy(given.start_from, given) if given.start_from else None
         config = for_a_new_run(given, group.device, source)
-    config = with_players(config, folder)
+    config, steps = with_players(config, folder), earlier.steps if earlier else _steps_elsewhere(source)
     threads = max(1, runtime.available_cores() // group.on_this_machine) if config.threads is None else config.threads
-    seed = int(np.random.SeedSequence([config.seed, group.rank, earlier.steps if earlier else 0]).generate_state(1)[0])
+    seed = int(np.random.SeedSequence([config.seed, group.rank, steps]).generate_state(1)[0])
     with _seeded(seed):
         with contextlib.closing(TASKS[config.task](config, device=group.device, num_threads=threads, seed=seed)) as env:
             torch.set_num_threads(runtime.usable_threads(threads))
@@ -52,24 +52,30 @@ def prepared(given: TrainConfig, folder: Path, group: ProcessGroup, earlier: Che
                 raise ValueError(f"{reason}. To change it, begin a new run with --start-from")
             weights, config = (earlier.policy, config) if earlier else _plan_transfer(config, env.spec, source)
             spec = _for_distilling(env.spec) if source and not (weights or given.features) else env.spec
-            config = _with_teacher_weight(config, given, earlier)
+            config = _with_teacher_weight(config, given, earlier, steps)
             policy = new_policy(spec, config.seed, weights).to(env.device)
             with contextlib.closing(ALGORITHMS[config.algorithm](env, policy, config, group, seed)) as algorithm:
+                algorithm.steps = steps
                 if earlier:
                     algorithm.resume(earlier)
-                elif weights is not None and not weights.history.settings:  # it comes with its own count
-                    algorithm.steps = weights.history.steps
                 yield algorithm
 
 
-def _with_teacher_weight(config: TrainConfig, given: TrainConfig, earlier: Checkpoint | None) -> TrainConfig:
+def _steps_elsewhere(source: Player | Actor | None) -> int:
+    """A policy from another trainer comes with its own count."""
+    return source.history.steps if isinstance(source, Policy) and not source.history.settings else 0
+
+
+def _with_teacher_weight(
+    config: TrainConfig, given: TrainConfig, earlier: Checkpoint | None, steps: int
+) -> TrainConfig:
     """By default a new teacher's weight fades from the step at which it joins."""
     if not config.teacher:
         for name in ("teacher_weight", "distill_iterations"):
             if getattr(given, name):
                 raise ValueError(f"{name} has no effect without a teacher: leave it out")
         return config
-    steps, known = (earlier.steps, earlier.settings.get("teacher")) if earlier else (0, None)
+    known = earlier.settings.get("teacher") if earlier else None
     is_new = config.teacher_weight is None or config.teacher.stored_name != known
     if given.teacher_weight is None and is_new:
         return replace(config, teacher_weight={steps: 1.0, steps + TEACHING_STEPS: 0.0})
