@@ -12,11 +12,13 @@ from rlbot import flat
 from rlbot.config import load_player_config
 
 from carl_taichi import Mutators, Simulation
+from carl_taichi.adapters.rlgym import to_game_states
 from carl_taichi.cli import main
 from carl_taichi.constants.actions import RLGYM_ACTIONS
 from carl_taichi.env.actions import controls_from_discrete
 from carl_taichi.env.observer import Observer
 from carl_taichi.env.specs import AgentSpec
+from carl_taichi.export.graphs import observation_graph
 from carl_taichi.export.match import check_fits_the_game
 from carl_taichi.export.runner.bot import PolicyBot
 from carl_taichi.export.runner.brain import session
@@ -223,6 +225,12 @@ def test_a_kernel_observation_needs_a_twin_that_agrees_with_it(tmp_path, monkeyp
     seen = [*(match["ball_position"][0] - match["car_position"][0, 1]) / 1000, match["car_boost"][0, 1]]
     np.testing.assert_allclose(bot.brain.observe(*bot.tracker.state(1, 1)), seen, rtol=1e-5)
     assert controls == controls_from_discrete(load_policy("run", config=load_config("mine.py")).act(seen)).tolist()
+
+
+def test_an_observation_that_needs_the_simulator_is_refused_with_its_cause():
+    state = Simulation(1, device="cpu").get_state()
+    with pytest.raises(ValueError, match="cannot run on what the game's packets give: state must be a State"):
+        observation_graph(to_game_states, state)
 
 
 def test_an_observation_that_does_not_fit_an_outside_policy_is_refused(tmp_path, capsys):
