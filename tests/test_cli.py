@@ -81,6 +81,7 @@ def test_accuracy_and_soak(capsys):
         (["train", "--out", "never-made", "--minutes", "0"], "above 0"),
         (["eval", "bot", "--against", "chaser"], "chaser"),
         (["eval", "bot", "--engine", "unreal"], "unreal"),
+        (["eval", "bot", "--engine", "rocketsim", "--physics", "game"], "leave out --physics"),
         (["accuracy", "juggling"], "juggling"),
         (["arena", "export", "out.fbx"], ".obj"),
     ],

@@ -122,6 +122,8 @@ def load_players(names: Sequence[str], options: argparse.Namespace, greedy: bool
 def match_flags(options: argparse.Namespace) -> dict[str, Any]:
     """Those that were given, as `agreed_match` takes them."""
     given = {name: value for name in ("arena", "game_mode", "physics") if (value := getattr(options, name)) is not None}
+    if getattr(options, "engine", None) == "rocketsim" and given.setdefault("physics", "rocketsim") != "rocketsim":
+        raise ValueError("--engine rocketsim has RocketSim's physics: leave out --physics")
     return given | ({} if options.team_size is None else {"teams": (options.team_size,) * 2})
 
 

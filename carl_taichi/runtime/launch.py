@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -24,9 +25,10 @@ class Fixed:
 
 
 class _DeviceArray(ti.ScalarNdarray):  # type: ignore[misc]
-    def __del__(self) -> None:
-        with on_device():  # the garbage collector may run on any thread
-            super().__del__()
+    def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
+        if not is_finalizing():  # by then the modules' names are gone, and Taichi has stopped
+            with on_device():  # the garbage collector may run on any thread
+                super().__del__()
 
 
 def device_array(values: NDArray[Any]) -> Fixed:

@@ -11,6 +11,7 @@ from carl_taichi.play.scripted import chase, idle
 from carl_taichi.reference.simulation import ENGINES
 from carl_taichi.replay import load_recording
 from carl_taichi.train import load_policy
+from tests.support import run_python
 
 IDLE = scripted("idle", idle)
 
@@ -110,3 +111,9 @@ def test_a_recording_keeps_the_score_across_goals(tmp_path, monkeypatch):
     assert frames["orange_score"].tolist() == [0] * 9 + [1, 1, 1, 0, 0]
     assert frames["reward"][1].tolist() == [1, 1, -1, -1]
     np.testing.assert_array_equal(frames["car_present"], [[True, False, True, True]] * 14)
+
+
+def test_a_program_that_closes_nothing_exits_in_silence():
+    code = "import carl_taichi.play.players as p, carl_taichi.play.matches as m, carl_taichi as c\n"
+    result = run_python(code + "kept = m.Matches(c.Simulation(2), [p.player_named('bot')]); step = kept.step()")
+    assert (result.returncode, "Exception" in result.stderr) == (0, False)
