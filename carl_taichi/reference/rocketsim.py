@@ -1,6 +1,7 @@
 """RocketSim behind the part of `Simulation`'s interface that evaluation, benchmarks and comparisons use."""
 
 import importlib.util
+import os
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,7 @@ from carl_taichi.constants.modes import GAME_MODES
 from carl_taichi.meshes.arena import Arena, load_arena
 from carl_taichi.meshes.cmf import write_cmf_folder
 from carl_taichi.meshes.courts import COURTS
+from carl_taichi.runtime.cache import taichi_path
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.rotations import rotation_from
 from carl_taichi.util.extras import require
@@ -64,7 +66,8 @@ def load_rocketsim(arena: Arena, game_mode: str = "soccar") -> Any:
         with tempfile.TemporaryDirectory() as folder:
             for name, each in arenas.items():
                 write_cmf_folder(each.parts, Path(folder, name))
-            rocketsim.init(folder)
+            # Like Taichi, it opens narrow names, so on Windows it needs the short one.
+            rocketsim.init(taichi_path(Path(folder)).decode("mbcs") if os.name == "nt" else folder)
         _loaded.update(arenas)
     if _loaded[court] != arena:
         raise RuntimeError("RocketSim has already loaded another arena in this process")

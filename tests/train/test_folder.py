@@ -22,7 +22,7 @@ def entries(folder):
 
 
 def test_the_folder_has_its_settings_and_a_copy_of_the_config_that_is_never_run(tmp_path, capsys):
-    source = f"open({str(tmp_path / 'runs')!r}, 'a').write('x')\n"
+    source = f"open({str(tmp_path / 'runs')!a}, 'a').write('x')\n"
     source += f"from carl_taichi.train import *\nconfig = TrainConfig(**{SMALL})"
     (tmp_path / "mine.py").write_text(source)
     run, flags = tmp_path / "run", ["--steps", "1", "--gamma", "0:0.9,1e6:0.99"]
