@@ -99,6 +99,7 @@ class _PolicyAgent:
             self._observer, self._actions = Observer(agent, simulation), Actions(agent, simulation)
         except ValueError as error:  # too little padding
             raise DoesNotFit(f"{name} cannot play {simulation.n_blue}v{simulation.n_orange}: {error}") from error
+        self._name, self._guard = name, simulation.guard
         self._resets = hooks([agent.observation], "reset", arguments=1)
         shape, (blue, orange) = tuple(self._observer().shape[2:]), (simulation.n_blue, simulation.n_orange)
         # CARL's observation does not show where one team ends and the other begins.
@@ -118,6 +119,7 @@ class _PolicyAgent:
     def act(self, state: State) -> torch.Tensor:
         observations = self._observer()
         own = self._policy.act(observations.flatten(0, 1)[self._rows], self._generator)
+        self._guard.actions(f"the actions of {self._name}", own, self._actions.space)
         actions = own.new_zeros((*observations.shape[:2], *own.shape[1:]))
         actions.flatten(0, 1)[self._rows] = own
         return self._actions.as_controls(actions)

@@ -16,6 +16,8 @@ from carl_taichi.simulation import Simulation
 from carl_taichi.state.match_spec import MatchSpec
 
 TRIAL_ROWS = 2
+# Options of an environment that say nothing of how its policy plays
+OF_THE_BATCH = ("n_sim", "device", "num_threads", "seed", "check_inputs", "array_backend", "copy_outputs")
 
 
 class WrappedPolicy(Actor):
@@ -44,7 +46,7 @@ def wrap_policy(module: nn.Module, **env_options: Any) -> WrappedPolicy:
     if not isinstance(module, nn.Module):
         raise TypeError(f"module must be a torch.nn.Module, got {type(module).__name__}")
     agent, _, rest = parse_options(env_options)
-    match = MatchSpec(**rest)
+    match = MatchSpec(**{name: each for name, each in rest.items() if name not in OF_THE_BATCH})
     with Simulation(1, **match.options(1)) as simulation:
         shape = tuple(Observer(own_copy(agent), simulation)().shape[2:])
     spec = PolicySpec(

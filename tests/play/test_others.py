@@ -109,3 +109,13 @@ def test_a_wrapped_module_plays_as_the_policy_inside_it(tmp_path, capsys):
 def test_a_module_that_does_not_fit_its_options_is_refused_at_once(module, says):
     with pytest.raises(ValueError, match=says):
         wrap_policy(module, observation="rlgym", actions="rlgym")
+
+
+def test_a_wrapped_modules_action_out_of_range_is_an_error():
+    class Constant(torch.nn.Module):
+        def forward(self, observations):
+            return torch.full((len(observations),), 90)
+
+    policy = wrap_policy(Constant(), actions="rlgym", device="cpu", seed=3)
+    with pytest.raises(ValueError, match="the actions of WrappedPolicy must be between 0 and 89"):
+        Matches(Simulation(1), [player_named(policy)]).step()
