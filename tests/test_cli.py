@@ -34,6 +34,7 @@ def test_arena_export_and_check(capsys, tmp_path):
     assert not result_of(capsys, "arena", "check", tmp_path / "open.obj", status=1)["closed"]
 
 
+@pytest.mark.slow
 def test_benchmarks_report_beside_their_peers(capsys, tmp_path):
     physics = result_of(capsys, "bench", "physics", "-n", 16, "--rounds", 1)
     assert [(row["driver"], row["non_finite_matches"]) for row in physics["rows"]] == [("random", 0), ("chase", 0)]
@@ -47,6 +48,7 @@ def test_benchmarks_report_beside_their_peers(capsys, tmp_path):
     assert result_of(capsys, "bench", "mesh", "-n", 8, "--triangles", 10_000)["rows"][0]["triangles"] == 10_000
 
 
+@pytest.mark.slow
 def test_the_whole_benchmark_writes_its_tables(capsys, tmp_path, monkeypatch):
     small = {"env": f"env -n 2 --rounds 1 --plot {tmp_path / 'env.svg'}", "scaling": "scaling -n 8 12 --rounds 1"}
     monkeypatch.setitem(bench_speed.WHOLE_TABLE, "cpu", small)

@@ -132,6 +132,7 @@ def in_rlgym():
     return json_from((ROOT / "tests/adapters/rlgym_check.py").read_text())
 
 
+@pytest.mark.slow
 def test_with_one_tick_of_delay_we_step_as_rlgyms_engine_does(in_rlgym):
     assert in_rlgym["error_by_delay"]["1"] < 1e-3 < 0.05 < in_rlgym["error_by_delay"]["0"], json.dumps(in_rlgym)
 

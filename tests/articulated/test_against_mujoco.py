@@ -53,6 +53,7 @@ def rounding_decides(reference, theirs, row, ours, tolerance):
     return False
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_a_step_is_mujocos(case, mujoco, make, saved, device):
     task, text = CASES[case]

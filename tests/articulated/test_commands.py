@@ -23,6 +23,7 @@ def result_of(capsys):
     torch.set_num_threads(threads)
 
 
+@pytest.mark.slow
 def test_a_policy_learns_here_and_earns_as_much_in_mujoco(result_of, mujoco, tmp_path, capsys):
     trained = result_of("train", "--task", "halfcheetah", "--out", tmp_path, "--steps", 300_000, "--threads", 1)
     assert len(load_recording(trained["recording"]).matches[0]["time"]) == 450

@@ -52,6 +52,7 @@ def test_a_worlds_course_depends_on_its_seed_and_not_on_the_batch_or_the_threads
     assert (play(large, actions) != course).any(dim=2).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["hopper", "ant"])
 def test_the_gpus_layout_gives_the_same_step(task, make, monkeypatch):
     plain = make(70, task=task)
@@ -246,6 +247,7 @@ def test_bad_calls_are_named_and_change_nothing(make):
             call()
 
 
+@pytest.mark.slow
 def test_it_runs_in_float64_and_without_mujoco():
     dtype, height = json_from(
         """

@@ -34,6 +34,7 @@ def throttles(env, steps):
     return torch.tensor([0.5, -1.0], device=env.device).repeat(steps, env.num_envs, 1).requires_grad_()
 
 
+@pytest.mark.slow
 def test_values_and_gradients_are_a_rollouts(device):
     env = sprint(device)
     start, actions = env.simulation.snapshot(), throttles(env, 4)

@@ -233,6 +233,7 @@ def example(name):
     return module
 
 
+@pytest.mark.slow
 def test_shot_example_scores_here_and_in_rocketsim(tmp_path):
     start, held, scored = example("shot").main(["--starts", "48", "--out", str(tmp_path / "shot.png")])
     reference = Reference.like(Simulation(1, 1, 0), 48)

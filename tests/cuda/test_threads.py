@@ -36,7 +36,7 @@ def test_the_first_kernel_to_be_traced_may_be_on_any_thread():
 from carl_taichi import Simulation
 from tests.cuda.test_threads import in_a_new_thread
 sim = Simulation(4, device="cpu")
-print(in_a_new_thread(lambda: sim.predict_ball(2).ball_position.shape[0]))
+print(in_a_new_thread(lambda: sim.predict_ball(2).ball_position.shape[1]))
 """
     assert json_from(code) == 4
 

@@ -129,7 +129,9 @@ def test_concave_polygons_in_each_format(tmp_path):
 
 
 def test_a_custom_arena_has_its_own_pads_spots_and_goals(device):
-    env = SoccarVectorEnv(64, 2, 2, arena=COURT.with_suffix(".toml"), normalize=False, device=device)
+    env = SoccarVectorEnv(
+        64, 2, 2, arena=COURT.with_suffix(".toml"), physics="rocketsim", normalize=False, device=device
+    )
     observation = env.reset()[0]
     assert observation.boost_pad_active.sum(1).unique().tolist() == [8]
     torch.testing.assert_close(observation.boost_pad_distance[0], observation.boost_pad_distance[2])

@@ -108,6 +108,7 @@ def test_mutators(name, values, device):
     assert effect.errors.max() > 10 or effect.flag_agreement < 0.95, "the mutator made no difference"
 
 
+@pytest.mark.slow
 def test_whole_3v3_matches_stay_together_for_a_second_and_a_half(device):
     with Simulation(COUNT, 3, 3, device=device) as sim:
         reference, start = Reference.like(sim, COUNT), sim.get_state()
@@ -119,6 +120,7 @@ def test_whole_3v3_matches_stay_together_for_a_second_and_a_half(device):
     assert error.quantile(0.9) < 0.1
 
 
+@pytest.mark.slow
 def test_whole_matches_have_the_same_statistics(device, capsys):
     """Over half an hour of play, so that goals are counted in dozens."""
     flags = "-n", 100, "--seconds", 20, "--device", device
@@ -148,6 +150,7 @@ def test_unlimited_double_jumps_and_flips(device):
         assert velocity.norm() > 700
 
 
+@pytest.mark.slow
 def test_a_custom_arena_exported_to_cmf(tmp_path):
     """In a process of its own, since RocketSim takes one arena."""
     code = """

@@ -32,10 +32,12 @@ def test_threads_batch_size_and_position_change_no_bit(contacts):
     assert first.get_state().ball_velocity.any(dim=1).all()
 
 
+@pytest.mark.slow
 def test_another_process_gives_the_same_bits():
     assert json_from(REPLAY) == json_from(REPLAY)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("holds_locals", ["0", "1"])
 def test_the_layout_for_gpus_gives_the_same_play_on_the_cpu(holds_locals, monkeypatch):
     """There each match has its own lane, nothing runs in SIMD, and the work tables are struct-of-arrays."""
@@ -97,6 +99,7 @@ def test_seed_0_is_a_seed_like_any_other(device):
     assert len(first[:, 0].unique(dim=0)) == 5
 
 
+@pytest.mark.slow
 def test_environments_made_and_closed_leak_nothing(device):
     if resident_megabytes() is None:
         pytest.skip("needs /proc")

@@ -108,6 +108,7 @@ def test_a_full_contact_list_is_counted_and_reported(device):
         env.close()
 
 
+@pytest.mark.slow
 def test_short_soak(device):
     rows = soak(4_000_000, 64, lambda share: None, device=device)
     assert len(rows) == 24

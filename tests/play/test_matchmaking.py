@@ -118,6 +118,7 @@ def test_an_outside_bot_does_not_take_its_opponents_observation(capsys):
     assert result_of(capsys, "eval", "a", "--against", f"{outside}:default", "--config", "a.py", *SHORT)["games"] == 2
 
 
+@pytest.mark.slow
 def test_eval_reports_faults(capsys, tmp_path):
     thrown_out = {
         "mutators": Mutators(gravity_y=1e5),

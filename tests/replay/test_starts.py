@@ -115,7 +115,12 @@ def test_the_cache_follows_a_file_s_content_and_survives_damage(tmp_path, parsed
 
 def test_the_progress_bar_counts_the_files(tmp_path, monkeypatch):
     counted = []
-    monkeypatch.setattr("tqdm.auto.tqdm", lambda files, *_, **__: counted.append(len(files)) or files)
+
+    def bar(files, *_, disable, **__):
+        counted.extend([] if disable else [len(files)])
+        return files
+
+    monkeypatch.setattr("carl_taichi.replay.starts.tqdm", bar)
     for name in "abc":
         Replay(2).duel().save(tmp_path / f"{name}.replay")
     StartFrames(tmp_path), StartFrames(tmp_path, progress=False)

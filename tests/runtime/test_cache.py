@@ -228,6 +228,7 @@ def built_in(start_native, tmp_path):
     return output
 
 
+@pytest.mark.slow
 def test_a_built_in_kernel_is_traced_again_only_when_its_source_or_a_setting_changes(built_in, tmp_path):
     assert built_in() == ["traced", "30", "compiled"]
     assert built_in(COUNTERS="3") == ["30", "30", "30"]  # each in its own fields, with no new trace

@@ -110,6 +110,7 @@ assert os.environ["TI_SKIP_VERSION_CHECK"] == "ON" and not attempts
     assert re.fullmatch(r"(carl_taichi: compiling kernels.*\n)?", result.stderr)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 def test_forks_and_restarts_of_taichi_raise_instead_of_crashing():
     code = """

@@ -136,6 +136,7 @@ def test_the_demo_records_and_succeeds_with_no_display(tmp_path, monkeypatch, ca
     assert capfd.readouterr().err.splitlines()[-1].startswith("nothing is shown: there is no display")
 
 
+@pytest.mark.slow
 def test_the_demo_opens_the_viewer(desktop):
     demo = desktop.start("demo", "-n", 4, "--seconds", 2, "--device", "cpu")
     desktop.send("key", "Escape")

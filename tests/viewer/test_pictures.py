@@ -99,6 +99,7 @@ def test_pads_dim_flames_burn_and_wrecks_vanish(draw):
     assert kinds(patch(car, 1.5, **wreck))["grass"].all()
 
 
+@pytest.mark.slow
 def test_the_probe_finds_the_physics_wheel_rays_and_contacts():
     body = CAR_BODIES["octane"]
     nose = body.box_centre[0] + body.half_size[0]

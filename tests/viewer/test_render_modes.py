@@ -51,6 +51,7 @@ def test_rgb_array_without_vulkan_says_so(monkeypatch):
     env.close()
 
 
+@pytest.mark.slow
 def test_training_goes_on_while_the_window_hangs_and_after_it_is_killed(desktop, monkeypatch):
     monkeypatch.setenv("DISPLAY", desktop.name)
     monkeypatch.setattr(rendering, "SEND_INTERVAL_SECONDS", 0)
@@ -69,6 +70,7 @@ def test_training_goes_on_while_the_window_hangs_and_after_it_is_killed(desktop,
     env.close()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("closer", ["user", "environment"])
 def test_the_window_closes_cleanly(desktop, monkeypatch, capfd, closer):
     monkeypatch.setenv("DISPLAY", desktop.name)

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pytest
 
 from carl_taichi.viewer.cameras import ORBIT_VIEW, Orbit
 from tests.replay.staged import staged, staged_frames
@@ -42,6 +43,7 @@ def shows(frame):
     return condition
 
 
+@pytest.mark.slow
 def test_keys_and_the_timeline_move_the_bodies_to_where_the_recording_has_them(desktop, tmp_path):
     def match(places):
         return staged_frames(3, 0.5, ball_position=places[:, 0], car_position=places[:, 1:])
@@ -66,6 +68,7 @@ def test_keys_and_the_timeline_move_the_bodies_to_where_the_recording_has_them(d
     assert list(desktop.folder.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_person_can_drive(desktop):
     def boost_gauge(image):
         return (image[37, 25:210, 0] > 200).sum()
