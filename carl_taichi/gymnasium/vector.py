@@ -1,5 +1,6 @@
 """`SoccarVectorEnv`: the Gymnasium environment."""
 
+import functools
 import pkgutil
 from typing import Any
 
@@ -29,11 +30,6 @@ class SoccarVectorEnv(RunnerView, BatchedVectorEnv):
     reward_funcs = assignable("reward_funcs")
     reward_scale = assignable("reward_scale")
 
-    def __new__(cls, *arguments: Any, others: Any = None, **options: Any) -> "SoccarVectorEnv":
-        """Players are built on this package, so the class that has them is found by name, as Gymnasium finds ours."""
-        has_others = cls is SoccarVectorEnv and others is not None
-        return super().__new__(pkgutil.resolve_name("carl_taichi.play.others:EnvWithOthers") if has_others else cls)
-
     def __init__(
         self,
         n_sim: int,
@@ -60,6 +56,12 @@ class SoccarVectorEnv(RunnerView, BatchedVectorEnv):
         super().__init__(runner, mode, array_backend, copy_outputs, render_mode=render_mode, **rendering)
         self._attach(runner)
         self._fix(["others"])
+
+    @functools.wraps(__init__, assigned=())  # type: ignore[misc]  # so that the class shows that signature
+    def __new__(cls, *arguments: Any, others: Any = None, **options: Any) -> "SoccarVectorEnv":
+        """Players are built on this package, so the class that has them is found by name, as Gymnasium finds ours."""
+        has_others = cls is SoccarVectorEnv and others is not None
+        return super().__new__(pkgutil.resolve_name("carl_taichi.play.others:EnvWithOthers") if has_others else cls)
 
     def _make_runner(self, agent: AgentSpec, episode: EpisodeSpec, **options: Any) -> Runner:
         return Runner(Simulation(**options), agent, episode, options["seed"])

@@ -141,8 +141,8 @@ class RLGymBridge:
         }
         return {name: [each] if name in lists else each for name, each in (functions | lists).items() if each.is_given}
 
-    def on_start(self, simulation: Simulation, was_reset: torch.Tensor) -> None:
-        shape, matches = (simulation.n_sim, simulation.n_cars), was_reset.nonzero().flatten().tolist()
+    def on_start(self, simulation: Simulation, restarted: torch.Tensor) -> None:
+        shape, matches = (simulation.n_sim, simulation.n_cars), restarted.nonzero().flatten().tolist()
         episodes, self._car_bodies[shape] = self._episodes_of(shape), simulation.car_bodies
         if not matches:
             return
