@@ -37,6 +37,8 @@ class StepResult:
 
     def term_means(self) -> torch.Tensor:
         """Over the rows that played."""
+        if self.terms.is_cpu:  # NumPy's small sums cost a fraction of torch's
+            return torch.from_numpy(self.terms.numpy().sum(axis=1) / max(1, int(self.played.numpy().sum())))
         return self.terms.sum(dim=1) / self.played.count_nonzero().clamp(min=1)
 
 
