@@ -35,6 +35,12 @@ def controls_from_discrete(actions: torch.Tensor) -> torch.Tensor:
     return torch.cat([axes, (choices[..., FIRST_BUTTON:] == 1).float()], dim=-1)
 
 
+def as_the_physics_takes(controls: torch.Tensor) -> torch.Tensor:
+    """Each axis is clamped, and each button is down from a half."""
+    axes, buttons = controls.float().tensor_split([FIRST_BUTTON], dim=-1)
+    return torch.cat([axes.clamp(-1, 1), (buttons >= 0.5).float()], dim=-1)
+
+
 def action_space(agent: AgentSpec) -> spaces.Space[Any]:
     """Of one car."""
     if agent.single_action_space is not None:

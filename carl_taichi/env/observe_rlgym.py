@@ -15,7 +15,7 @@ from carl_taichi.fields.match import Match, Pad
 from carl_taichi.runtime.backend import ti
 from carl_taichi.runtime.linalg import axes_of, vec
 from carl_taichi.runtime.records import Record
-from carl_taichi.runtime.tracing import func
+from carl_taichi.runtime.tracing import Vec, func, traced
 from carl_taichi.state.tensors import as_tensor, check_finite, check_shape
 
 
@@ -56,20 +56,32 @@ class Scales(Record):
     pad_timer: float
     boost: float
 
+    @traced
+    def of_motion(self) -> tuple[Vec, Vec, Vec]:
+        """For a position, a velocity and a spin."""
+        velocity = vec(self.velocity_x, self.velocity_y, self.velocity_z)
+        return vec(self.x, self.y, self.z), velocity, vec(self.spin_x, self.spin_y, self.spin_z)
+
+
+@traced
+def write_ball(ball: Ball, out: Writer, scales: Scales) -> None:
+    for value, scale in zip((ball.position, ball.velocity, ball.spin), scales.of_motion(), strict=True):
+        out.vector(value, scale)
+
+
+@traced
+def nth_pad(ego: Car, place: int, out: Writer) -> Pad:
+    """In RLGym's order, which a mirrored car sees in reverse."""
+    return Pad(ego, Pad(ego, ti.select(out.mirrored, NUM_BOOST_PADS - 1 - place, place)).nth_by_y)
+
 
 @func
 def observe_as_rlgym(ego: Car, out: Writer, team_slots: int, scales: Scales) -> None:
     """Each team is padded with zeros to `team_slots` cars."""
-    position = vec(scales.x, scales.y, scales.z)
-    velocity = vec(scales.velocity_x, scales.velocity_y, scales.velocity_z)
-    spin = vec(scales.spin_x, scales.spin_y, scales.spin_z)
-    ball = Ball(ego)
-    out.vector(ball.position, position)
-    out.vector(ball.velocity, velocity)
-    out.vector(ball.spin, spin)
+    position, velocity, spin = scales.of_motion()
+    write_ball(Ball(ego), out, scales)
     for place in range(NUM_BOOST_PADS):
-        pad = Pad(ego, Pad(ego, NUM_BOOST_PADS - 1 - place if out.mirrored else place).nth_by_y)
-        out.plain(pad.cooldown_ticks * PHYS_DT * scales.pad_timer)
+        out.plain(nth_pad(ego, place, out).cooldown_ticks * PHYS_DT * scales.pad_timer)
     out.plain(ego.is_holding_jump, ego.handbrake, ego.has_jumped, ego.is_jumping, ego.has_flipped)
     out.plain(ego.has_flipped and ego.flip_ticks < FLIP_TICKS, ego.has_double_jumped)
     out.plain(has_flip(ego) and not (ego.on_ground or ego.is_holding_jump), ego.air_ticks_since_jump * PHYS_DT)

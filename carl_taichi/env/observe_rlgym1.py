@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 
 from carl_taichi.constants import BOOST_MAX, CAR_MAX_SPEED, NUM_BOOST_PADS
 from carl_taichi.env.observe import Writer, has_flip, nth_car, write_zeros
-from carl_taichi.env.observe_rlgym import DefaultObs, Scales
+from carl_taichi.env.observe_rlgym import DefaultObs, Scales, nth_pad, write_ball
 from carl_taichi.fields.bodies import Ball, Car
-from carl_taichi.fields.match import Match, Pad
-from carl_taichi.runtime.linalg import axes_of, vec
+from carl_taichi.fields.match import Match
+from carl_taichi.runtime.linalg import axes_of
 from carl_taichi.runtime.tracing import func
 
 SHARED_SIZE, CAR_SIZE, OFFSETS_SIZE = 51, 19, 6
@@ -43,19 +43,13 @@ class AdvancedObs(DefaultObsV1):
 
 @func
 def observe_as_rlgym1(ego: Car, out: Writer, has_offsets: bool, scales: Scales) -> None:
-    position = vec(scales.x, scales.y, scales.z)
-    velocity = vec(scales.velocity_x, scales.velocity_y, scales.velocity_z)
-    spin = vec(scales.spin_x, scales.spin_y, scales.spin_z)
+    position, velocity, spin = scales.of_motion()
     ball = Ball(ego)
-    out.vector(ball.position, position)
-    out.vector(ball.velocity, velocity)
-    out.vector(ball.spin, spin)
+    write_ball(ball, out, scales)
     out.plain(ego.throttle, ego.steer, ego.pitch, ego.yaw, ego.roll)
     out.plain(ego.jump_button, ego.boost_button, ego.handbrake_button)
     for place in range(NUM_BOOST_PADS):
-        out.plain(
-            Pad(ego, Pad(ego, NUM_BOOST_PADS - 1 - place if out.mirrored else place).nth_by_y).cooldown_ticks == 0
-        )
+        out.plain(nth_pad(ego, place, out).cooldown_ticks == 0)
 
     for place in range(ego.storage.n_cars):
         car = Car(ego, nth_car(ego, place))

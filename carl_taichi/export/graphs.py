@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from carl_taichi.constants.actions import CARL_SLOTS, FIRST_BUTTON, RLGYM_ACTIONS
-from carl_taichi.env.actions import controls_from_discrete
+from carl_taichi.constants.actions import CARL_SLOTS, RLGYM_ACTIONS
+from carl_taichi.env.actions import as_the_physics_takes, controls_from_discrete
 from carl_taichi.export.runner.constants import KNOWN_IN_THE_GAME
 from carl_taichi.policy.networks import Gaussian
 from carl_taichi.policy.policy import Actor, Policy
@@ -36,8 +36,7 @@ class _Playing(nn.Module):
             actions, played = self.likeliest_and_played(self.policy, observation)
         else:
             actions = played = self.policy(observation)
-        axes, buttons = self.controls(played).float().clamp(-1, 1).tensor_split([FIRST_BUTTON], dim=-1)
-        return actions, torch.cat([axes, (buttons >= 0.5).float()], dim=-1)
+        return actions, as_the_physics_takes(self.controls(played))
 
     def likeliest_and_played(self, policy: Policy, observation: Tensor) -> tuple[Tensor, Tensor]:
         head, hidden = policy.head, policy.hidden(policy.inputs(observation))

@@ -110,10 +110,8 @@ class SoccarVectorEnv(RunnerView, BatchedVectorEnv):
 
 
 def make_registered(num_envs: int, n_blue: int = 1, n_orange: int = 1, **options: Any) -> SoccarVectorEnv:
-    blue, orange = (
-        whole_number("n_blue", n_blue, 0, MAX_TEAM_SIZE),
-        whole_number("n_orange", n_orange, 0, MAX_TEAM_SIZE),
-    )
+    blue = whole_number("n_blue", n_blue, 0, MAX_TEAM_SIZE)
+    orange = whole_number("n_orange", n_orange, 0, MAX_TEAM_SIZE)
     rows = blue + orange if options.get("others") is None else blue
     n_sim, left_over = divmod(whole_number("num_envs", num_envs, 1, 2**31), max(1, rows))
     if left_over:

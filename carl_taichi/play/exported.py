@@ -12,7 +12,7 @@ from rlbot import flat
 from carl_taichi.constants import BOOST_PAD_POSITIONS, NUM_BIG_PADS, PADS_BY_Y
 from carl_taichi.constants.actions import CONTROL_COUNT, CONTROLS, FIRST_BUTTON
 from carl_taichi.constants.handling import SECOND_JUMP_SECONDS
-from carl_taichi.export.runner.brain import Brain
+from carl_taichi.export.runner.brain import OWN_OBSERVATION, Brain
 from carl_taichi.export.runner.constants import KNOWN_IN_THE_GAME, STANDARD_MODES
 from carl_taichi.export.runner.packets import PAD_COOLDOWNS, Tracker
 from carl_taichi.play.agents import DoesNotFit, Player
@@ -98,7 +98,7 @@ class _PacketAgent:
             self._trackers[match].update(game_packet(now, present, state.n_blue, self._frame))
             for car in (each for each in own if each in present):
                 seen = self._trackers[match].state(present.index(car), settings["team_size"])
-                with blaming(self._folder / "own_observation.py"):
+                with blaming(self._folder / OWN_OBSERVATION):
                     observations[match, car] = self._brain.observe(*seen)
         self._frame += settings["frameskip"]
         controls = np.zeros((*state.car_boost.shape, CONTROL_COUNT), np.float32)
@@ -114,10 +114,8 @@ def exported_player(folder: Path) -> Player:
         settings = Brain(folder).settings
         trained = {"team_size": settings["team_size"]} | settings.get("trained_in", {})
         size = trained.pop("team_size")
-        timing, match = (
-            (settings["frameskip"], settings["action_delay"]),
-            MatchSpec(n_blue=size, n_orange=size, **trained),
-        )
+        timing = settings["frameskip"], settings["action_delay"]
+        match = MatchSpec(n_blue=size, n_orange=size, **trained)
         return Player(str(folder), lambda *batch: _PacketAgent(folder, *batch), *timing, match, is_guest=True)
     except Exception as error:  # ONNX Runtime's have no base class of their own
         cause = f"policy.json lacks {error}" if isinstance(error, KeyError) else error

@@ -178,12 +178,18 @@ BY_SHA256: dict[str, type[PublicBot]] = {
 }
 
 
-def public_bot_in(path: Path) -> Player | None:
-    """The files are TorchScript and a pickle, which run code. So only the very bytes that were released are opened."""
+def released_weights_in(path: Path) -> tuple[type[PublicBot], bytes] | None:
     if not path.is_file() or path.stat().st_size > LARGEST_FILE_BYTES:
         return None
-    if (kind := BY_SHA256.get(hashlib.sha256(data := path.read_bytes()).hexdigest())) is None:
+    kind = BY_SHA256.get(hashlib.sha256(data := path.read_bytes()).hexdigest())
+    return None if kind is None else (kind, data)
+
+
+def public_bot_in(path: Path) -> Player | None:
+    """The files are TorchScript and a pickle, which run code. So only the very bytes that were released are opened."""
+    if (released := released_weights_in(path)) is None:
         return None
+    kind, data = released
     with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
         weights = pickle.loads(data) if kind is Element else torch.jit.load(io.BytesIO(data), "cpu").state_dict()
         network = kind.network_type()

@@ -29,10 +29,8 @@ class Benchmark:
         simulation = simulation_of(match, count, device=learner.device, num_threads=threads, seed=seed)
         is_orange = (torch.arange(count) % 2 == 1) & (match.n_blue == match.n_orange)
         seating = ((torch.arange(match.n_cars) >= match.n_blue) ^ is_orange[:, None]).int()
-        players, longest = (
-            [as_player("the learner", learner), other.player],
-            LONGEST_RALLY_SECONDS * PHYS_TICKS_PER_SECOND,
-        )
+        players = [as_player("the learner", learner), other.player]
+        longest = LONGEST_RALLY_SECONDS * PHYS_TICKS_PER_SECOND
         self.matches = Matches(simulation, players, seating, seed=seed, max_ticks=longest)
         self.label, self.seconds, self._sides = other.label, 0.0, (1 - 2 * is_orange.int()).to(learner.device)
         self.goals = deque[bool](maxlen=COUNTED_GOALS)  # whether the learner scored it

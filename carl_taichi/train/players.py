@@ -9,7 +9,7 @@ from typing import Any
 
 from carl_taichi.play.agents import Player
 from carl_taichi.play.players import as_player, name_of, player_or_policy
-from carl_taichi.play.public_bots import public_bot_in
+from carl_taichi.play.public_bots import released_weights_in
 from carl_taichi.play.scripted import DRIVERS
 from carl_taichi.policy.checkpoint import SHIPPED_BOT, Checkpoint
 from carl_taichi.policy.policy import Actor, Policy
@@ -37,8 +37,8 @@ class RunPlayer:
             return cls(label, player, name)
         if isinstance(loaded, Policy) and _is_whole_in_a_file(loaded):
             return cls(label, player, *_copied(label, Checkpoint(loaded).as_bytes()))
-        if isinstance(name, str | os.PathLike) and public_bot_in(path := as_path("a player", name)):
-            return cls(label, player, *_copied(label, path.read_bytes()))
+        if isinstance(name, str | os.PathLike) and (released := released_weights_in(as_path("a player", name))):
+            return cls(label, player, *_copied(label, released[1]))
         return cls(label, player)
 
 

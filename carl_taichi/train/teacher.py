@@ -10,7 +10,7 @@ from gymnasium import spaces
 from torch import Tensor
 
 from carl_taichi.constants.actions import CARL_SLOTS, CONTROL_COUNT, FIRST_BUTTON
-from carl_taichi.env.actions import Actions
+from carl_taichi.env.actions import Actions, as_the_physics_takes
 from carl_taichi.play.agents import NOBODY, Lineup, Player
 from carl_taichi.play.other_teams import in_any_teams
 from carl_taichi.policy.fingerprints import own_copy
@@ -41,7 +41,7 @@ class Teacher:
         """For these rows of the environment, in its present state."""
         self._lineup.ask(0)
         self._lineup.take_due(0)
-        controls = _as_the_physics_takes(self._lineup.controls.flatten(0, 1)[rows])
+        controls = as_the_physics_takes(self._lineup.controls.flatten(0, 1)[rows])
         if not _is_continuous(self._agent):
             return self._nearest(controls, self._simulation.get_state(), rows)
         return controls if self._agent.actions == "controls" else controls[:, _CONTROL_OF_CARL_SLOT]
@@ -59,16 +59,12 @@ class Teacher:
 
     def _controls_of(self, actions: Tensor) -> Tensor:
         """A user's function may take only whole batches."""
-        shape, decoder = (
-            (self._simulation.n_sim, self._simulation.n_cars),
-            Actions(own_copy(self._agent), self._simulation),
-        )
-        batch = math.prod(shape)
-        batches = actions[torch.arange(math.ceil(len(actions) / batch) * batch) % len(actions)].unflatten(
-            0, (-1, *shape)
-        )
+        shape = self._simulation.n_sim, self._simulation.n_cars
+        decoder, batch = Actions(own_copy(self._agent), self._simulation), math.prod(shape)
+        repeated = actions[torch.arange(math.ceil(len(actions) / batch) * batch) % len(actions)]
+        batches = repeated.unflatten(0, (-1, *shape))
         controls = torch.cat([decoder.as_controls(each).flatten(0, 1) for each in batches])
-        return _as_the_physics_takes(controls[: len(actions)])
+        return as_the_physics_takes(controls[: len(actions)])
 
 
 # CARL's first slot is both steer and yaw
@@ -89,11 +85,6 @@ def _candidates(space: Any) -> Tensor:
     if math.prod(sizes := space.nvec.tolist()) <= MOST_CANDIDATES:
         return torch.tensor([*itertools.product(*map(range, sizes))])
     return (torch.rand(MOST_CANDIDATES, len(sizes), generator=generator) * torch.tensor(sizes)).long()
-
-
-def _as_the_physics_takes(controls: Tensor) -> Tensor:
-    axes, buttons = controls.tensor_split([FIRST_BUTTON], dim=-1)
-    return torch.cat([axes.clamp(-1, 1), (buttons >= 0.5).float()], dim=-1)
 
 
 def _effects(controls: Tensor) -> Tensor:

@@ -68,9 +68,9 @@ def _widen(policy: Policy, source: Policy) -> None:
     A further layer passes them on through an identity, which a ReLU leaves as it is. The new units keep their random
     weights, so gradients reach them as soon as the output's weights for them have left zero.
     """
-    own, old = policy.state_dict(), source.state_dict()
-    own |= {name: each for name, each in old.items() if not name.startswith(("actor", "critic")) or ".encoder." in name}
-    policy.load_state_dict({name: each for name, each in own.items() if "head.output" not in name}, strict=False)
+    grown, old = ("actor", "critic", "head.output"), source.state_dict()
+    kept = {name: each for name, each in old.items() if not name.startswith(grown) or ".encoder." in name}
+    policy.load_state_dict(kept, strict=False)
     for layers, old_layers in zip(_linear_layers(policy), _linear_layers(source), strict=True):
         width = old_layers[-1].in_features
         identity = torch.eye(width), torch.zeros(width)

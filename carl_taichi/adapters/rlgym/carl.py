@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from rlgym.api import ActionParser, ObsBuilder
 
+from carl_taichi.adapters.rlgym.states import MOTION
 from carl_taichi.constants import ACTION_NVECS, PADS_BY_Y, REGULATION_TICKS
-from carl_taichi.constants.actions import CARL_SLOTS, FIRST_BUTTON
+from carl_taichi.constants.actions import CARL_SLOTS
 from carl_taichi.env import layout
-from carl_taichi.env.actions import action_space, controls_from_discrete
+from carl_taichi.env.actions import action_space, as_the_physics_takes, controls_from_discrete
 from carl_taichi.env.specs import AgentSpec
 from carl_taichi.export.runner import observations
 from carl_taichi.state.guard import Guard
@@ -21,7 +22,7 @@ from carl_taichi.util.checks import switch, whole_number
 
 _RLGYM_PAD = np.argsort(PADS_BY_Y)  # of each of ours
 # Theirs by ours
-_MOTION = {"position": "position", "velocity": "linear_velocity", "angular_velocity": "angular_velocity"}
+_MOTION = {ours: theirs for theirs, ours in MOTION.items()}
 _CAR_VALUES = {
     **{name: f"physics.{theirs}" for name, theirs in (_MOTION | {"forward": "forward", "up": "up"}).items()},
     "boost": "boost_amount",
@@ -83,6 +84,4 @@ class CARLActionParser(ActionParser):  # type: ignore[misc]
         Guard(at_once=True).actions("an action", tensor, action_space(AgentSpec(discrete_actions=self._discrete)))
         if self._discrete:
             return controls_from_discrete(tensor).numpy()
-        controls = tensor.float()[list(CARL_SLOTS)].clamp(-1, 1)
-        controls[FIRST_BUTTON:] = controls[FIRST_BUTTON:] >= 0.5
-        return controls.numpy()
+        return as_the_physics_takes(tensor[list(CARL_SLOTS)]).numpy()
