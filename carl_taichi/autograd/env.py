@@ -19,7 +19,7 @@ from carl_taichi.runtime.rng import MAX_SEED
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.faults import find_faults
 from carl_taichi.state.flat import FlatState
-from carl_taichi.state.tensors import as_tensor, check_shape
+from carl_taichi.state.tensors import as_tensor, check_shape, clamp_inclusive
 from carl_taichi.state.view import State
 from carl_taichi.util.checks import one_of, switch, whole_number
 
@@ -170,7 +170,7 @@ class DifferentiableEnv(VectorEnv[Tensor, Tensor, Tensor]):
         tensor = as_tensor("actions", actions).to(self._control_bias)
         check_shape("actions", tensor, (self.num_envs, self.simulation.n_cars * self._control_weights.shape[1]))
         self.simulation.guard.finite("actions", tensor.detach())
-        by_car = tensor.clamp(-1, 1).view(self.num_envs, self.simulation.n_cars, -1)
+        by_car = clamp_inclusive(tensor, -1, 1).view(self.num_envs, self.simulation.n_cars, -1)
         return torch.nn.functional.linear(by_car, self._control_weights, self._control_bias)
 
     def _simulate(self, flat: FlatState, controls: Tensor) -> FlatState:

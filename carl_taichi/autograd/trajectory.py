@@ -14,7 +14,7 @@ from carl_taichi.state.edit import edit_state
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import hidden
 from carl_taichi.state.rules import check_overrides, write_rules
-from carl_taichi.state.tensors import as_tensor
+from carl_taichi.state.tensors import as_tensor, clamp_inclusive
 from carl_taichi.state.view import State
 from carl_taichi.util.checks import switch, whole_number
 
@@ -84,4 +84,4 @@ def _checked_controls(sim: Simulation, controls: Any) -> torch.Tensor:
             f"got {tuple(tensor.shape)}"
         )
     sim.guard.finite("controls", tensor.detach())
-    return tensor.to(sim.bridge.dtype).nan_to_num(0.0, 0.0, 0.0).clamp(-1, 1)
+    return clamp_inclusive(tensor.to(sim.bridge.dtype).nan_to_num(0.0, 0.0, 0.0), -1, 1)

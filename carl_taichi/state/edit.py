@@ -16,7 +16,7 @@ from carl_taichi.meshes.layout import Layout
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import NAMES, hidden
 from carl_taichi.state.rotations import rotation_axes, rotation_from
-from carl_taichi.state.tensors import MAX_MAGNITUDE, as_tensor, check_finite, check_shape
+from carl_taichi.state.tensors import MAX_MAGNITUDE, as_tensor, check_finite, check_shape, clamp_inclusive
 from carl_taichi.state.tiles import write_tiles
 from carl_taichi.state.view import DERIVED
 
@@ -62,7 +62,7 @@ def edit_state(flat: FlatState, given: Mapping[str, Any], layout: Layout) -> Non
             flat, "boost_pad_timer", values["boost_pad_active"] == 0, wait_by_pad * constants.PHYS_DT
         )
     for name in NAMES.keys() & values.keys():
-        NAMES[name].write(flat, values[name].clamp(*_RANGES[name]) if name in _RANGES else values[name])
+        NAMES[name].write(flat, clamp_inclusive(values[name], *_RANGES[name]) if name in _RANGES else values[name])
     if "boost_pad_timer" in values:
         NAMES["boost_pad_timer"].stored(flat)[:, len(layout.pads) :] = 1  # pads that the arena lacks
     if "car_ball_touches" in values:

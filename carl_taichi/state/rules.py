@@ -15,6 +15,7 @@ from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.schema import column_of
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import Name, Rows
+from carl_taichi.state.tensors import clamp_inclusive
 
 
 def mutator_values(mutators: Mutators | None, mode: GameMode, goal_line: float, n_matches: int) -> dict[str, Any]:
@@ -48,9 +49,9 @@ def write_rules(flat: FlatState, values: Mapping[str, Any]) -> None:
         elif name == "boost_used_per_second":  # rounded as in RocketSim, which decides the tick when a tank runs dry
             name, value = "boost_used_per_tick", value.to(flat.reals.dtype) * PHYS_DT
         elif name == "ball_world_friction":
-            value = value.clamp(max=ARENA_SURFACE[0])
+            value = clamp_inclusive(value, high=ARENA_SURFACE[0])
         elif name == "ball_world_restitution":
-            value = value.clamp(min=ARENA_SURFACE[1])
+            value = clamp_inclusive(value, low=ARENA_SURFACE[1])
         elif name in RANGES and not column_of(Rules, name).real:
             value = torch.from_numpy(countdown_ticks(value.detach().cpu().numpy()))
         Name(column_of(Rules, name), Rows.LAST).write(flat, value)

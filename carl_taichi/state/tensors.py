@@ -113,6 +113,12 @@ def as_tensor(name: str, value: Any) -> torch.Tensor:
     return tensor if type(tensor) is torch.Tensor else tensor.as_subclass(torch.Tensor)
 
 
+def clamp_inclusive(tensor: torch.Tensor, low: float | None = None, high: float | None = None) -> torch.Tensor:
+    """`clamp`, but a value on a bound, such as full throttle, keeps its gradient. Torch gives it none from 2.14 on."""
+    clamped = tensor.detach().clamp(low, high)
+    return torch.where(clamped == tensor, tensor, clamped)
+
+
 def check_shape(name: str, tensor: torch.Tensor, *shapes: Sequence[int]) -> None:
     if tensor.shape not in shapes:
         expected = " or ".join(str(tuple(shape)) for shape in shapes)

@@ -110,6 +110,25 @@ def test_a_rollouts_mutators_do_not_outlast_it(device):
     assert sim.get_state().ball_velocity[0, 2].item() == pytest.approx(-65, rel=0.01)
 
 
+def test_a_full_tank_keeps_its_gradient_and_an_overfull_one_has_none(device):
+    sim = Simulation(3, 1, 0, device=device)
+    boost = torch.tensor([[50.0], [100.0], [101.0]], device=device, requires_grad=True)
+    trajectory = rollout(sim, torch.zeros((1, 3, 1, 8), device=device), state={"car_boost": boost})
+    trajectory.car_boost.sum().backward()
+    assert trajectory.car_boost.flatten().tolist() == [50, 100, 100]
+    assert boost.grad.flatten().tolist() == [1, 1, 0]
+
+
+def test_a_restitution_that_equals_the_arenas_keeps_its_gradient(device):
+    sim = Simulation(3, 0, 0, device=device)
+    restitution = torch.tensor([0.2, 0.3, 0.5], dtype=torch.float64, device=device, requires_grad=True)
+    falling = {"ball_position": [[0, 0, 120]] * 3, "ball_velocity": [[0, 0, -1000]] * 3}
+    no_cars = torch.zeros((1, 3, 0, 8), device=device)
+    trajectory = rollout(sim, no_cars, state=falling, mutators={"ball_world_restitution": restitution})
+    trajectory.ball_velocity[..., 2].sum().backward()
+    assert restitution.grad.tolist() == pytest.approx([0, 1000, 1000], rel=0.05)
+
+
 @pytest.mark.parametrize("time_of_impact", [False, True])
 @pytest.mark.parametrize("stick", [0, 1, -1])
 def test_finite_at_rest_and_saturated(stick, time_of_impact, device):
