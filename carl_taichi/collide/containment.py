@@ -9,9 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from carl_taichi.collide.boxes import PackedBox, Shortlist, has_more, take_next
+from carl_taichi.collide.boxes import PackedBox, box_words
 from carl_taichi.collide.grid import Cells, Faces, Grid, cell_at, index_within
 from carl_taichi.collide.sphere import is_over_triangle
+from carl_taichi.collide.walk import Walk, enter_group, goes_on, list_of
 from carl_taichi.fields.arena import Face, Header
 from carl_taichi.meshes.clean import IN_PLAY
 from carl_taichi.meshes.flood import rim
@@ -62,20 +63,15 @@ def inside_map(inside: NDArray[np.bool_], grid: Grid) -> NDArray[np.int32]:
 @func
 def _is_blocked(header: Header, start: Vec, end: Vec) -> bool:
     cell, blocked = cell_at(header, start), False
-    box = PackedBox(header, 0.5 * (start + end), 0.5 * abs(end - start))
-    shortlist = Shortlist(box, header.grid(cell), header.grid(cell, 1))
-    while has_more(shortlist):
-        index = take_next(shortlist)
-        last = box.last_member(index)
-        while index <= last:
-            face = Face(header, index)
-            index = box.last_member(face.index) + 1
-            if box.may_meet(face.index):
-                index = face.index + 1
-                before, after = dot(face.normal, start - face.a), dot(face.normal, end - face.a)
-                if before * after < 0.0 and face.members == 0.0 and face.ball_only == 0.0:
-                    crossing = start + (end - start) * (before / (before - after))
-                    blocked |= is_over_triangle(face.a - crossing, face.b - crossing, face.c - crossing, face.normal)
+    box = PackedBox(header, box_words(header, 0.5 * (start + end), 0.5 * abs(end - start)))
+    walk = Walk(box, *list_of(header, cell))
+    while goes_on(walk):
+        enter_group(walk)
+        face = Face(header, walk.face)
+        before, after = dot(face.normal, start - face.a), dot(face.normal, end - face.a)
+        if before * after < 0.0 and face.members == 0.0 and face.ball_only == 0.0:
+            crossing = start + (end - start) * (before / (before - after))
+            blocked |= is_over_triangle(face.a - crossing, face.b - crossing, face.c - crossing, face.normal)
     return blocked
 
 

@@ -5,10 +5,10 @@ the last car first and the ball last; for each, other bodies, then planes, then 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from carl_taichi.collide.box_box import Box, FaceOnFace, box_at_origin, clip_faces, spread_vertices
-from carl_taichi.collide.broad import ball_reach, survey
+from carl_taichi.collide.broad import SLACK, ball_reach, survey
 from carl_taichi.collide.manifold import add_contact
 from carl_taichi.collide.mesh import find_ball_on_mesh, find_car_on_mesh, offer_face, offer_hit
 from carl_taichi.collide.raycast import CAST_TOLERANCE, drop_to_plane, drop_to_sphere, pack_point, ray_to_box
@@ -21,7 +21,7 @@ from carl_taichi.fields.group import Group, Part
 from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import Rules, ball_contact_range
 from carl_taichi.runtime.backend import ti
-from carl_taichi.runtime.linalg import Axes, dot
+from carl_taichi.runtime.linalg import Axes, dot, least, vec
 from carl_taichi.runtime.tracing import Static, func, traced
 
 
@@ -74,12 +74,23 @@ def find_wheels_on_ball(car: Car) -> None:
 
 
 @func
+def _hull_may_meet(car: Car, other: Car) -> bool:
+    """Whether no face of this car's hull or of the other's box separates them."""
+    box = box_seen_from(car, other)
+    centre, half_size = car.hull()
+    apart = box.centre - car.axes().to_local(centre - car.box_centre)
+    overlap = half_size + box.axes.extent(box.half_size) - abs(apart)
+    reaches = [dot(half_size, abs(axis)) for axis in ti.static([box.axes.forward, box.axes.right, box.axes.up])]
+    return least(ti.min(overlap, box.half_size + vec(*reaches) - abs(box.axes.to_local(apart)))) > -SLACK
+
+
+@func
 def find_car_on_cars(car: Car) -> None:
     """Wheels on any car; the chassis on later cars."""
     match = Match(car)
     for count in range(match.n_present):
         other = match.present_car(match.n_present - 1 - count)
-        if car.near_bodies >> other.index & 1:
+        if car.near_bodies >> other.index & 1 and _hull_may_meet(car, other):
             axes, other_axes = car.axes(), other.axes()
             for corner in range(WHEELS_PER_CAR):
                 wheel = car.wheel(corner)
@@ -100,7 +111,7 @@ def find_car_on_planes(car: Car) -> None:
             foot = car.box_offset - height * normal
             for corner in range(WHEELS_PER_CAR):
                 wheel = car.wheel(corner)
-                offer_face(wheel, drop_to_plane(wheel.mount, foot, normal), plane)
+                offer_face(wheel, drop_to_plane(wheel.mount, foot, normal), plane.normal, plane.a)
             if height - dot(car.half_size, abs(normal)) < car.contact_range:
                 added = add_contact(car, Kind.CAR_PLANE, NONE, index, 0)
                 if car.world_contact == NONE:
@@ -124,7 +135,7 @@ def find_ball_on_cars(ball: Ball) -> None:
 def find_ball_on_arena(ball: Ball) -> None:
     match = Match(ball)
     before, radius, reach = match.contact_count, Rules(ball).ball_radius, ball_reach(match)
-    planes, is_near_mesh, is_lone = match.ball_planes, ball.first_entry < ball.end_entry, False
+    planes, is_near_mesh, is_lone = match.ball_planes, ball.entry_count > 0, False
     if ti.static(not ball.storage.lists_every_contact):
         is_lone = (ti.math.popcnt(planes) == 1) & (before == match.first_ball_contact)
     if is_near_mesh | ((planes != 0) & (is_lone == 0)):
@@ -148,20 +159,40 @@ class BallShape(Static):
     find_ball_on_cars: Callable[[Ball], None] = find_ball_on_cars
     find_ball_on_arena: Callable[[Ball], None] = find_ball_on_arena
 
+    @property
+    def is_surveyed(self) -> bool:
+        """Whether the broad phase knows all that the ball can meet."""
+        return all(getattr(self, field.name) is field.default for field in fields(BallShape))
+
+
+@traced
+def _car_is_near_anything(car: Car, shape: BallShape) -> bool:
+    is_near = (car.near_bodies != 0) | car.may_touch_planes | (car.entry_count > 0)
+    return car.moves & is_near if shape.is_surveyed else car.moves
+
 
 @func
-def _find_contacts(match: Match, shape: BallShape) -> None:
-    for count in range(match.n_present):
-        car = match.present_car(match.n_present - 1 - count)
-        if car.moves:
-            shape.find_wheels_on_ball(car)
-            if car.near_bodies:
-                find_car_on_cars(car)
-            if car.may_touch_planes:
-                find_car_on_planes(car)
-            find_car_on_mesh(car)
+def _find_car(car: Car, shape: BallShape) -> None:
+    shape.find_wheels_on_ball(car)
+    if car.near_bodies & ~(1 << Ball(car).index):
+        find_car_on_cars(car)
+    if car.may_touch_planes:
+        find_car_on_planes(car)
+    find_car_on_mesh(car)
+
+
+@traced
+def _ball_is_near_anything(match: Match, shape: BallShape) -> bool:
+    """But for a lone plane."""
     ball = Ball(match)
-    match.first_ball_contact = match.contact_count
+    on_planes = (match.ball_planes != 0) & (match.ball_on_lone_plane == 0)
+    return match.ball_near_cars | on_planes | (ball.entry_count > 0) if shape.is_surveyed else True
+
+
+@func
+def _find_ball(match: Match, shape: BallShape) -> None:
+    ball = Ball(match)
+    match.first_ball_contact, match.ball_on_lone_plane = match.contact_count, False
     shape.find_ball_on_cars(ball)
     if ball.moves:
         shape.find_ball_on_arena(ball)
@@ -172,4 +203,5 @@ def detect(group: Group, shape: BallShape) -> None:
     group.enter(Part.BROAD_PHASE)
     survey(group)
     group.enter(Part.NARROW_PHASE)
-    group.one_by_one(_find_contacts, shape)
+    group.cars_where(_car_is_near_anything, _find_car, shape, last_first=True)
+    group.matches_where(_ball_is_near_anything, _find_ball, shape)

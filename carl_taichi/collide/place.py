@@ -14,37 +14,34 @@ from carl_taichi.fields.match import Match
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.stage import stage
 from carl_taichi.runtime.backend import ti
-from carl_taichi.runtime.linalg import clamp, dot, norm, sign, unit, zero
+from carl_taichi.runtime.linalg import dot, norm, sign, unit, zero
 from carl_taichi.runtime.tracing import func
 
 
 @stage
 def place_wheel(wheel: Wheel) -> None:
     """On the arena."""
-    car, normal = wheel.car(), wheel.face_normal
-    axes = car.axes()
-    mount, tilt = axes.to_world(wheel.mount), dot(normal, axes.up)
-    distance = (dot(normal, car.position) - wheel.face_offset + dot(normal, mount)) / tilt
-    wheel.normal, wheel.mount_arm, wheel.arm = normal * sign(tilt), mount, mount - distance * axes.up
-    wheel.ground = zero()
+    car = wheel.car()
+    normal = car.axes().to_local(wheel.face_normal)
+    height = dot(wheel.face_normal, car.position) - wheel.face_offset + dot(normal, wheel.mount)
+    wheel.normal, wheel.drop, wheel.ground = normal * sign(normal.z), height / normal.z, zero()
 
 
 @stage
 def place_wheel_on_body(wheel: Wheel) -> None:
     car = wheel.car()
-    axes = car.axes()
-    mount, normal, distance = axes.to_world(wheel.mount), zero(), 0.0
+    axes, normal, distance = car.axes(), zero(), 0.0
     if wheel.surface == Surface.BALL:
-        origin, radius = car.position - Ball(wheel).position + mount, Rules(wheel).ball_radius
-        normal = unit(origin + axes.to_world(unpack_point(wheel.feature)))
-        distance = clamp((dot(normal, origin) - radius) / ti.max(dot(normal, axes.up), GRAZING), 0.0, wheel.ray_length)
+        origin, radius = axes.to_local(car.position - Ball(wheel).position) + wheel.mount, Rules(wheel).ball_radius
+        normal = unit(origin + unpack_point(wheel.feature))
+        distance = ti.max(0.0, (dot(normal, origin) - radius) / ti.max(normal.z, GRAZING))
     else:
         other = Car(wheel, wheel.target)
         other_axes = other.axes()
-        origin = other_axes.to_local(car.position - other.box_centre + mount)
+        origin = other_axes.to_local(car.position - other.box_centre + axes.to_world(wheel.mount))
         distance, normal = ray_to_box(origin, other_axes.to_local(-axes.up), other.half_size)
-        distance, normal = ti.min(distance, wheel.ray_length), other_axes.to_world(normal)
-    wheel.normal, wheel.mount_arm, wheel.arm = normal, mount, mount - distance * axes.up
+        normal = axes.to_local(other_axes.to_world(normal))
+    wheel.normal, wheel.drop = normal, ti.min(distance, wheel.ray_length)
 
 
 @stage

@@ -1,10 +1,11 @@
 """Detection for Snowday's puck. It places its contacts as it finds them, so they have no gradients."""
 
-from carl_taichi.collide.boxes import PackedBox
+from carl_taichi.collide.boxes import PackedBox, box_words
 from carl_taichi.collide.grid import cell_at, overlaps
 from carl_taichi.collide.manifold import add_contact, keep_mesh_point
 from carl_taichi.collide.mesh import offer_hit
 from carl_taichi.collide.prism import Cuboid, Triangle, find_prism_on, furthest_corner, ray_to_prism
+from carl_taichi.collide.walk import Walk, enter_group, goes_on, list_of
 from carl_taichi.constants import CONTACT_RANGE_SHARE
 from carl_taichi.constants.snowday import BOUNDS_PADDING, HALF_HEIGHT, MARGIN, REACH_PADDING, STICKING_FORCE
 from carl_taichi.fields.arena import Face, Header
@@ -106,15 +107,13 @@ def find_puck_on_arena(ball: Ball) -> None:
     puck, header = Puck(ball), Header(ball)
     stuck_to, part, manifold = _find_on_planes(ball, puck), -1.0, 0
     extent = puck.axes.extent(puck.half_size + BOUNDS_PADDING)
-    cell, bounds = cell_at(header, puck.centre), PackedBox(header, puck.centre, extent)
-    for entry in range(header.grid(cell), header.grid(cell, 1)):
-        first = header.grid(entry)
-        index = first
-        while index <= bounds.last_member(first):
-            face = Face(ball, index)
-            near = bounds.may_meet(face.index) and overlaps(face, puck.centre, extent)
-            index = (face.index if near else bounds.last_member(face.index)) + 1
-            if near and face.members == 0.0:
+    cell = cell_at(header, puck.centre)
+    walk = Walk(PackedBox(header, box_words(header, puck.centre, extent)), *list_of(header, cell))
+    while goes_on(walk):
+        face = Face(ball, walk.face)
+        if overlaps(face, puck.centre, extent):
+            enter_group(walk)
+            if face.members == 0.0:
                 arm, normal, distance = _meet_triangle(puck, face)
                 if distance < MARGIN + puck.contact_range:
                     if face.part != part:

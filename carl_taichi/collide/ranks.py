@@ -24,9 +24,3 @@ def ranked_index(rank: int) -> int:
 @traced
 def ranked_distance(rank: int) -> float:
     return ti.bit_cast(rank & ~INDEX_BITS, ti.f32)
-
-
-@traced
-def lowest_bit(bits: int) -> int:
-    """The index of the first candidate in a set that has a bit for each."""
-    return ti.math.popcnt(bits - 1 & ~bits)

@@ -112,11 +112,10 @@ def drop_to_plane(origin: Vec, point: Vec, normal: Vec) -> float:
 
 
 @func
-def drop_meets_triangle(origin: Vec, a: Vec, b: Vec, c: Vec) -> bool:
-    """Whether the line through `origin` along z passes through the triangle."""
-    ab, ac, offset = b - a, c - a, origin - a
-    area = ab.x * ac.y - ab.y * ac.x
-    toward_b = (offset.x * ac.y - offset.y * ac.x) * sign(area)
-    toward_c = (ab.x * offset.y - ab.y * offset.x) * sign(area)
-    lowest = -EDGE_TOLERANCE * abs(area)
-    return (toward_b >= lowest) & (toward_c >= lowest) & (abs(area) - toward_b - toward_c >= lowest)
+def drop_to_triangle(origin: Vec, normal: Vec, toward_b: Vec, toward_c: Vec, at_zero: Vec) -> float:
+    """Likewise. `at_zero` has the height of the axes' origin over the triangle, and its barycentric coordinates."""
+    distance = (at_zero.x + dot(normal, origin)) * ti.select(abs(normal.z) > GRAZING, 1.0 / normal.z, 0.0)
+    share_b = at_zero.y + dot(toward_b, origin) - distance * toward_b.z
+    share_c = at_zero.z + dot(toward_c, origin) - distance * toward_c.z
+    is_inside = (share_b >= -EDGE_TOLERANCE) & (share_c >= -EDGE_TOLERANCE) & (share_b + share_c <= 1 + EDGE_TOLERANCE)
+    return ti.select(is_inside & (distance > 0.0), distance, FAR)

@@ -177,7 +177,7 @@ def auto_roll(car: Car) -> None:
     if car.throttle != 0.0 and (0 < car.wheels_down < WHEELS_PER_CAR or car.has_world_contact):
         ground = car.world_contact_normal
         if car.wheels_down > 0:
-            ground = unit(car.wheel_normals)
+            ground = car.axes().to_world(unit(car.wheel_normals))
         level_right = cross(ground, car.forward)
         level_forward = cross(level_right, ground)
         roll = -sign(dot(car.right, ground)) * (1.0 - clamp(dot(car.right, level_right), 0.0, 1.0))

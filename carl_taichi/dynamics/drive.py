@@ -6,7 +6,7 @@ from carl_taichi.fields.bodies import Car
 from carl_taichi.fields.rules import Rules
 from carl_taichi.fields.stage import stage
 from carl_taichi.runtime.backend import ti
-from carl_taichi.runtime.linalg import clamp, curve, sine_and_cosine, squared, unit
+from carl_taichi.runtime.linalg import clamp, curve, squared, unit, vec
 from carl_taichi.runtime.tracing import traced
 
 
@@ -20,13 +20,10 @@ def boosts(car: Car) -> bool:
 @stage
 def work_pedals(car: Car) -> None:
     """What the tyres need to know of the controls."""
-    ramp = handling.POWERSLIDE_RISE if car.handbrake_button else -handling.POWERSLIDE_FALL
+    ramp = ti.select(car.handbrake_button, handling.POWERSLIDE_RISE, -handling.POWERSLIDE_FALL)
     car.handbrake = clamp(car.handbrake + ramp * PHYS_DT * float(car.moves), 0.0, 1.0)
     is_floored = boosts(car) & (car.boost_button | Header(car).as_in_game != 0)
-    car.drive_throttle = 1.0 if is_floored else car.throttle
-    angle = car.steer_angle
-    sine_over_angle, cosine = sine_and_cosine(angle * angle)
-    car.steered_axle = car.right * cosine - car.forward * (angle * sine_over_angle)
+    car.drive_throttle = ti.select(is_floored, 1.0, car.throttle)
 
 
 @stage
@@ -47,7 +44,8 @@ def drive(car: Car) -> None:
     car.steer_angle = car.steer * (gripping + car.handbrake * (sliding - gripping))
 
     if car.sticks:
-        normal, stickiness = unit(car.wheel_normals + float(car.wheels_down == 0) * car.up), handling.STICKY_ON_FLAT
+        normal = car.axes().to_world(unit(car.wheel_normals + vec(0, 0, float(car.wheels_down == 0))))
+        stickiness = handling.STICKY_ON_FLAT
         if throttle != 0.0 or speed > handling.STOPPING_SPEED:
             stickiness += 1.0 - abs(normal.z)
         car.acceleration -= handling.STICKY_ACCELERATION * stickiness * normal

@@ -58,8 +58,8 @@ class Body(View):
     push_velocity = Vector(BODY_WORK)  # out of penetration: it moves the body, and is then dropped
     push_spin = Vector(BODY_WORK)
     cell = Integer(BODY_WORK)  # of the grid
-    first_entry = Integer(BODY_WORK)  # of that cell's list
-    end_entry = Integer(BODY_WORK)
+    cell_list = Integer(BODY_WORK)  # where that cell's is
+    entry_count = Integer(BODY_WORK)
 
     @traced
     def velocity_at(self, arm: Vec) -> Vec:
@@ -144,7 +144,9 @@ class Car(Body):
     box_centre = Vector(CAR_WORK)
     force_scale = Real(CAR_WORK)  # its mass over the default one
     forward_speed = Real(CAR_WORK)  # as the tick began
-    steered_axle = Vector(CAR_WORK)
+    own_velocity = Vector(CAR_WORK)  # in the car's axes, as are the next two and all that its wheels work out
+    own_spin = Vector(CAR_WORK)
+    steered_axle = Vector2(CAR_WORK)
     drive_throttle = Real(CAR_WORK)  # boosting forces it to 1
     wheels_down = Integer(CAR_WORK)
     surfaces = Integer(CAR_WORK)  # under the wheels
@@ -155,8 +157,11 @@ class Car(Body):
     world_contact = Integer(CAR_WORK)  # the contact that gives `world_contact_normal`
     # The broad phase's findings
     near_bodies = Integer(CAR_WORK)  # a bit for each
+    hull_x = Integer(CAR_WORK)  # the words of the world-aligned box round its hull, as in `PackedBox`
+    hull_y = Integer(CAR_WORK)
+    hull_z = Integer(CAR_WORK)
     near_planes = Integer(CAR_WORK)  # how many
-    plane_rank = Integer(CAR_WORK)  # of the nearest
+    plane_distance = Real(CAR_WORK)  # of the nearest
     plane_normal = Vector(CAR_WORK)
     plane_offset = Real(CAR_WORK)
     may_touch_planes = Flag(CAR_WORK)
@@ -182,6 +187,12 @@ class Car(Body):
         return self.half_size - self.margin
 
     @traced
+    def hull(self) -> tuple[Vec, Vec]:
+        """The centre and the half-size of the box round the chassis and the wheels' rays."""
+        sag = bind(0.5 * (self.ray_depth - self.half_size.z))
+        return bind(self.box_centre - sag * self.up), bind(self.half_size + vec(0, 0, sag))
+
+    @traced
     def is_orange(self) -> bool:
         return self.index >= self.storage.n_blue
 
@@ -201,14 +212,13 @@ class Wheel(View):
     push_back = Real(WHEEL)  # the bump stop's impulse
 
     surface = Integer(WHEEL_WORK)
-    target = Integer(WHEEL_WORK)  # the face or body that the ray hit
+    target = Integer(WHEEL_WORK)  # the body that the ray hit
     feature = Integer(WHEEL_WORK)  # on the ball: the point whose tangent plane it hit
     ray_distance = Real(WHEEL_WORK)  # for detection only
     face_normal = Vector(WHEEL_WORK)  # these two are the plane of that face, so that SIMD need not gather it
     face_offset = Real(WHEEL_WORK)
     normal = Vector(WHEEL_WORK)
-    mount_arm = Vector(WHEEL_WORK)
-    arm = Vector(WHEEL_WORK)
+    drop = Real(WHEEL_WORK)  # from the mount to the surface
     ground = Vector(WHEEL_WORK)  # of a body underneath: its speeds across and along the tyre, and its 1/mass across
     support = Real(WHEEL_WORK)  # the impulse of the spring and the bump stop
 
@@ -221,6 +231,11 @@ class Wheel(View):
     @traced
     def car(self) -> Car:
         return self.owner or Car(self, self.index >> 2)
+
+    @traced
+    def arm(self) -> Vec:
+        x, y, z = components(self.mount)
+        return bind(vec(x, y, z - self.drop))
 
     @traced
     def is_front(self) -> bool:

@@ -3,7 +3,8 @@
 A tick is a list of phases, and each is done for the whole group before the next begins. The `every_*` phases have
 the loop over the matches innermost, so that LLVM runs it in SIMD. It does so only for a phase that has no loop
 but `ti.static` ones, calls no library function such as `atan2`, and stores to no field. Its branches are all
-computed and then blended. So what most cars do in most ticks belongs there, and the rest in `one_by_one`.
+computed and then blended. So what most cars do in most ticks belongs there, and the rest in `cars_where`
+or `matches_where`, whose conditions are judged in SIMD.
 """
 
 from collections.abc import Callable
@@ -13,9 +14,12 @@ from typing import Any, TypeAlias
 from carl_taichi.fields.bodies import BODY, CAR, WHEEL, WHEELS_PER_CAR, Ball, Body, Car, Wheel
 from carl_taichi.fields.match import MATCH, Match, Teams
 from carl_taichi.fields.schema import Storage, Table, View
+from carl_taichi.runtime.backend import ti
+from carl_taichi.runtime.linalg import lowest_bit
 from carl_taichi.runtime.tracing import Static, bind, func, traced
 
 Phase: TypeAlias = Callable[..., None]  # it takes a view, and then the arguments that follow it
+Condition: TypeAlias = Callable[..., bool]  # it takes the same
 
 
 class Part(IntEnum):
@@ -42,7 +46,7 @@ def small(index: int) -> int:
 class Group(Static):
     """One match alone. `local.Block` has several, each at its own place."""
 
-    size = 1
+    size, live = 1, 1  # a bit for each live place
 
     def __init__(self, match: Match) -> None:
         self.storage = match.storage  # for what the matches share, such as the arena
@@ -57,12 +61,18 @@ class Group(Static):
         return self.storage
 
     @traced
-    def is_live(self, place: int) -> bool:
-        return True
+    def matches_where(self, condition: Condition, phase: Phase, *arguments: Any) -> None:
+        """One at a time."""
+        self._where(MATCH, Match, lambda match: condition(match, *arguments), phase, arguments)
 
     @traced
-    def one_by_one(self, phase: Phase, *arguments: Any) -> None:
-        self.for_live_places(lambda place: phase(Match(self.member(place)), *arguments))
+    def cars_where(self, condition: Condition, phase: Phase, *arguments: Any, last_first: bool = False) -> None:
+        """One at a time, and only those that are present."""
+
+        def is_chosen(car: Car) -> bool:
+            return (condition(car, *arguments) != 0) & Match(car).is_present(car.index)
+
+        self._where(CAR, Car, is_chosen, phase, arguments, last_first)
 
     @traced
     def each_ball_in_turn(self, phase: Phase) -> None:
@@ -92,6 +102,18 @@ class Group(Static):
     def _every(self, table: Table, view: Callable[..., View], phase: Phase, arguments: tuple[Any, ...]) -> None:
         self.for_rows(table, lambda place, row: phase(view(self.member(place), row), *arguments))
 
+    def _where(
+        self,
+        table: Table,
+        view: Callable[..., View],
+        condition: Condition,
+        phase: Phase,
+        arguments: tuple[Any, ...],
+        last_first: bool = False,
+    ) -> None:
+        loop = _Loop(self, table, lambda place, row: phase(view(self.member(place), row), *arguments), last_first)
+        _chosen_in_turn(loop, _Loop(self, table, lambda place, row: condition(view(self.member(place), row))))
+
     def for_rows(self, table: Table, visit: Callable[[int, int], None]) -> None:
         """Calls `visit(place, row)` for the present rows, at every place, live or not."""
         _side_by_side(_Loop(self, table, visit))
@@ -105,8 +127,8 @@ def _wheel_of_its_car(storage: Storage, index: int) -> Wheel:
 
 
 class _Loop(Static):
-    def __init__(self, group: Group, table: Table, visit: Callable[[int, int], None]) -> None:
-        self.group, self._table, self.visit = group, table, traced(visit)
+    def __init__(self, group: Group, table: Table, visit: Callable[[int, int], Any], last_first: bool = False) -> None:
+        self.group, self._table, self.visit, self._last_first = group, table, traced(visit), last_first
 
     @traced
     def has(self, nth: int) -> bool:
@@ -114,14 +136,33 @@ class _Loop(Static):
 
     @traced
     def row(self, nth: int) -> int:
-        return small(self.group.teams.present_row(self._table, nth))
+        teams = self.group.teams
+        return small(teams.present_row(self._table, teams.n_present - 1 - nth if self._last_first else nth))
 
 
 @func
 def _in_turn(loop: _Loop) -> None:
     for place in range(loop.group.size):
-        if loop.group.is_live(place):
+        if loop.group.live >> place & 1:
             loop.visit(place, 0)
+
+
+@func
+def _chosen_in_turn(loop: _Loop, choice: _Loop) -> None:
+    nth = 0
+    while loop.has(nth):
+        row, chosen = loop.row(nth), 0
+        for place in range(loop.group.size):
+            chosen |= int(choice.visit(place, row) != 0) << place
+        chosen &= loop.group.live
+        if ti.static(loop.group.size == 1):
+            if chosen:
+                loop.visit(0, row)
+        else:
+            while chosen:
+                loop.visit(small(lowest_bit(chosen)), row)
+                chosen &= chosen - 1
+        nth = small(nth + 1)
 
 
 @func

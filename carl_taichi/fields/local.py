@@ -126,10 +126,6 @@ class Block(Group):
         return self.storage.at(place)
 
     @traced
-    def is_live(self, place: int) -> bool:
-        return self.live >> place & 1
-
-    @traced
     def stored_match(self, place: int) -> Match:
         return Match(self._stored.at(place))
 

@@ -87,8 +87,7 @@ class Match(View, Teams):
     step_ticks = Integer(MATCH_WORK)  # run so far in this step
     contact_count = Integer(MATCH_WORK)
     unsettled = Flag(MATCH_WORK)  # the solver's last sweep changed something
-    has_wheels_on_bodies = Flag(MATCH_WORK)
-    has_jump_impulses = Flag(MATCH_WORK)  # a car has just pressed jump, or is rolling off its roof
+    ball_near_cars = Flag(MATCH_WORK)
     ball_planes = Integer(MATCH_WORK)  # a bit for each that the ball touches
     ball_point_count = Integer(MATCH_WORK)  # on the arena
     seeker_meets_wall = Flag(MATCH_WORK)

@@ -21,7 +21,7 @@ CARS_PER_UNIT = 2  # a unit is the storage of one 1v1 match
 MAX_BATCH_UNITS = 1 << 20
 SMALLEST_STORE_UNITS = 10_304  # room for two batches of 5,120
 STORE_GROWTH = 4
-BLOCK_MATCHES = 8  # that a CPU thread steps together: one AVX register of float32
+BLOCK_MATCHES = 16  # that a CPU thread steps together: a cache line of each column
 
 
 class Store(Static):

@@ -83,11 +83,16 @@ def look_up_pads(car: Car) -> None:
     car.first_pad, car.end_pad = square.first_pad, square.end_pad
 
 
+@traced
+def may_claim_pad(car: Car) -> bool:
+    return (car.first_pad < car.end_pad) & (car.demoed == 0) & (car.boost < constants.BOOST_MAX)
+
+
 @func
 def claim_pad(car: Car) -> None:
     """A pad has one holder a tick, whether it is ready or not. The lowest-numbered car wins."""
     held = NONE
-    if car.first_pad < car.end_pad and not car.demoed and car.boost < constants.BOOST_MAX:
+    if may_claim_pad(car):
         for index in range(car.first_pad, car.end_pad):
             if _is_on_pad(car, Pad(car, index)):
                 held = index

@@ -13,6 +13,7 @@ from carl_taichi.collide.boxes import packed_boxes, steps_per_uu
 from carl_taichi.collide.containment import inside_centres, inside_map
 from carl_taichi.collide.grid import Grid, build_grid
 from carl_taichi.collide.packets import packets
+from carl_taichi.collide.walk import packed_lists
 from carl_taichi.constants import CAR_MASS, KICKOFF_SPOTS, KICKOFF_Z, handling
 from carl_taichi.constants.bodies import CAR_BODIES, CarBody
 from carl_taichi.constants.modes import GameMode
@@ -71,6 +72,8 @@ def build_scene(setup: Setup, ball_radius: float, batch: Mapping[str, int]) -> t
     if setup.bodies:
         _check_spots(spots, prepared, layout)
     pad_header, pad_places, pad_map = pad_tables(layout)
+    boxes = packed_boxes(prepared.faces, cells)
+    lists = packed_lists(grid, boxes)
     header = {
         **batch,
         **pad_header,
@@ -84,8 +87,8 @@ def build_scene(setup: Setup, ball_radius: float, batch: Mapping[str, int]) -> t
         "plane_count": len(layout.planes),
         "ball_plane_count": len(layout.planes) - has_floor_for_cars_only(layout, setup.mode.court),
         **dict(zip(("cells_x", "cells_y", "cells_z"), cells.shape, strict=True)),
-        "inside_map": len(grid.starts) + len(grid.faces),
-        "packed_boxes": len(grid.starts) + len(grid.faces) + len(inside),
+        "inside_map": len(lists),
+        "packed_boxes": len(lists) + len(inside),
         "packets": len(prepared.faces["a"]) * FACE.width(real=True),
         "box_steps_per_uu": steps_per_uu(cells),
         "grid_origin": cells.origin,
@@ -105,16 +108,7 @@ def build_scene(setup: Setup, ball_radius: float, batch: Mapping[str, int]) -> t
         ),
         FACE: prepared.faces,
         PACKETS: {"value": packets(prepared.faces, len(layout.planes))},
-        GRID: {
-            "value": np.concatenate(
-                [
-                    grid.starts + len(grid.starts),
-                    grid.faces,
-                    inside,
-                    packed_boxes(prepared.faces, cells),
-                ]
-            )
-        },
+        GRID: {"value": np.concatenate([lists, inside, boxes.ravel()])},
     }
     return flatten_scene(values, real=False), flatten_scene(values, real=True)
 

@@ -18,7 +18,7 @@ from carl_taichi.dynamics.aerial import (
 from carl_taichi.dynamics.drive import burn_boost, drive, judge_supersonic, work_pedals
 from carl_taichi.dynamics.motion import begin_ball, begin_car, drag, move_ball, move_car
 from carl_taichi.dynamics.solver import predict, solve, solve_ball_on_lone_plane
-from carl_taichi.dynamics.wheels import apply_wheels, hang, spring, stand_on_body, tyre
+from carl_taichi.dynamics.wheels import apply_wheels, hang, set_axles, spring, stand_on_body, tyre
 from carl_taichi.fields.arena import Header
 from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Ball, Car, Surface, Wheel
 from carl_taichi.fields.contacts import Contact, Kind, Row
@@ -28,10 +28,10 @@ from carl_taichi.fields.registers import in_registers, run_where
 from carl_taichi.game.heatseeker import rebound, seek
 from carl_taichi.game.hits import bump, cool_down
 from carl_taichi.game.modes import mode_of
-from carl_taichi.game.pads import claim_pad, locate_on_pad_map, look_up_pads, refuel
+from carl_taichi.game.pads import claim_pad, locate_on_pad_map, look_up_pads, may_claim_pad, refuel
 from carl_taichi.game.spawning import await_respawn
 from carl_taichi.runtime.backend import ti
-from carl_taichi.runtime.tracing import func
+from carl_taichi.runtime.tracing import func, traced
 
 
 @func
@@ -52,33 +52,38 @@ def detect_contacts(group: Group) -> None:
 @func
 def advance(group: Group) -> None:
     """The second half: forces, contacts and motion."""
+    mode = mode_of(group)
     group.every_match(_count_tick)
-    group.every_car(_take_inputs)
-    group.one_by_one(_take_off_and_stand_on_bodies)
+    group.every_car(work_pedals)
+    group.cars_where(jump_pressed, take_off_early)
+    group.every_car(set_axles)
+    group.cars_where(_is_on_a_body, _stand_on_bodies)
     group.every_wheel(_run_wheel)
 
     group.enter(Part.DRIVING_AND_FLYING)
     group.every_car(_control)
-    group.one_by_one(_flip)
+    group.cars_where(_may_flip, _flip)
     group.every_car(_apply_forces)
-    group.one_by_one(_apply_game_rules)
+    group.cars_where(_moves, mode.after_boost)
+    group.matches_where(_is_seeking, _seek)
+    group.each_ball_in_turn(mode.before_drag)
     group.every_ball(drag)
 
     group.enter(Part.CONTACTS_AND_SOLVER)
     group.every_body(predict)
-    group.one_by_one(_collide)
+    group.matches_where(_has_contacts, _collide)
     if ti.static(not group.storage.lists_every_contact):
         group.every_ball(solve_ball_on_lone_plane)
 
     group.enter(Part.MOTION)
     group.every_car(_move_car)
     group.every_ball(move_ball)
-    group.each_ball_in_turn(mode_of(group).after_move_ball)
+    group.each_ball_in_turn(mode.after_move_ball)
 
     group.enter(Part.GOALS_PADS_AND_RESPAWNS)
     group.every_match(_judge_goal)
     group.every_car(look_up_pads)
-    group.one_by_one(_refuel_and_respawn)
+    group.cars_where(_needs_tending, _refuel_and_respawn)
 
 
 @func
@@ -87,22 +92,22 @@ def _begin_car(car: Car) -> None:
     begin_car(car)
 
 
-@func
-def _take_inputs(car: Car) -> None:
-    work_pedals(car)
-    Match(car).has_jump_impulses |= jump_pressed(car) | car.is_auto_flipping
+@traced
+def _moves(car: Car) -> bool:
+    return car.moves
+
+
+@traced
+def _is_on_a_body(car: Car) -> bool:
+    return car.surfaces > Surface.ARENA
 
 
 @func
-def _take_off_and_stand_on_bodies(match: Match) -> None:
-    for nth in range(match.n_present if match.has_jump_impulses else 0):
-        take_off_early(match.present_car(nth))
-    for nth in range(match.n_present if match.has_wheels_on_bodies else 0):
-        car = match.present_car(nth)
-        for corner in range(WHEELS_PER_CAR):
-            if car.wheel(corner).surface > Surface.ARENA:
-                mode_of(car).place_wheel_on_body(car.wheel(corner))
-                stand_on_body(car.wheel(corner))
+def _stand_on_bodies(car: Car) -> None:
+    for corner in range(WHEELS_PER_CAR):
+        if car.wheel(corner).surface > Surface.ARENA:
+            mode_of(car).place_wheel_on_body(car.wheel(corner))
+            stand_on_body(car.wheel(corner))
 
 
 @in_registers
@@ -123,13 +128,15 @@ def _control(car: Car) -> None:
         count_air_time(car)
 
 
+@traced
+def _may_flip(car: Car) -> bool:
+    return car.moves & (jump_pressed(car) | car.is_auto_flipping)
+
+
 @func
-def _flip(match: Match) -> None:
-    """Few ticks have any of this, so it is kept out of SIMD."""
-    for nth in range(match.n_present if match.has_jump_impulses else 0):
-        if match.present_car(nth).moves:
-            auto_flip(match.present_car(nth))
-            second_jump(match.present_car(nth))
+def _flip(car: Car) -> None:
+    auto_flip(car)
+    second_jump(car)
 
 
 @in_registers
@@ -140,15 +147,14 @@ def _apply_forces(car: Car) -> None:
     run_where(car.moves, burn_boost, car)
 
 
+@traced
+def _is_seeking(match: Match) -> bool:
+    return match.seeker_side != 0
+
+
 @func
-def _apply_game_rules(match: Match) -> None:
-    mode = mode_of(match)
-    for nth in range(match.n_present):
-        if match.present_car(nth).moves:
-            mode.after_boost(match.present_car(nth))
-    if match.seeker_side:
-        seek(Ball(match))
-    mode.before_drag(Ball(match))
+def _seek(match: Match) -> None:
+    seek(Ball(match))
 
 
 @func
@@ -156,6 +162,12 @@ def _count_tick(match: Match) -> None:
     match.step_ticks += 1
     match.episode_ticks += 1
     match.ticks_since_touch += 1
+
+
+@traced
+def _has_contacts(match: Match) -> bool:
+    """Kept points must be dropped even when there are none."""
+    return match.storage.persistent or (match.contact_count > 0) | match.seeker_meets_wall
 
 
 @func
@@ -186,15 +198,18 @@ def _move_car(car: Car) -> None:
     locate_on_pad_map(car)
 
 
+@traced
+def _needs_tending(car: Car) -> bool:
+    return may_claim_pad(car) | (car.held_pad != NONE) | (car.moves == 0)
+
+
 @func
-def _refuel_and_respawn(match: Match) -> None:
-    for nth in range(match.n_present):
-        car = match.present_car(nth)
-        claim_pad(car)
-        if car.held_pad != NONE:
-            refuel(car)
-        if not car.moves:
-            await_respawn(car)
+def _refuel_and_respawn(car: Car) -> None:
+    claim_pad(car)
+    if car.held_pad != NONE:
+        refuel(car)
+    if not car.moves:
+        await_respawn(car)
 
 
 @func
@@ -210,7 +225,6 @@ def _count_wheels(car: Car) -> None:
     car.sticks = ti.select(Header(car).as_in_game, car.wheels_on_arena, on_arena)  # the game goes by the last tick
     car.wheels_on_arena = on_arena
     car.on_ground = ti.select(car.moves, down >= WHEELS_FOR_GROUND, car.on_ground)
-    Match(car).has_wheels_on_bodies |= surfaces > Surface.ARENA
 
 
 @func

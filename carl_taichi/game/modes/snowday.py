@@ -37,9 +37,7 @@ def _set_inertia(ball: Ball) -> None:
 def _place_wheel(wheel: Wheel) -> None:
     if wheel.surface == Surface.BALL:
         distance, normal = cast_wheel_at_puck(wheel)
-        mount = wheel.car().axes().to_world(wheel.mount)
-        wheel.normal, wheel.mount_arm = normal, mount
-        wheel.arm = mount - ti.min(distance, wheel.ray_length) * wheel.car().up
+        wheel.normal, wheel.drop = wheel.car().axes().to_local(normal), ti.min(distance, wheel.ray_length)
     else:
         place_wheel_on_body(wheel)
 
