@@ -33,7 +33,10 @@ TAPE_BYTES = {"cpu": 1 << 28, "cuda": 1 << 31}
 # stages, which are plain, share a kernel.
 GROUP_SIZE = {"cpu": 0, "cuda": 110}  # words of frames and slots
 _CHAINED_PLAN = Plan(width=8, block_size=8, max_ticks=MAX_TAPE_TICKS)
-_PLANS = {"cpu": Plan(width=1024, block_size=32), "cuda": Plan(width=16_384, block_size=GPU_BLOCK_SIZE)}
+_PLANS = {
+    "cpu": Plan(width=1024, block_size=32),
+    "cuda": Plan(width=16_384, block_size=GPU_BLOCK_SIZE, interleaved=True),
+}
 
 Launch = tuple[Kernel, tuple[Any, ...]]
 
@@ -68,13 +71,15 @@ class Backward:
     @functools.cached_property
     def tapes(self) -> list["Tape"]:
         """One for each thread."""
-        kernel, arguments = self._record(Tape(1, [1], 1, self._dtype, self._device), ticks=0)
+        kernel, arguments = self._record(Tape(self._plan, 1, [1], 1, self._dtype, self._device), ticks=0)
         kernel.trace(*arguments)  # which measures the frames
         bounds, slots = self._plan.room(self.n_cars, self.max_ticks)
         fitting = TAPE_BYTES[self._back_end] // (4 * bounds[-1] + 2 * slots * self._dtype.itemsize)
         parts = -(-self._n_sim // min(max(1, fitting), self._plan.width))
         size = -(-self._n_sim // parts)
-        return [Tape(size, bounds, slots, self._dtype, self._device) for _ in range(min(parts, self._threads))]
+        return [
+            Tape(self._plan, size, bounds, slots, self._dtype, self._device) for _ in range(min(parts, self._threads))
+        ]
 
     def pull_back(self, state: FlatState, pull: torch.Tensor, job: Job) -> torch.Tensor:
         """The gradient of the reals of `state`, given that of the state after the job's ticks."""
@@ -119,19 +124,23 @@ class Backward:
 class Tape:
     """Room to record `size` matches, from the batch's match `first[0]` on. `tape.py` has the layout."""
 
-    def __init__(self, size: int, log_bounds: list[int], slots: int, dtype: torch.dtype, device: torch.device) -> None:
+    def __init__(
+        self, plan: Plan, size: int, log_bounds: list[int], slots: int, dtype: torch.dtype, device: torch.device
+    ) -> None:
         self.size, self.first = size, torch.zeros(1, dtype=torch.int32, device=device)
-        self.journal = _zeros(size, padded(log_bounds[-1]), torch.int32, device)
-        self.journal[:, : len(log_bounds) - 1] = torch.tensor(log_bounds[:-1], dtype=torch.int32, device=device)
-        self.values, self.gradients = (_zeros(size, padded(slots), dtype, device) for _ in range(2))
+        self._widths = padded(log_bounds[-1]), padded(slots)
+        shapes = [(width, size) if plan.interleaved else (size, width) for width in self._widths]
+        self.journal = _zeros(*shapes[0], torch.int32, device)
+        self.values, self.gradients = (_zeros(*shapes[1], dtype, device) for _ in range(2))
+        self.journal_by_match = self.journal.T if plan.interleaved else self.journal
+        self.journal_by_match[:, : len(log_bounds) - 1] = self.first.new_tensor(log_bounds[:-1])
         self.with_gradients = self.values.detach().requires_grad_()
         self.with_gradients.grad = self.gradients
 
     @property
     def end_to_end(self) -> tuple[Any, ...]:
         """The arrays and their widths, as `MatchRow` takes them."""
-        journal, values = self.journal, self.values
-        return journal.view(-1), journal.shape[1], values.view(-1), self.gradients.view(-1), values.shape[1]
+        return self.journal.view(-1), self._widths[0], self.values.view(-1), self.gradients.view(-1), self._widths[1]
 
 
 def _groups(plan: Plan, group_size: int, to_mutators: bool) -> list[kernels.StageRun]:

@@ -92,12 +92,12 @@ def add_impact_time(
     for index in range(plan.width):
         if index >= count:
             continue
-        integers, slots = MatchRow(journal, index, journal_width), MatchRow(values, index, slot_count)
+        integers, slots = plan.row(journal, index, journal_width, count), plan.row(values, index, slot_count, count)
         after = Versioned(ints, reals, integers, slots)
         tick = Tick(
             InRows(ints, reals, integers, slots),
             after,
-            InRows(ints, reals, integers, MatchRow(gradients, index, slot_count)),
+            InRows(ints, reals, integers, plan.row(gradients, index, slot_count, count)),
             InRows(ints, reals, integers, MatchRow(pull, first[0] + index, pull_width)),
         )
         hardest, fastest = NONE, SLOWEST_IMPACT

@@ -15,7 +15,7 @@ from carl_taichi.fields.stage import Stage
 from carl_taichi.game.tick import advance, detect_contacts
 from carl_taichi.runtime.backend import ti
 from carl_taichi.runtime.kernel import array_kernel, gradient_kernel
-from carl_taichi.runtime.tracing import Differentiable, Ints, Reals, Static, func, item, traced
+from carl_taichi.runtime.tracing import Differentiable, Ints, Reals, Static, func, traced
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,11 @@ def record(
             continue
         row = first[0] + index
         tape = Recording(
-            ints, reals, MatchRow(journal, index, journal_width), MatchRow(values, index, slot_count), plan
+            ints,
+            reals,
+            plan.row(journal, index, journal_width, count),
+            plan.row(values, index, slot_count, count),
+            plan,
         )
         for place in range(state_ints.shape[1]):
             tape.journal.set(INTEGERS_START + place, state_ints[row, place])
@@ -91,19 +95,21 @@ def record(
                 tape.journal.set(mark(tick + 1, number), tape.journal.get(mark(tick, number)))
             detect_contacts(Group(match))
             advance(Group(match))
-        _seed(tape, MatchRow(gradients, index, slot_count), MatchRow(pull, row, state_reals.shape[1]))
+        _seed(tape, plan.row(gradients, index, slot_count, count), MatchRow(pull, row, state_reals.shape[1]))
 
 
 @traced
 def _call_count(plan: Plan, stage: Stage[Any], journal: Ints, match: int, count: int, tick: int) -> int:
     """None for a match past the tape's `count`."""
-    start, end = (item(journal, ti.min(match, count - 1), mark(tick + step, plan.number(stage))) for step in (0, 1))
+    start, end = (
+        plan.entry(journal, ti.min(match, count - 1), mark(tick + step, plan.number(stage))) for step in (0, 1)
+    )
     return ti.select(match < count, ti.raw_div(end - start, plan.frames[stage].log_size), 0)
 
 
 @traced
 def _frame_place(plan: Plan, stage: Stage[Any], journal: Ints, match: int, tick: int, call: int) -> int:
-    return item(journal, match, mark(tick, plan.number(stage))) + call * plan.frames[stage].log_size
+    return plan.entry(journal, match, mark(tick, plan.number(stage))) + call * plan.frames[stage].log_size
 
 
 @gradient_kernel
@@ -121,9 +127,9 @@ def reverse(
             for call in range(_call_count(run.plan, stage, journal, index, count, tick)):
                 place = _frame_place(run.plan, stage, journal, index, tick, call)
                 if ti.static(run.to_mutators):
-                    Replay(ints, reals, journal, values, values, index, place).run(stage)
+                    Replay(run.plan, ints, reals, journal, values, values, index, place).run(stage)
                 else:
-                    Replay(ints, reals, journal, values, frozen, index, place).run(stage)
+                    Replay(run.plan, ints, reals, journal, values, frozen, index, place).run(stage)
 
 
 @array_kernel
@@ -133,4 +139,4 @@ def collect(plan: Plan, count: int, first: Ints, gradients: Reals, result: Reals
     for index in range(plan.width):
         if index < count:
             for place in range(result.shape[1]):
-                result[first[0] + index, place] = gradients[index, place]
+                result[first[0] + index, place] = plan.entry(gradients, index, place)

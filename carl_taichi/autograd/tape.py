@@ -5,7 +5,7 @@ are first run again under `Recording`, where each store to a real takes a fresh 
 leaves a frame in a log: which slots it read, and which integers. Under `Replay` a stage takes all that from
 its frame, and Taichi can reverse it. A call that stores no real has no gradient, and leaves no frame.
 
-A match has one row of `values` and one of `journal`:
+A match has one row of `values` and one of `journal`, or on a GPU one column:
 
     values:   the state and work reals in flat form, as the first tick began | fresh slots | detection's reals, by tick
     journal:  the marks | the state and work integers | each real's latest slot | each stage's log
@@ -71,8 +71,18 @@ class Plan(Static):
     width: int  # the most matches in a launch
     block_size: int
     max_ticks: int = 1  # from one checkpoint to the next
+    interleaved: bool = False  # the arrays are (places, matches), so that a warp's lanes use neighbouring addresses
     frames: dict[Stage[Any], Frame] = field(default_factory=dict)
     detected: list[Column[Any]] = field(default_factory=list)  # the reals that are stored outside any stage
+
+    @traced
+    def entry(self, array: Any, match: int, place: Any) -> Any:
+        return item(array, place, match) if self.interleaved else item(array, match, place)
+
+    @traced
+    def row(self, array: Any, match: int, width: int, count: int) -> "MatchRow":
+        """Of a tape of `count` matches."""
+        return MatchRow(array, match, width, count if self.interleaved else None)
 
     def number(self, stage: Stage[Any]) -> int:
         return list(self.frames).index(stage) if stage in self.frames else len(self.frames)
@@ -99,12 +109,13 @@ def _latest_slots_start(n_cars: Any) -> Any:
 class MatchRow(Static):
     """One match's row of an array that comes with its rows end to end, which spares a product at each access."""
 
-    def __init__(self, array: Any, match: int, width: int) -> None:
-        self._array, self._first, self.width = array, _bounded(match * width, TAPE_BITS), width
+    def __init__(self, array: Any, match: int, width: int, stride: int | None = None) -> None:
+        self._array, self._stride, self.width = array, stride, width
+        self._first = _bounded(match * width, TAPE_BITS) if stride is None else match
 
     @traced
     def get(self, place: Any) -> Any:
-        return item(self._array, self._first + place)
+        return item(self._array, self._first + (place if self._stride is None else place * self._stride))
 
     @traced
     def set(self, place: Any, value: Any) -> None:
@@ -206,6 +217,7 @@ class Replay(Scene):
 
     def __init__(
         self,
+        plan: Plan,
         scene_ints: Ints,
         scene_reals: Reals,
         journal: Ints,
@@ -215,15 +227,15 @@ class Replay(Scene):
         place: int,
     ) -> None:
         super().__init__(scene_ints, scene_reals)
-        self._journal, self._values, self._rules, self._match = journal, values, rules, match
+        self._plan, self._journal, self._values, self._rules, self._match = plan, journal, values, rules, match
         place = bind(place)
         self._frame = Frame(place, self._logged(place + FIRST_SLOT))
 
     def _logged(self, place: Any) -> Any:
-        return bind(item(self._journal, self._match, place))
+        return bind(self._plan.entry(self._journal, self._match, place))
 
     def _slots(self, array: Any, first: Any, count: int) -> list[Any]:
-        return [item(array, self._match, first + part) for part in range(count)]
+        return [self._plan.entry(array, self._match, first + part) for part in range(count)]
 
     def locate(self, column: Column[Any], row: Any) -> list[Any]:
         if column.table.lifetime is Lifetime.SCENE:

@@ -62,7 +62,7 @@ def contact_families(sim):
     for first in range(0, COUNT, tape.size):  # every part of the batch is made the same, so any will do
         alike = flat[first + torch.arange(COUNT, device=sim.device) % tape.size]
         backward.pull_back(alike, torch.zeros_like(flat.reals), Job(1, to_mutators=True, time_of_impact=False))
-        rows.append(tape.journal[:, INTEGERS_START:].clone())
+        rows.append(tape.journal_by_match[:, INTEGERS_START:].clone())
     work = FlatState(torch.cat(rows), flat.reals, sim.n_cars)
     kinds, surfaces = work.column(column_of(Contact, "kind")), work.column(column_of(Wheel, "surface"))
     listed = torch.arange(kinds.shape[1], device=sim.device) < work.column(column_of(Match, "contact_count"))

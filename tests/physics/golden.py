@@ -49,11 +49,14 @@ def simulation(n_sim, game_mode, model, device="cpu"):
     return Simulation(n_sim, 2, 2, car_body=BODIES, device=device, **options)
 
 
-def roll_out(sim, controls):
+def roll_out(sim, controls, before_tick=None):
     """Each name's values, as (matches, steps, ...)."""
     states = []
     for held in controls.unbind(1):
-        sim.step(held.to(sim.device).contiguous(), TICKS)
+        for ticks in [1] * TICKS if before_tick else [TICKS]:
+            if before_tick:
+                before_tick()
+            sim.step(held.to(sim.device).contiguous(), ticks)
         states.append(sim.get_state())
     names = (*NUMBERS, *FLAGS, *OF_MODE.get(sim.game_mode, ()))
     return {name: torch.stack([getattr(state, name) for state in states], 1).cpu() for name in names}
@@ -85,6 +88,22 @@ def kinds_of_play(rollout):
     }
 
 
+def forgets_nudges_of_the_heading(sim, start, controls, generator):
+    """The game truncates a seeking ball's heading in every tick, so a rounding at the edge of a step moves it a step."""
+
+    def nudged(size):
+        def nudge():
+            velocity = sim.get_state().ball_velocity
+            error = size * velocity.norm(dim=1, keepdim=True) * torch.randn(velocity.shape, generator=generator)
+            sim.set_state(ball_velocity=velocity + error)
+
+        sim.restore(start)
+        return {"ball_velocity": roll_out(sim, controls, nudge)["ball_velocity"]}
+
+    plain = nudged(0.0)
+    return torch.stack([errors(plain, nudged(5e-7)) for _ in range(NUDGES // 4)]).amax(0) < 0.4
+
+
 def record(game_mode, model):
     """It keeps only matches that forget a nudge, since in the others rounding decides whether two bodies meet."""
     sim, generator = simulation(CANDIDATES, game_mode, model), torch.Generator().manual_seed(0)
@@ -101,7 +120,10 @@ def record(game_mode, model):
         moved = {name: value + 1e-3 * torch.randn(value.shape, generator=generator) for name, value in moved.items()}
         sim.set_state(**moved, car_on_ground=state.car_on_ground)
         steady &= errors(rollout, roll_out(sim, controls)) < 0.4
-    kinds = {name: (seen & steady).nonzero()[:KEPT_OF_EACH_KIND, 0] for name, seen in kinds_of_play(rollout).items()}
+    if game_mode == "heatseeker":
+        steady &= forgets_nudges_of_the_heading(sim, start, controls, generator)
+    kinds = kinds_of_play(rollout) | ({"seek": state.heatseeker_target_side != 0} if game_mode == "heatseeker" else {})
+    kinds = {name: (seen & steady).nonzero()[:KEPT_OF_EACH_KIND, 0] for name, seen in kinds.items()}
     print({name: len(rows) for name, rows in kinds.items()})
     kept = torch.cat(list(kinds.values())).unique()
     start_path, rollout_path = paths(game_mode, model)
