@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from carl_taichi.episodes.buffers import Buffer, Pool
@@ -37,9 +38,10 @@ class StepResult:
 
     def term_means(self) -> torch.Tensor:
         """Over the rows that played."""
-        if self.terms.is_cpu:  # NumPy's small sums cost a fraction of torch's
-            return torch.from_numpy(self.terms.numpy().sum(axis=1) / max(1, int(self.played.numpy().sum())))
-        return self.terms.sum(dim=1) / self.played.count_nonzero().clamp(min=1)
+        terms, played = self.scores.table[Score.FIRST_TERM :][: len(self.term_names)], self.flags.rows[Flag.PLAYED]
+        if isinstance(terms, np.ndarray):  # whose small sums cost a fraction of torch's
+            return torch.from_numpy(np.einsum("tr->t", terms) / max(1, np.count_nonzero(played)))
+        return terms.sum(dim=1) / played.count_nonzero().clamp(min=1)
 
 
 class Results:

@@ -2,8 +2,10 @@
 
 import functools
 import pkgutil
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium.vector import AutoresetMode
 
@@ -92,10 +94,12 @@ class SoccarVectorEnv(RunnerView, BatchedVectorEnv):
         """Gymnasium wants one entry a row, so values by match, or single ones, are repeated."""
         info = {key: self._by_row(f"reward info {key!r}", value) for key, value in result.reward_info.items()}
         if result.term_names:
-            means = self._term_means(result)[:, None].expand(-1, len(result.done))
-            info |= {f"reward/{name}": row for name, row in zip(result.term_names, means.unbind(), strict=True)}
+            means = _repeated(self._term_means(result), result.done.shape[0])
+            info |= {f"reward/{name}": row for name, row in zip(result.term_names, means, strict=True)}
         if info:
-            info |= dict.fromkeys((f"_{key}" for key in info), torch.ones_like(result.done))
+            done = result.done
+            everywhere = torch.from_numpy(np.ones(done.shape, bool)) if done.is_cpu else torch.ones_like(done)
+            info |= dict.fromkeys((f"_{key}" for key in info), everywhere)
         return info | super()._info(result)
 
     def _term_means(self, result: StepResult) -> torch.Tensor:
@@ -107,6 +111,14 @@ class SoccarVectorEnv(RunnerView, BatchedVectorEnv):
             check_shape(name, tensor, (), (self.n_sim,), (self.n_sim, self.n_cars))
             tensor = tensor.reshape(-1, 1).expand(self.n_sim, self.n_cars)
         return (tensor.flatten(0, 1) if tensor.ndim > 1 else tensor).clone()
+
+
+def _repeated(values: torch.Tensor, count: int) -> Iterable[torch.Tensor]:
+    """Each as a row that takes no memory. As in `Buffer`, NumPy makes such views far more quickly than torch."""
+    if not values.is_cpu:
+        return values[:, None].expand(-1, count).unbind()
+    array = values.numpy()
+    return map(torch.from_numpy, np.ndarray((len(array), count), array.dtype, array, strides=(array.itemsize, 0)))
 
 
 def make_registered(num_envs: int, n_blue: int = 1, n_orange: int = 1, **options: Any) -> SoccarVectorEnv:

@@ -89,7 +89,7 @@ def kinds_of_play(rollout):
 
 
 def forgets_nudges_of_the_heading(sim, start, controls, generator):
-    """The game truncates a seeking ball's heading in every tick, so a rounding at the edge of a step moves it a step."""
+    """The game truncates a seeking ball's heading in every tick, so a rounding can move it by a whole step."""
 
     def nudged(size):
         def nudge():

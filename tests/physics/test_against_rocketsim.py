@@ -40,8 +40,10 @@ LOOSER = {
 
 @functools.cache
 def engines(device, game_mode):
-    sim = Simulation(COUNT, device=device, game_mode=game_mode)
-    return sim, Reference.like(sim, COUNT)
+    # Rounding decides one bounce in 25 on Hoops' rim, and in a small sample those can reach the 90th percentile.
+    count = 4 * COUNT if game_mode == "hoops" else COUNT
+    sim = Simulation(count, device=device, game_mode=game_mode)
+    return sim, Reference.like(sim, count)
 
 
 def assert_agrees(name, sim, reference, limits=None):
