@@ -114,7 +114,8 @@ def lend_on_demand():
     def data_ptr(tensor):
         storage = storage_of(tensor)
         if not on_gpu(tensor) and sys._getframe(1).f_globals["__name__"].startswith("carl_taichi.runtime"):
-            raise RuntimeError("a host tensor was given to a kernel, and Taichi would copy it both ways")
+            if sys.modules["carl_taichi.runtime.runtime"].running_device() == "cuda":  # a test may compare with the CPU
+                raise RuntimeError("a host tensor was given to a kernel, and Taichi would copy it both ways")
         if on_gpu(tensor) and storage.nbytes() and not hasattr(storage, "lent"):
             start = ctypes.c_size_t(storage.data_ptr())
             driver.emulate_lend(start, ctypes.c_size_t(storage.nbytes()))
