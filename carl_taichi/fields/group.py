@@ -1,4 +1,4 @@
-"""The matches that one thread takes through a tick together: eight on the CPU, and one anywhere else.
+"""The matches that one thread takes through a tick together: sixteen on the CPU, and one anywhere else.
 
 A tick is a list of phases, and each is done for the whole group before the next begins. The `every_*` phases have
 the loop over the matches innermost, so that LLVM runs it in SIMD. It does so only for a phase that has no loop
@@ -168,7 +168,7 @@ def _chosen_in_turn(loop: _Loop, choice: _Loop) -> None:
 @func
 def _side_by_side(loop: _Loop) -> None:
     nth = 0
-    while loop.has(nth):  # LLVM would unroll a `for`, to eight times the code and no gain
+    while loop.has(nth):  # LLVM would unroll a `for`, to many times the code and no gain
         row = loop.row(nth)
         for place in range(loop.group.size):
             loop.visit(place, row)

@@ -6,6 +6,8 @@ import trimesh
 import carl_taichi
 from carl_taichi.bench.mesh import subdivided
 from carl_taichi.bench.situations import MECHANICS
+from carl_taichi.collide.boxes import LOW_HALF, WORDS, packed_boxes
+from carl_taichi.collide.walk import LARGE_GROUP, SPAN_BITS, packed_lists
 from carl_taichi.game.scene import prepare_arena
 from carl_taichi.meshes import faces
 from carl_taichi.meshes.arena import Arena, soccar
@@ -43,6 +45,25 @@ def test_a_cell_lists_every_triangle_in_reach_once_and_in_order(size, spread):
         assert walked == sorted(set(walked))
         hits += near.sum()
     assert hits > 100
+
+
+@pytest.mark.parametrize("size", [4, 15, 200])
+def test_the_packed_lists_have_every_listed_row_in_order_inside_its_entrys_box(size):
+    rng = np.random.default_rng(size)
+    prepared = prepare_arena(loose(rng.uniform(-300, 300, (900, 1, 3)) + rng.normal(0, size, (900, 3, 3))), 91.25)
+    grid, boxes = prepared.grid, packed_boxes(prepared.faces, prepared.grid.cells)
+    table, lengths = packed_lists(grid, boxes), np.diff(grid.starts)
+    assert np.array_equal(table[table[: len(lengths)]] > 0, lengths > 0)
+    for cell in rng.choice(np.flatnonzero(lengths), 40):
+        count, box_of = table[table[cell]], {}
+        for *box, word in table[table[cell] + 1 :][: WORDS * count].reshape(WORDS, count).T:
+            first, span = word >> SPAN_BITS, word & LARGE_GROUP
+            assert first > max(box_of, default=-1)
+            box_of |= dict.fromkeys(range(first, (boxes[first, 3] if span == LARGE_GROUP else first + span) + 1), box)
+        for face in grid.faces[grid.starts[cell] : grid.starts[cell + 1]]:
+            assert boxes[face, 3] in box_of
+            for half in (LOW_HALF, ~LOW_HALF):
+                assert (np.array(box_of[face]) & half >= boxes[face, :3] & half).all()
 
 
 def test_groups_change_no_contact(device, monkeypatch):
