@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from carl_taichi import __version__
-from carl_taichi.cli import accuracy, arena, bench, demo, doctor, evaluate, export, plot, soak, train, view
+from carl_taichi.cli import accuracy, arena, bench, demo, doctor, evaluate, export, insight, plot, soak, train, view
 from carl_taichi.cli.common import INTERRUPTED, USER_ERROR
 from carl_taichi.util.text import printable
 
@@ -25,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="carl-taichi", description="A batched Rocket League simulator for reinforcement learning.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (demo, train, evaluate, plot, export, view, doctor, arena, bench, accuracy, soak):
+    for module in (demo, train, evaluate, insight, plot, export, view, doctor, arena, bench, accuracy, soak):
         module.add_to(commands)
     options = parser.parse_args(arguments)
     try:

@@ -3,7 +3,8 @@
 import argparse
 from typing import Any
 
-from carl_taichi.cli.common import add_command, count, progress, report, table
+from carl_taichi.cli.common import add_command, count, progress, refuse, report, table
+from carl_taichi.cli.insight import SERIES_OPTIONS, Insight, add_series_options
 from carl_taichi.cli.pack import run_pack
 from carl_taichi.cli.players import (
     PLAYERS,
@@ -29,6 +30,7 @@ def add_to(commands: Any) -> None:
     trial.add_argument("--pack", help="try a training pack's shots instead: saves, aerials, wall-shots or FILE.toml")
     trial.add_argument("--games", type=count(1, 1 << 16), help="default: 128, or 32 for a shot or an MJCF model")
     trial.add_argument("--seconds", type=count(1, 3600), help="of a game (default: 120)")
+    add_series_options(trial)
 
     rate = add_command(commands, "rate", "play players against each other, and rate them on the Elo scale", run_rate)
     rate.add_argument("players", nargs="+", metavar="PLAYER", help=f"two or more of: {PLAYERS}")
@@ -44,6 +46,7 @@ def add_to(commands: Any) -> None:
 
 def run_eval(options: argparse.Namespace) -> None:
     if options.pack is not None:
+        refuse(options, SERIES_OPTIONS, "is for a series of games, and does not go with --pack")
         return run_pack(options)
     from carl_taichi.play.players import as_player
     from carl_taichi.play.series import round_robin
@@ -55,7 +58,8 @@ def run_eval(options: argparse.Namespace) -> None:
         return evaluate_task(loaded[0], options, runtime)
     players = [as_player(name, each, options.greedy) for name, each in zip(names, loaded, strict=True)]
     match, games, seconds = match_of(players, options), options.games or GAMES, options.seconds or GAME_SECONDS
-    series = round_robin(players, match, games, seconds, progress("playing"), engine=options.engine, **runtime)
+    insight, runtime = Insight(options), runtime | {"engine": options.engine}
+    series = round_robin(players, match, games, seconds, progress("playing"), insight.watchers, **runtime)
 
     result = {"engine": options.engine, "against": names[1], "games": games, "seconds": seconds}
     result |= {"match": match.summary(), **series.rates_of(0), **series.record_of(0), **series.health}
@@ -68,7 +72,8 @@ def run_eval(options: argparse.Namespace) -> None:
         f"a minute: {result['touches_per_minute']:.2f} touches, {result['goals_per_minute']:.2f} goals, "
         f"{result['goals_against_per_minute']:.2f} goals against",
     ]
-    report(options, result, lines + health_lines(result))
+    why, more_lines = insight.finish(names)
+    report(options, result | why, lines + health_lines(result) + more_lines)
 
 
 def run_rate(options: argparse.Namespace) -> None:

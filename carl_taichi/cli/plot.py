@@ -30,5 +30,5 @@ def run(options: argparse.Namespace) -> None:
     path = plot_path(folder / "progress.png" if options.out is None else options.out, "--out")
     assert path is not None
     runs = {name: read_curves(log, options.x) for name, log in logs.items()}
-    figures = draw(runs, path, options.x, options.only or [""])
+    figures = draw(runs, path, options.x, options.only or [])
     report(options, {"file": str(path), "figures": figures}, [f"wrote {path}"])

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from carl_taichi.cli.common import progress, refuse, report
+from carl_taichi.cli.insight import SERIES_OPTIONS
 from carl_taichi.cli.players import health_lines, load_all, match_flags, match_line, start_runtime
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ SKILL_EPISODES, ROBOT_EPISODES = 1024, 32
 
 def evaluate_task(policy: "Policy", options: argparse.Namespace, runtime: dict[str, Any]) -> None:
     reason = f"is for soccar, and this policy is for {policy.spec.task}"
-    refuse(options, "against seconds team_size game_mode match_of", reason)
+    refuse(options, f"against seconds team_size game_mode match_of {SERIES_OPTIONS}", reason)
     trial = {"engine": options.engine, "greedy": options.greedy, **runtime}
     policy = policy.to(runtime["device"])
     if policy.spec.match is None:

@@ -18,10 +18,13 @@ def add_to(commands: Any) -> None:
     parser.add_argument("file", nargs="?", metavar="FILE")
     parser.add_argument("--camera", choices=CAMERAS, help="default: broadcast, and ball with --play")
     parser.add_argument("--match", type=count(0, 2**31), help="its index in the batch (default: the first recorded)")
-    parser.add_argument("--car", type=count(0, 15), help="for the chase and ball cameras to follow (default: 0)")
+    parser.add_argument(
+        "--car", type=count(0, 15), help="to explain, and for the chase and ball cameras to follow (default: 0)"
+    )
     parser.add_argument("--start", type=_seconds, metavar="SECONDS", help="on the timeline")
     parser.add_argument("--paused", action="store_true", help="open without playing")
     parser.add_argument("--debug", action="store_true", help="show hitboxes, wheel rays and contact points")
+    parser.add_argument("--no-explain", action="store_true", help="hide a policy's value, rewards and chances")
     parser.add_argument("--size", type=_size, metavar="WxH", help="default: 1280x720, and 640x360 for a GIF")
     exporting = parser.add_argument_group("export, which needs no display")
     exporting.add_argument("--export", metavar="OUT", help="a .png of the start, or a .gif or .mp4 from there on")
@@ -101,8 +104,10 @@ def _open(options: argparse.Namespace) -> None:
     recording = load_recording(options.file)
     if options.match not in (None, *recording.matches):
         raise ValueError(f"--match must be one of those recorded, {list(recording.matches)}, got {options.match}")
-    view = View(options.camera or "broadcast", options.car or 0, options.debug)
+    view = View(options.camera or "broadcast", options.car or 0, options.debug, not options.no_explain)
     player = Player(_Tracks(recording), view, options.match)
+    if options.car is None:
+        player.follow_the_clips_car()
     track, start = player.track, options.start or 0.0
     if not isinstance(track, Track):
         if view.camera not in POSE_CAMERAS or options.car is not None or options.debug:
@@ -142,7 +147,9 @@ def _drive(options: argparse.Namespace) -> None:
     (others,) = load_players([options.against or "chase"], options)
     print(match_line(match := match_of([others], options)), flush=True)
     with simulation_of(match, 1, device="cpu") as simulation:
-        player = DrivingPlayer(simulation, others, View(options.camera or "ball", 0, options.debug))
+        player = DrivingPlayer(
+            simulation, others, View(options.camera or "ball", 0, options.debug, not options.no_explain)
+        )
         player.paused = options.paused
         with Screen(options.size or DEFAULT_SIZE, visible=True) as screen:
             player.run(screen, Scene(simulation.arena))

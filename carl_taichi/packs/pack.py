@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import tomli_w
 
 from carl_taichi import constants
 from carl_taichi.meshes.description import decoded
 from carl_taichi.meshes.layout import Triple
 from carl_taichi.meshes.mesh import MAX_COORDINATE
 from carl_taichi.util.checks import finite_number, one_of
-from carl_taichi.util.files import AnyPath, as_path
+from carl_taichi.util.files import AnyPath, as_path, replacing
+from carl_taichi.util.plain import as_plain
 
 FORMAT_VERSION = 1
 MAX_BYTES = 16 << 20
@@ -22,6 +24,7 @@ MAX_SHOTS = 10_000
 MAX_SECONDS = 300
 OBJECTIVES = ("goal", "save", "touch")
 SHOT_DEFAULTS = ("objective", "seconds", "min_touch_height")  # a pack may give these for all its shots
+CAR_LISTS = ("teammates", "opponents")
 SHIPPED_FOLDER = Path(__file__).parent
 ZERO = (0.0, 0.0, 0.0)
 
@@ -118,6 +121,30 @@ class TrainingPack:
         except (OSError, TypeError, ValueError) as error:
             raise ValueError(f"cannot open {path}: {error}") from None
 
+    def save(self, path: AnyPath) -> None:
+        """Writes the file whole or not at all."""
+        lines = [tomli_w.dumps({"version": FORMAT_VERSION} | _other_than_default(self, "shots"))]
+        for shot in self.shots:
+            lines += ["\n[[shots]]\n", tomli_w.dumps(_other_than_default(shot, "ball", "car", *CAR_LISTS))]
+            lines += [f"ball = {_inline(shot.ball)}\ncar = {_inline(shot.car)}\n"]
+            for name in CAR_LISTS:
+                cars = "".join(f"    {_inline(car)},\n" for car in getattr(shot, name))
+                lines += [f"{name} = [\n{cars}]\n"] * bool(cars)
+        if len(content := "".join(lines).encode(errors="replace")) > MAX_BYTES:
+            raise ValueError(f"cannot write {path}: it would be larger than the limit of {MAX_BYTES >> 20} MiB")
+        with replacing(as_path("path", path)) as file:
+            file.write(content)
+
+
+def _other_than_default(item: Any, *left_out: str) -> dict[str, Any]:
+    values = {each: getattr(item, each.name) for each in fields(item) if each.name not in left_out}
+    return {each.name: as_plain(value) for each, value in values.items() if value != each.default}
+
+
+def _inline(body: BallState) -> str:
+    """On one line, where tomli_w would give each number its own."""
+    return "{ " + ", ".join(f"{name} = {value}" for name, value in _other_than_default(body).items()) + " }"
+
 
 def shipped_packs() -> dict[str, Path]:
     return {path.stem: path for path in sorted(SHIPPED_FOLDER.glob("*.toml"))}
@@ -151,7 +178,7 @@ def _shot(table: dict[str, Any]) -> Shot:
         "ball": _body(BallState, "ball", table["ball"]),
         "car": _body(CarState, "car", table["car"]),
     }
-    for name in ("teammates", "opponents"):
+    for name in CAR_LISTS:
         bodies[name] = tuple(_body(CarState, name, each) for each in _list_of_tables(name, table.get(name, [])))
     return Shot(**table | bodies)
 

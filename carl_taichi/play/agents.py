@@ -66,6 +66,11 @@ class Lineup:
         self.controls = torch.zeros((*shape, CONTROL_COUNT), dtype=torch.float32, device=device)
         self._queued: list[tuple[int, torch.Tensor, torch.Tensor]] = []  # as `queue` took them
 
+    @property
+    def seats(self) -> list[tuple[Agent, torch.Tensor]]:
+        """Each agent that drives, with the mask of its cars."""
+        return [(self._agents[number], self._cars[number]) for number in self._seated]
+
     def ask(self, tick: int) -> None:
         """Queues the controls of the agents whose turn it is."""
         state = functools.cache(self._simulation.fields.to_torch)

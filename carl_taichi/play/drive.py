@@ -1,5 +1,6 @@
 """`carl-taichi view --play`: a person drives the first blue car, and an agent all the others."""
 
+import itertools
 from collections.abc import Callable
 
 import torch
@@ -27,6 +28,8 @@ DRIVING_KEYS = (
     ("c", "camera"),
     ("r", "kickoff"),
     ("p", "pause"),
+    ("v", "why"),
+    ("tab", "bot"),
     ("o", "debug"),
     ("h", "hide"),
     ("esc", "quit"),
@@ -50,6 +53,11 @@ class DrivingPlayer(Player):
         track = Track(self._capture.take()[0], self._capture.settings)
         track.names[0] = track.tags[0] = "you"
         super().__init__({0: track}, view)
+        self._bots = itertools.cycle(range(min(1, simulation.n_cars - 1), simulation.n_cars))
+        self._explain_next_bot()
+
+    def _explain_next_bot(self) -> None:
+        self.view.explained_car = next(self._bots)
 
     def _pressed(self, state: State, generator: torch.Generator) -> torch.Tensor:
         return torch.tensor(controls_from(self._user), dtype=torch.float32).expand(*state.car_boost.shape, -1)
@@ -67,7 +75,8 @@ class DrivingPlayer(Player):
         playback = super()._actions(1)  # Shift is the boost here
         views = ("ball", "chase", "broadcast")
         following = views[(views.index(self.view.camera) + 1) % len(views)] if self.view.camera in views else views[0]
-        return {key: playback[key] for key in ("o", "h", "Escape")} | {
+        return {key: playback[key] for key in ("v", "o", "h", "Escape")} | {
+            "Tab": self._explain_next_bot,
             "p": playback[" "],
             "r": lambda: self._matches.kick_off(torch.tensor([True])),
             "c": lambda: setattr(self.view, "camera", following),

@@ -10,6 +10,7 @@ import torch
 from carl_taichi.constants import PHYS_TICKS_PER_SECOND
 from carl_taichi.fields.match import Match
 from carl_taichi.play.agents import Lineup, Player
+from carl_taichi.play.explainer import Explainer
 from carl_taichi.replay.capture import Capture
 from carl_taichi.simulation import Simulation
 from carl_taichi.state.faults import find_faults
@@ -48,11 +49,15 @@ class Matches:
         self._delay = delay % self.ticks  # the rest of a player's delay is whole steps
         self.tick = 0
         self.capture: Capture | None = None
+        self._explainer: Explainer | None = None
         self._lineup.kick_off(torch.ones(simulation.n_sim, dtype=torch.bool, device=simulation.device))
 
-    def record(self, indices: torch.Tensor) -> Capture:
-        """From now on, each step of these matches goes to the capture."""
+    def record(self, indices: torch.Tensor, *, explained: bool = True) -> Capture:
+        """Before the first step. Each step of these matches then goes to the capture."""
         self.capture = Capture(self.simulation, indices, frameskip=self.ticks, max_ticks=self.max_ticks)
+        if explained:
+            self._explainer = Explainer(self.simulation, self._lineup.seats, indices)
+            self.capture.settings |= {"reward_terms": self._explainer.terms} if self._explainer.terms else {}
         return self.capture
 
     def play(self, seconds: float) -> Iterator[Step]:
@@ -64,15 +69,18 @@ class Matches:
         simulation = self.simulation
         self._lineup.ask(self.tick)
         self._lineup.take_due(self.tick + self._delay)
-        if self.capture is not None:
-            self.capture.before_step()
+        for recorder in (self.capture, self._explainer):
+            if recorder is not None:
+                recorder.before_step()
         seconds = self._simulate()
         is_broken, state = find_faults(simulation.bridge), simulation.fields.to_torch()
         goals = hidden(Match, "goal").read(state.flat)
         ended = is_broken | (goals != 0)
         step = Step(state, goals, ended | (state.episode_ticks >= self.max_ticks) if self.max_ticks else ended, seconds)
         if self.capture is not None:
-            self.capture.stepped(goals[:, None] * step.state.team_sign)
+            self.capture.stepped(
+                goals[:, None] * step.state.team_sign, notes=self._explainer.notes() if self._explainer else None
+            )
         self.kick_off(step.ended)
         return step
 

@@ -79,12 +79,12 @@ def _from_policy(name: str, policy: Actor) -> Player:
         raise ValueError(f"{name} must play soccar, got {policy.spec.task}")
 
     def make_agent(simulation: Simulation, cars: torch.Tensor, generator: torch.Generator | None) -> Agent:
-        return _PolicyAgent(name, policy.to(simulation.device), simulation, cars, generator)
+        return PolicyAgent(name, policy.to(simulation.device), simulation, cars, generator)
 
     return Player(name, make_agent, agent.frameskip, agent.action_delay, match, policy.is_guest, can_be_greedy=True)
 
 
-class _PolicyAgent:
+class PolicyAgent:
     """It observes and acts as in training, whatever the other players do. The network runs for its own cars only."""
 
     def __init__(
@@ -94,7 +94,7 @@ class _PolicyAgent:
         assert agent is not None
         assert trained is not None
         agent = replace(agent, observation=own_copy(agent.observation), actions=own_copy(agent.actions))
-        self._policy, self._generator, self._rows = policy, generator, cars.flatten().nonzero().flatten()
+        self.policy, self._generator, self._rows = policy, generator, cars.flatten().nonzero().flatten()
         try:
             self._observer, self._actions = Observer(agent, simulation), Actions(agent, simulation)
         except ValueError as error:  # too little padding
@@ -117,8 +117,8 @@ class _PolicyAgent:
             reset(mask)
 
     def act(self, state: State) -> torch.Tensor:
-        observations = self._observer()
-        own = self._policy.act(observations.flatten(0, 1)[self._rows], self._generator)
+        self.observations = observations = self._observer()  # kept for an `Explainer`
+        own = self.policy.act(observations.flatten(0, 1)[self._rows], self._generator)
         self._guard.actions(f"the actions of {self._name}", own, self._actions.space)
         actions = own.new_zeros((*observations.shape[:2], *own.shape[1:]))
         actions.flatten(0, 1)[self._rows] = own

@@ -4,14 +4,14 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 
 from carl_taichi.constants import PHYS_TICKS_PER_SECOND
 from carl_taichi.play.agents import TIMING, Player
-from carl_taichi.play.matches import Matches
+from carl_taichi.play.matches import Matches, Step
 from carl_taichi.play.matchmaking import simulation_of
 from carl_taichi.play.ratings import Z_95, fit_ratings, wilson_interval
 from carl_taichi.simulation import Simulation
@@ -31,7 +31,14 @@ class Counts:
     health: dict[str, int]  # of all the games
 
 
-def count_play(matches: Matches, seconds: float, progress: Progress) -> Counts:
+class Watcher(Protocol):
+    def begin(self, matches: Matches, teams: torch.Tensor) -> None:
+        """`teams` is on the CPU: 0 for each game in which the pair's first player is blue, and 1 for the others."""
+
+    def see(self, step: Step) -> None: ...
+
+
+def count_play(matches: Matches, seconds: float, progress: Progress, watchers: Sequence[Watcher] = ()) -> Counts:
     simulation, end, physics_seconds = matches.simulation, matches.tick + seconds * PHYS_TICKS_PER_SECOND, 0.0
     goals, touches, touched = torch.zeros((3, simulation.n_sim, 2), dtype=torch.int32, device=simulation.device)
     for step in matches.play(seconds):
@@ -41,6 +48,8 @@ def count_play(matches: Matches, seconds: float, progress: Progress) -> Counts:
         if matches.tick % TIMING["frameskip"] < matches.ticks:
             touches += touched
             touched.zero_()
+        for watcher in watchers:
+            watcher.see(step)
         physics_seconds += step.physics_seconds
         progress(min(1, matches.tick / end))
     return Counts(goals.cpu(), touches.cpu(), physics_seconds, health_of(simulation))
@@ -97,7 +106,13 @@ class Series:
 
 
 def round_robin(
-    players: Sequence[Player], match: MatchSpec, games: int, seconds: int, progress: Progress, **options: Any
+    players: Sequence[Player],
+    match: MatchSpec,
+    games: int,
+    seconds: int,
+    progress: Progress,
+    watchers: Sequence[Watcher] = (),
+    **options: Any,
 ) -> Series:
     """Each player meets each other one `games` times, and is blue in every other game. See `simulation_of`."""
     pairings = list(itertools.combinations(range(len(players)), 2))
@@ -111,7 +126,10 @@ def round_robin(
 
     with simulation_of(match, len(pairings) * games, **options) as simulation:
         seating = swap_sides(torch.tensor(pairings)[:, None]).flatten(0, 1)[:, sides_of(match)]
-        counts = count_play(Matches(simulation, players, seating, seed=options.get("seed", 0)), seconds, progress)
+        matches = Matches(simulation, players, seating, seed=options.get("seed", 0))
+        for watcher in watchers:
+            watcher.begin(matches, swapped.flatten().repeat(len(pairings)).long())
+        counts = count_play(matches, seconds, progress, watchers)
     goals, touches = (swap_sides(each.view(-1, games, 2)) for each in (counts.goals, counts.touches))
     return Series(pairings, seconds, goals, touches, counts.health)
 

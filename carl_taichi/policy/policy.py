@@ -78,6 +78,8 @@ class Actor(nn.Module):
 class Policy(Actor):
     """What a checkpoint holds. `act` is the way to play it."""
 
+    has_trained_critic = True  # an outside bot may come without its own
+
     def __init__(self, spec: PolicySpec) -> None:
         super().__init__(spec)
         self.mixed_precision = False  # a trainer turns it on

@@ -95,7 +95,7 @@ def policy_from(
         policy.feature_stats.mean.fill_(book.input_mean)
         policy.feature_stats.variance.fill_(book.input_variance)
         policy.return_stats.variance.fill_(book.return_variance)
-    policy.is_guest, policy.history = True, History(book.steps)
+    policy.is_guest, policy.history, policy.has_trained_critic = True, History(book.steps), critic is not None
     log.info("carl_taichi: %s acts every %d ticks, with a delay of %d", path, agent.frameskip, agent.action_delay)
     return policy.eval()
 

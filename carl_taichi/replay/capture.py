@@ -10,6 +10,7 @@ import torch
 from carl_taichi.articulated.batch import Batch
 from carl_taichi.constants import PHYS_DT
 from carl_taichi.env.runner import FinalState, Runner
+from carl_taichi.env.terms.episode_terms import term_weights
 from carl_taichi.episodes.runner import EpisodeRunner
 from carl_taichi.fields.bodies import Car, Event
 from carl_taichi.fields.match import Match
@@ -32,6 +33,8 @@ from carl_taichi.simulation import Simulation
 from carl_taichi.state.flat import FlatState
 from carl_taichi.state.names import Name, Rows, hidden
 from carl_taichi.state.tensors import as_tensor, match_indices
+
+Notes = Mapping[str, torch.Tensor]
 
 DEFAULT_MATCH_COUNT = 4
 MOST_PACKED_STATES = 4096  # over all the matches; a state is ten times the size of its frame
@@ -72,7 +75,8 @@ class Capture:
             "max_ticks": max_ticks,
         }
         self._states: list[FlatState] = []
-        self._rewards: dict[int, torch.Tensor] = {}  # by place in `_states`; the sum, then its terms
+        self._notes: dict[int, Notes] = {}  # of each step, by its place in `_states`
+        self._note_shapes: dict[str, tuple[int, ...]] = {"reward": (n_cars,)}  # of a frame's
         self._last = blank_frames(len(indices), n_cars)  # a row for each match
         self._unpacked: list[Frames] = []  # the frames of all the matches, in order of time
         self._score = Scoreboard(len(indices))
@@ -85,19 +89,24 @@ class Capture:
     def before_step(self) -> None:
         self._states.append(self._simulation.bridge.read(self._indices))
 
-    def stepped(self, reward: Any, terms: Mapping[str, torch.Tensor] | None = None) -> None:
-        """Each is by car. The first `terms` fix which are recorded, and one that is missing later is 0."""
-        total = self._chosen_rows(as_tensor("reward", reward))
+    def stepped(self, reward: Any, terms: Notes | None = None, notes: Notes | None = None) -> None:
+        """The first two are by car. The first `terms` fix which are recorded, and one that is missing later is 0.
+
+        `notes` are further arrays for the frames, with a row for each of `matches`.
+        """
+        notes = {"reward": (total := self._chosen_rows(as_tensor("reward", reward))), **(notes or {})}
         if terms:
-            self.settings.setdefault("reward_terms", list(terms))
-        parts = [
-            self._chosen_rows(terms[name]) if terms and name in terms else torch.zeros_like(total)
-            for name in self.settings.get("reward_terms", ())
-        ]
-        self._rewards[len(self._states)] = torch.stack([total, *parts], dim=-1)
+            names = self.settings.setdefault("reward_terms", list(terms))
+            parts = [self._chosen_rows(terms[name]) if name in terms else torch.zeros_like(total) for name in names]
+            notes |= {"reward_terms": torch.stack(parts, dim=-1), **self._weights_of(names)}
+        self._notes[len(self._states)] = notes
+        self._note_shapes |= {name: each.shape[1:] for name, each in notes.items()}
         self._states.append(self._final_state())
         if len(self._states) * len(self.matches) > MOST_PACKED_STATES:
             self._unpacked.append(self._frames())
+
+    def _weights_of(self, terms: list[str]) -> Notes:
+        return {}
 
     def _chosen_rows(self, by_car: torch.Tensor) -> torch.Tensor:
         by_match = by_car.detach().reshape(self._simulation.n_sim, -1)
@@ -123,9 +132,9 @@ class Capture:
     def _frames(self) -> Frames:
         """Of the states that wait. Each frame's `column` is its match's place in `matches`."""
         if not self._states:
-            none = blank_frames(0, self.rows_per_match, self._term_count, self._simulation.game_mode)
-            return none | {"column": np.zeros(0, np.intp)}
-        stepped = np.isin(np.arange(len(self._states)), list(self._rewards))[:, None]
+            none = blank_frames(0, self.rows_per_match, game_mode=self._simulation.game_mode)
+            return none | self._blank_notes(0) | {"column": np.zeros(0, np.intp)}
+        stepped = np.isin(np.arange(len(self._states)), list(self._notes))[:, None]
         now = self._unpack()
         before = joined([rows(self._last, None), rows(now, slice(-1))])
         ticks = np.where(stepped, np.maximum(now["episode_ticks"] - before["episode_ticks"], 0), 0)
@@ -143,14 +152,13 @@ class Capture:
     def recording(self, matches: dict[int, Frames]) -> Recording:
         return Recording(self.settings, self.stage, matches)
 
-    @property
-    def _term_count(self) -> int:
-        return len(self.settings.get("reward_terms", ()))
+    def _blank_notes(self, *leading: int) -> Frames:
+        return {name: np.zeros((*leading, *shape), np.float32) for name, shape in self._note_shapes.items()}
 
     def _unpack(self) -> Frames:
         """Empties the lists into arrays of shape (states, matches, ...)."""
-        states, rewards, n_cars = self._states, self._rewards, self.rows_per_match
-        self._states, self._rewards = [], {}
+        states, notes, n_cars = self._states, self._notes, self.rows_per_match
+        self._states, self._notes = [], {}
         ints, reals = torch.stack([each.ints for each in states]), torch.stack([each.reals for each in states])
         flat = dataclasses.replace(states[0], ints=ints.cpu(), reals=reals.cpu())
         state, events = self._simulation.bridge.named(flat), hidden(Car, "events").stored(flat).numpy()
@@ -163,12 +171,10 @@ class Capture:
         frames["car_present"] = state.car_present.numpy()
         frames["overtime"] = hidden(Match, "overtime").read(flat).numpy()
         frames["goal"] = hidden(Match, "goal").read(flat).numpy().astype(np.int8)
-        earned = np.zeros((*events.shape, 1 + self._term_count), np.float32)
-        for place, values in rewards.items():
-            earned[place, ..., : values.shape[-1]] = values.cpu().numpy()
-        frames["reward"] = earned[..., 0]
-        if self._term_count:
-            frames["reward_terms"] = earned[..., 1:]
+        for name, blank in self._blank_notes(*events.shape[:2]).items():
+            if places := [place for place, each in notes.items() if name in each]:
+                blank[places] = torch.stack([notes[place][name] for place in places]).cpu().numpy()
+            frames[name] = blank
         frames["time"], frames["cut"] = np.zeros(events.shape[:2]), np.zeros(events.shape[:2], bool)
         return frames
 
@@ -178,7 +184,12 @@ class EnvCapture(Capture):
 
     def __init__(self, runner: Runner, indices: torch.Tensor) -> None:
         super().__init__(runner.simulation, indices, runner.agent.frameskip, runner.episode.max_ticks)
-        self._final = FinalState(runner, self._indices)
+        self._runner, self._final = runner, FinalState(runner, self._indices)
+
+    def _weights_of(self, terms: list[str]) -> Notes:
+        weights = dict(zip(self._runner.latest.term_names, term_weights(self._runner.episode), strict=True))
+        in_force = torch.tensor([weights.get(name) or 0.0 for name in terms], dtype=torch.float32)
+        return {"reward_weights": in_force.expand(len(self.matches), self.rows_per_match, -1)}
 
     def _final_state(self) -> FlatState:
         return self._final.flat.clone()

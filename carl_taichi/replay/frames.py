@@ -60,6 +60,16 @@ def frame_layout(n_cars: int, n_terms: int = 0, game_mode: str = "soccar") -> La
     }
 
 
+def explanation_layout(n_cars: int, n_terms: int) -> Layout:
+    """What a file may add about the step that led to a frame. It is 0 for a car of which that is not known."""
+    return {
+        "reward_weights": (np.float32, (n_cars, n_terms)),
+        "value": (np.float32, (n_cars,)),
+        "control_probabilities": (np.float32, (n_cars, 8, 3)),
+        "followed_car": (np.int8, ()),
+    }
+
+
 def frame_bytes(layout: Layout) -> int:
     return sum(np.dtype(dtype).itemsize * math.prod(shape) for dtype, shape in layout.values())
 

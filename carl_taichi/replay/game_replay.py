@@ -19,7 +19,7 @@ from carl_taichi.meshes.arena import load_arena
 from carl_taichi.replay.actors import Actor, Actors
 from carl_taichi.replay.cars import fill_cars
 from carl_taichi.replay.frames import Frames, blank_frames
-from carl_taichi.replay.match import ball_mutators, fill_clock, fill_score, game_mode_of
+from carl_taichi.replay.match import ball_mutators, fill_clock, fill_score, game_mode_of, header_counts
 from carl_taichi.replay.motion import RIGID_BODY, TELEPORT_DISTANCE, motion_of
 from carl_taichi.replay.pickups import fill_pads
 from carl_taichi.replay.players import hitboxes_of, players_of
@@ -139,6 +139,7 @@ def recording_from_replay(
         "map": map_name,
         "max_ticks": constants.REGULATION_TICKS,
         "player_names": [player.name for player in players],
+        "header_counts": header_counts(header),
         "caveats": caveats + unknown_bodies,
     }
     if not mark_sent:

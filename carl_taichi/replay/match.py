@@ -84,6 +84,17 @@ def fill_clock(frames: Frames, actors: Actors) -> None:
     frames["episode_ticks"][:] = np.maximum(constants.REGULATION_TICKS + ticks, 0)
 
 
+def header_counts(header: Mapping[str, Any]) -> dict[str, list[int]]:
+    """Blue's and orange's. The shots and saves are only of those who stayed to the end, if it lists any."""
+    counts = {"goals": [int(header.get(f"Team{team}Score", 0)) for team in (0, 1)]}
+    players = [dict(each) for each in header.get("PlayerStats", ())]
+    for name in ("Shots", "Saves") * bool(players):
+        counts[name.lower()] = [
+            sum(each.get(name, 0) for each in players if each.get("Team") == team) for team in (0, 1)
+        ]
+    return counts
+
+
 def fill_score(frames: Frames, actors: Actors, header: Mapping[str, Any]) -> list[str]:
     """Gives the caveats. The score follows the scoreboard, and ends as the header's, which leaves out a 0."""
     count, caveats = len(actors.times), []

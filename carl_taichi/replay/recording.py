@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from carl_taichi.constants.bodies import CAR_BODIES
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.meshes.stored import arena_from_arrays, arena_to_arrays
-from carl_taichi.replay.frames import MODE_LAYOUTS, Frames, Layout, frame_layout, joined, rows
+from carl_taichi.replay.frames import MODE_LAYOUTS, Frames, Layout, explanation_layout, frame_layout, joined, rows
 from carl_taichi.util.archive import checked_array
 from carl_taichi.util.checks import one_of, whole_number
 from carl_taichi.util.files import AnyPath, as_path, replacing
@@ -63,7 +63,9 @@ def recording_from(arrays: Mapping[str, NDArray[Any]]) -> Recording:
     settings = header.get("settings")
     try:
         layout = _checked_layout(settings)
-        layout |= {name: kind for each in MODE_LAYOUTS.values() for name, kind in each.items() if name in arrays}
+        sizes = len(settings["car_bodies"]), len(settings.get("reward_terms", ()))
+        optional = [*MODE_LAYOUTS.values(), explanation_layout(*sizes)]
+        layout |= {name: kind for each in optional for name, kind in each.items() if name in arrays}
         if "car_present" not in arrays and "car_demoed" in arrays:  # the first release wrote none
             arrays = {**arrays, "car_present": np.ones_like(arrays["car_demoed"], bool)}
         return Recording(settings, arena_from_arrays(header.get("arena"), arrays), matches_from(arrays, layout))

@@ -123,7 +123,7 @@ class RunWriter:
             except PermissionError:  # Windows refuses while another program reads it, so the next save tries again
                 self._undeleted.append(old)
         with _writing(path.with_suffix(".npz")):
-            self._algorithm.env.recording().save(path.with_suffix(".npz"))
+            self._algorithm.env.recording(self._algorithm.policy).save(path.with_suffix(".npz"))
 
     def result(self) -> dict[str, Any]:
         path = checkpoint_path(self._folder, self._algorithm.steps)

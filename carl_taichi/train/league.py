@@ -5,6 +5,7 @@ plays at a time, so the league costs one more pass through the actor.
 """
 
 import copy
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -35,6 +36,7 @@ class League:
         self._features = torch.zeros(len(rows), learner.feature_size, device=rows.device)
         self._versions: list[dict[str, Tensor]] = []
         self._goals, self._ratings = np.zeros((1, 1)), np.zeros(1)  # [i, j]: that i scored against j
+        self.rating_error = self._oldest_error = 0.0  # standard errors, from the run's first version
         self._joined_at = 0  # the run's steps when the newest version joined
         self.playing = self._steps_to_switch = 0
 
@@ -68,17 +70,17 @@ class League:
         """The learner's, with these goals against the version that is playing. The first version's is 0."""
         self._goals[-1, self.playing] += scored
         self._goals[self.playing, -1] += conceded
-        ratings = fit_ratings(self._goals)[0]
-        self._ratings = ratings - ratings[0] + self._ratings[0]
+        ratings, errors = fit_ratings(self._goals, anchor=0)
+        self._ratings, self.rating_error = ratings + self._ratings[0], math.hypot(self._oldest_error, errors[-1])
         return float(self._ratings[-1])
 
     def state_dict(self) -> dict[str, Any]:
         results = {"goals": torch.from_numpy(self._goals), "ratings": torch.from_numpy(self._ratings)}
-        return {"versions": self._versions, "joined_at": self._joined_at, **results}
+        return {"versions": self._versions, "joined_at": self._joined_at, "oldest_error": self._oldest_error, **results}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._versions, self._joined_at = list(state["versions"]), int(state["joined_at"])
-        players = len(self._versions) + 1
+        players, self._oldest_error = len(self._versions) + 1, float(state.get("oldest_error", 0.0))
         self._goals = state["goals"].numpy().reshape(players, players)
         self._ratings = state["ratings"].numpy().reshape(players)
 
@@ -89,5 +91,7 @@ class League:
         goals = np.pad(self._goals, (0, 1))
         goals[-1], goals[:, -1] = INHERITED * goals[-2], INHERITED * goals[:, -2]
         first = max(0, len(self._versions) - POOL_SIZE)
+        if first:  # the next becomes the scale's origin, and brings its own error
+            self._oldest_error = math.hypot(self._oldest_error, fit_ratings(self._goals, anchor=0)[1][first])
         self._versions, self._goals = self._versions[first:], goals[first:, first:].copy()
         self._ratings = np.append(self._ratings, self._ratings[-1])[first:]

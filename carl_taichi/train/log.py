@@ -73,7 +73,8 @@ class Log:
         if self._is_resumed and not self._waiting.is_settled:
             means = {name: each for name, each in means.items() if not name.startswith("episode/")}
         means["steps_per_second"] = (steps - self._written[0]) / (seconds - self._written[1])
-        changed = {"changed": self._changed} if self._changed else {}
+        changed: dict[str, Any] = {"changed": self._changed} if self._changed else {}
+        changed |= {"resumed": True} if self._is_resumed and not self.latest else {}
         self._written, self.latest = self._now, {"steps": steps, "seconds": seconds, **means, **changed}
         self._waiting, self._changed = Metrics(), {}
         with self.path.open("a") as file:

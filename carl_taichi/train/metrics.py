@@ -13,6 +13,8 @@ from carl_taichi.util.checks import unused_name
 SETTLED_SHARE = 0.95  # of the rows, which must have ended an episode before the log's episodes are typical
 PER_MINUTE = ("game/goals", "game/goals_against", "game/touches", "game/demolitions")
 
+Ratios = Mapping[str, tuple[Tensor, Tensor]]  # a total, and what it is over
+
 
 @dataclass
 class Metrics:
@@ -86,13 +88,17 @@ class RolloutSums:
         terms = zip(self.term_keys, () if self._terms is None else self._terms, strict=True)
         return self._sums | {key: row for key, row in terms if key is not None}
 
-    def take(self, means: Mapping[str, Tensor], group: ProcessGroup) -> Metrics:
+    def take(self, means: Mapping[str, Tensor], group: ProcessGroup, ratios: Ratios | None = None) -> Metrics:
         """With the algorithm's own `means`, over all the processes and in one wait. It then starts again."""
+        ratios = ratios or {}
         by_row, matches = self.by_row(), slice(None, None, self._rows_each)
         self._has_ended |= by_row["episodes"] > 0
         row_means = torch.stack(list(by_row.values())).index_select(1, self.rows).mean(1)
         counts = {name: each[matches].sum() for name, each in self._diagnostics.items()}
         counts |= {"ended": by_row["episodes"][matches].sum(), "settled": self._has_ended.float().mean()}
+        counts |= {
+            name + end: each for name, pair in ratios.items() for end, each in zip(("", " over"), pair, strict=True)
+        }
         fetched = torch.cat([torch.stack([each.float() for each in (*means.values(), *counts.values())]), row_means])
         values = dict(zip((*means, *counts, *by_row), group.average(fetched).tolist(), strict=True))
 
@@ -103,6 +109,8 @@ class RolloutSums:
             total = round(values.pop(name) * group.size)
             metrics.add(f"physics/{name}", total - self._reported[name], None)
             self._reported[name] = total
+        for name in ratios:
+            metrics.add(name, values.pop(name), values.pop(f"{name} over"))
         for name, value in values.items():
             if name in PER_MINUTE:
                 metrics.add(f"{name}_per_minute", value * self._steps_per_minute, steps)

@@ -63,10 +63,11 @@ class PPO(Algorithm):
             means |= self.league.goals(self.env.sums.by_row())
         with self.timed("learning"):
             means |= self.update()
-        metrics = self.env.sums.take(means, self.group)
+        metrics = self.env.take_metrics(means, self.group)
         if self.league:
             goals = (self.group.size * metrics.totals.pop(f"league/{name}") for name in ("scored", "conceded"))
             metrics.add("league/rating", self.league.rating_after(*goals))
+            metrics.add("league/rating_error", self.league.rating_error)
         self.iterations += 1
         measure(self._benchmarks, time.monotonic() - self._began, metrics)
         return metrics

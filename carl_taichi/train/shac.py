@@ -64,7 +64,7 @@ class SHAC(Algorithm):
                 targets = lambda_returns(window.rewards, next_values, window.done, gamma, self.rate("gae_lambda"))
             means["shac/value_error"] = self.fit_critic(window.features.flatten(0, 1), targets.flatten())
         means |= {"shac/std": self.log_std.exp().mean(), "reward/total": window.rewards.mean()}
-        return self.env.sums.take(means, self.group)
+        return self.env.take_metrics(means, self.group)
 
     def collect(self) -> Window:
         policy, observation, steps = self.policy, self.env.env.detach(), []

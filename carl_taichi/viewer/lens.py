@@ -23,6 +23,11 @@ class Lens:
         self.axes = np.array([right, np.cross(ahead, right), ahead], np.float32)
         self.focal_pixels = size[1] / 2 / math.tan(field_of_view / 2)
 
+    def tilted_down(self, pixels: float) -> "Lens":
+        """So that the middle of the view rises by that much."""
+        _, up, ahead = self.axes
+        return Lens(self.eye, self.eye + self.focal_pixels * ahead - pixels * up, self.field_of_view, self.size, up)
+
     def seen(self, shape: Array) -> Array:
         """With each point as right, up and depth."""
         result = shape.astype(np.float32)

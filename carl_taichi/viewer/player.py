@@ -30,12 +30,13 @@ PLAYBACK_KEYS = (
     ("tab", "car"),
     ("c", "camera"),
     ("shift", "back"),
+    ("v", "why"),
     ("o", "debug"),
     ("h", "hide"),
     ("esc", "quit"),
 )
 ORBIT_KEYS = (("drag, a/d", "turn"), ("w/s", "zoom"), ("right drag", "move"), ("f", "centre on ball"))
-MATCH_ONLY_KEYS = ("g", "t", "tab", "o", "f")
+MATCH_ONLY_KEYS = ("g", "t", "tab", "v", "o", "f")
 
 
 class Player:
@@ -82,6 +83,12 @@ class Player:
     def seek(self, time: float) -> None:
         self.time = min(max(time, self.track.start), self.track.end)
 
+    def follow_the_clips_car(self) -> bool:
+        """Gives whether this match is a clip about one car."""
+        if is_clip := "followed_car" in (frames := self.track.frames):
+            self.view.car = int(frames["followed_car"][0]) % frames["car_boost"].shape[1]
+        return is_clip
+
     def _state(self) -> str:
         return "ended" if self.time >= self.track.end else "playing"
 
@@ -116,6 +123,7 @@ class Player:
             "t": lambda: self._jump(track, "event_touch", way),
             "Tab": lambda: self._switch_car(track, way),
             "f": lambda: setattr(view.orbit, "centre", track.at(self.time)["ball_position"].astype(float)),
+            "v": lambda: setattr(view, "explains", not view.explains),
             "o": lambda: setattr(view, "overlay", not view.overlay),
         }
 
@@ -144,7 +152,7 @@ class Player:
     def _switch_match(self, way: int) -> None:
         matches = list(self.tracks)
         self.match = matches[(matches.index(self.match) + way) % len(matches)]
-        self.seek(self.time)
+        self.seek(self.track.start if self.follow_the_clips_car() else self.time)
 
     def _switch_car(self, track: Track, way: int) -> None:
         if self.view.followed is None:

@@ -8,6 +8,7 @@ import numpy as np
 from carl_taichi.constants import CAR_MAX_SPEED, KICKOFF_Z
 from carl_taichi.meshes.arena import Arena
 from carl_taichi.viewer import cameras, effects, models
+from carl_taichi.viewer.explanation import Explanation
 from carl_taichi.viewer.hud import Hud, team_colour
 from carl_taichi.viewer.lens import Lens
 from carl_taichi.viewer.modes import Look, look_of
@@ -32,6 +33,8 @@ class View:
     camera: str = "broadcast"
     car: int = 0
     overlay: bool = False
+    explains: bool = True
+    explained_car: int | None = None  # if it is not `car`
     orbit: cameras.Orbit = field(default_factory=cameras.Orbit)
 
     @property
@@ -73,8 +76,11 @@ class Scene:
         if track.game_mode not in self._looks:
             self._looks[track.game_mode] = look_of(self._arena, track.game_mode)
         now, look = track.at(time), self._looks[track.game_mode]
-        lens = view.lens(track, now, size)
-        scale = hud_scale(size, oversampling)
+        lens, scale = view.lens(track, now, size), hud_scale(size, oversampling)
+        explained = view.car if view.explained_car is None else view.explained_car
+        panel = Explanation(track, explained, size[0] / scale * view.explains)
+        if panel.height and view.followed is not None:  # or it would hide the car
+            lens = lens.tilted_down(0.7 * panel.height * scale)
         line_width = max(1.0, scale)
         radius = float(now["ball_radius"])
         backdrop = [
@@ -99,6 +105,8 @@ class Scene:
         hud.name_tags(track, now, lens, view.followed)
         hud.cards(track, now, view.followed)
         hud.scoreboard(track, now)
+        if panel.height:
+            panel.draw(hud, now)
         for frame in track.recent("goal", time, GOAL_HOLD_SECONDS)[-1:]:
             hud.banner("goal!", _scorer_colour(track, frame))
         return Picture(lens, np.concatenate(backdrop), lens.seen(np.concatenate(bodies)), hud)

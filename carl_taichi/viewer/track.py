@@ -82,6 +82,7 @@ class Track(Timeline):
         numbered = [f"{'blue' if car < self.n_blue else 'orange'} {car}" for car in range(len(self.bodies))]
         self.names: list[str] = settings.get("player_names", numbered)
         self.tags: list[str] = settings.get("player_names", [str(car) for car in range(len(self.bodies))])
+        self.reward_terms: list[str] = settings.get("reward_terms", [])
         if settings.get("source") == "game":
             frames = frames | {f"{body}_position": _steadied(frames, body) for body in ("ball", "car")}
         start = _drawable(rows(frames, slice(1)))

@@ -27,9 +27,7 @@ class EpisodeTerms:
     @torch.inference_mode(False)
     def __init__(self, episode: EpisodeSpec, agent: AgentSpec, simulation: Simulation) -> None:
         self._lists, self._simulation = [list(each) for each in _lists(episode)], simulation
-        rewards = [
-            WeightedReward({each: 1}) if isinstance(each, KernelReward) else each for each in episode.reward_funcs
-        ]
+        rewards = _rewards(episode)
         self._weighted = [each for each in rewards if isinstance(each, WeightedReward)]
         self._by_label: dict[str, tuple[WeightedReward, str]] = {}  # two sums may each have a term of one name
         for weighted, label in (pair for each in self._weighted for pair in each.labels()):
@@ -93,6 +91,20 @@ def ended_by(function: Callable[[State], torch.Tensor], state: State) -> torch.T
     name, present = f"the result of end condition {function_name(function)!r}", state.car_present
     ended = boolean_mask(name, function(state), present.device, present.shape[:1], present.shape)
     return ended if ended.ndim == 1 else (ended & present).any(dim=1)
+
+
+def term_weights(episode: EpisodeSpec) -> list[float | None]:
+    """The weight in force for each of the `labels`. A term within another has None, since that one pays for it."""
+    return [
+        episode.reward_scale * each.weights[label] if owner is each else None
+        for each in _rewards(episode)
+        if isinstance(each, WeightedReward)
+        for owner, label in each.labels()
+    ]
+
+
+def _rewards(episode: EpisodeSpec) -> list[Any]:
+    return [WeightedReward({each: 1}) if isinstance(each, KernelReward) else each for each in episode.reward_funcs]
 
 
 def _lists(episode: EpisodeSpec) -> list[list[Any]]:

@@ -125,8 +125,12 @@ class KernelReward(Term):
         """As a torch reward function. It runs once for a context, however often it is called."""
         if self not in context.terms.values:
             memory = context.terms.memory(self) if self.memory else None
-            context.terms.values[self] = self._on_states(context.current, context.previous, 1, memory)[..., 0]
+            context.terms.values[self] = self.between(context.previous, context.current, memory)
         return context.terms.values[self].clone()
+
+    def between(self, previous: State, current: State, memory: torch.Tensor | None = None) -> torch.Tensor:
+        """By car, for a step from one state to the other."""
+        return self._on_states(current, previous, 1, memory)[..., 0]
 
 
 class KernelEnd(Term):

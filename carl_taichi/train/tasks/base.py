@@ -1,18 +1,21 @@
 """`TrainEnv`: a task's environment as the algorithms see it."""
 
 from collections import deque
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from carl_taichi.policy.policy import Policy
 from carl_taichi.policy.spec import PolicySpec
 from carl_taichi.replay.capture import AnyCapture
 from carl_taichi.replay.frames import Frames, joined, rows
 from carl_taichi.replay.poses import PoseRecording
 from carl_taichi.replay.recording import Recording
 from carl_taichi.train.config import TrainConfig
-from carl_taichi.train.metrics import RolloutSums, Transition
+from carl_taichi.train.group import ProcessGroup
+from carl_taichi.train.metrics import Metrics, RolloutSums, Transition
 
 RECORDED_FRAMES = 450  # half a minute of a match
 
@@ -50,11 +53,17 @@ class TrainEnv:
         while sum(len(piece["time"]) for piece in self._pieces) - len(self._pieces[0]["time"]) >= RECORDED_FRAMES:
             self._pieces.popleft()
 
-    def recording(self) -> Recording | PoseRecording:
+    def take_metrics(self, means: Mapping[str, Tensor], group: ProcessGroup) -> Metrics:
+        return self.sums.take(means, group)
+
+    def recording(self, policy: Policy) -> Recording | PoseRecording:
         frames = rows(joined(self._pieces), slice(-RECORDED_FRAMES, None))
         frames["time"] -= frames["time"][0]
         frames["cut"][0] = True
-        return self._capture.recording({0: frames})
+        return self._capture.recording({0: self._explained(frames, policy)})
+
+    def _explained(self, frames: Frames, policy: Policy) -> Frames:
+        return frames
 
     def close(self) -> None:
         self.env.close()

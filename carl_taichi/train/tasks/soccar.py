@@ -1,24 +1,31 @@
 """The soccar task: its environment, with the rewards and starts that the config names."""
 
 import functools
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from carl_taichi.env.specs import AgentSpec
+from carl_taichi.env.terms.episode_terms import term_weights
 from carl_taichi.gymnasium import KickoffStart, MixedStart, RandomStart, SoccarVectorEnv, Start, WeightedReward
 from carl_taichi.play.others import EnvWithLineup
 from carl_taichi.policy import fingerprints
 from carl_taichi.policy.as_carl import can_pass_for_carl
+from carl_taichi.policy.explanation import explanation
+from carl_taichi.policy.policy import Policy
 from carl_taichi.replay.capture import EnvCapture
+from carl_taichi.replay.frames import Frames
 from carl_taichi.runtime import cuda
 from carl_taichi.state.match_spec import MATCH_OPTIONS, MatchSpec
 from carl_taichi.train.config import TrainConfig
 from carl_taichi.train.defaults import SOCCAR
-from carl_taichi.train.metrics import Transition, reward_keys
+from carl_taichi.train.group import ProcessGroup
+from carl_taichi.train.metrics import Metrics, Transition, reward_keys
 from carl_taichi.train.tasks.base import TrainEnv, transition_of
-from carl_taichi.train.tasks.gameplay import GAMEPLAY
+from carl_taichi.train.tasks.gameplay import GAMEPLAY, SampledPlay
 from carl_taichi.train.tasks.seating import Seating
 from carl_taichi.util.checks import unused_name
 
@@ -58,6 +65,9 @@ class SoccarEnv(TrainEnv):
         self.opponent_rows = self._seating.league_rows
         self._term_names = list(env.runner.latest.term_names[len(GAMEPLAY) :])
         self.sums.term_keys = [*GAMEPLAY, *reward_keys(self._term_names)]
+        self._play = SampledPlay(env.runner)
+        self._term_sizes = torch.zeros_like(env.runner.latest.terms[len(GAMEPLAY) :])  # summed over `_sized_steps`
+        self._sized_steps = 0
 
     @staticmethod
     def defaults(config: TrainConfig, algorithm: str, device: str) -> TrainConfig:
@@ -83,10 +93,33 @@ class SoccarEnv(TrainEnv):
             weighted.team_spirit = 0.0 if _is_own(weighted) else self._config.at("team_spirit", steps)
             weighted.set_weights({term: each for term, each in weights if _has_own_spirit(term) == _is_own(weighted)})
 
+    def take_metrics(self, means: Mapping[str, Tensor], group: ProcessGroup) -> Metrics:
+        """Weights change only between rollouts."""
+        sizes = self._term_sizes.index_select(1, self.rows).mean(1) / self._sized_steps
+        weights = term_weights(self.env.runner.episode)[len(GAMEPLAY) :]
+        terms = zip(reward_keys(self._term_names), weights, sizes, strict=True)
+        paid = {key.removeprefix("reward/"): (weight, size) for key, weight, size in terms if weight is not None}
+        means = {**means, **{f"reward_size/{name}": abs(weight) * size for name, (weight, size) in paid.items()}}
+        metrics = self.sums.take(means, group, self._play.take(self._seating.learns))
+        metrics.latest |= {f"reward_weight/{name}": weight for name, (weight, _) in paid.items()}
+        self._term_sizes.zero_()
+        self._sized_steps = 0
+        return metrics
+
+    def _explained(self, frames: Frames, policy: Policy) -> Frames:
+        """As the policy now judges what it saw then."""
+        cars = torch.from_numpy(~frames["cut"][:, None]).to(self.device) & self._seating.learns[: self.env.n_cars]
+        notes = explanation(policy.eval(), torch.from_numpy(frames.pop("observation")).to(self.device), cars)
+        return frames | {name: each.cpu().numpy() for name, each in notes.items()}
+
     def _step(self, actions: Tensor) -> Transition:
+        seen = self.env.runner.latest.observation[None, : self.env.n_cars].clone()
         info = self.env.step(actions)[4]
         result = self.env.runner.latest
-        self._capture.stepped(result.reward, dict(zip(self._term_names, result.terms[len(GAMEPLAY) :], strict=True)))  # type: ignore[call-arg]
+        terms, self._sized_steps = result.terms[len(GAMEPLAY) :], self._sized_steps + 1
+        self._capture.stepped(result.reward, dict(zip(self._term_names, terms, strict=True)), {"observation": seen})  # type: ignore[call-arg]
+        self._term_sizes += terms.abs()
+        self._play.add()
         reported = [key for key in result.reward_info if key.startswith("reward/")]
         own = [key for key in reported if key.removeprefix("reward/") not in result.term_names]
         taken = ["reward/total", *self.sums.term_keys]
