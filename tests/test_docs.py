@@ -25,7 +25,9 @@ def anchors_of(page):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", [each for each in PAGES if examples_in(each) and each.stem != "rlgym"], ids=lambda page: page.stem
+    "page",
+    [each for each in PAGES if examples_in(each) and each.stem not in ("rlgym", "insight")],
+    ids=lambda page: page.stem,
 )
 def test_the_python_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -45,6 +47,17 @@ def test_the_commands_of_a_lineage_lead_from_1v1_to_a_2v2_bot(tmp_path, monkeypa
         short = line.replace("--minutes 10", "--steps 1 --matches 16") + " --seconds 2" * ("eval" in line)
         assert main(shlex.split(short)[1:]) == 0, line
     assert "match: 2v2 soccar" in capsys.readouterr().out.partition("against runs/doubles")[2]
+
+
+@pytest.mark.slow
+def test_the_commands_lead_from_conceded_goals_to_a_drill(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "drill.py").write_text(*examples_in(page := ROOT / "docs/insight.md"), encoding="utf-8")
+    for line in re.findall(r"(?m)^carl-taichi (.*)", page.read_text("utf-8")):
+        words = shlex.split(line.replace("--steps 1000000", "--steps 1 --matches 16"), comments=True)
+        is_series = words[0] == "eval" and "--pack" not in words
+        assert main(words + ["--games", "32", "--seconds", "10"] * is_series) == 0, line
+    assert "conceded by bot to chase: 4 attempts" in capsys.readouterr().out
 
 
 def test_every_link_leads_somewhere():
