@@ -45,7 +45,7 @@ class Explanation:
         track, car, top = self._track, self._car, hud.raise_floor(self.height)
         hud.box(0, top, hud.width, hud.height - top + 1, PANEL)
         hud.box(0, top, 5, self.height, team_colour(track, car))
-        names_left = MARGIN + (CHANCES_WIDTH + 16) * self._has_chances
+        names_left = MARGIN + (CHANCES_WIDTH + 8) * self._has_chances
         hud.text(track.names[car][:LONGEST_NAME], names_left, top + 6, SMALL, WHITE)
         if self._has_chances:
             _chances(hud, now["control_probabilities"][car], now["car_controls"][car], top + 6)

@@ -176,7 +176,7 @@ class Hud:
             self.box(x - 2, top + 8, 5, 14, BLUE if scorer > 0 else ORANGE)
 
     def timeline_ends(self) -> tuple[float, float]:
-        return min(390, 0.55 * self.width), self.width - min(135, 0.25 * self.width)
+        return min(370, 0.55 * self.width), self.width - min(135, 0.25 * self.width)
 
     def timeline_places(self, track: Timeline, times: ArrayLike) -> Array:
         (left, right), seconds = self.timeline_ends(), max(track.end - track.start, 1e-9)

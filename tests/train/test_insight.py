@@ -15,7 +15,7 @@ from carl_taichi.train.curves import read_curves
 from tests.support import result_of
 from tests.train.learners import ppo_of
 
-SMALL = {"matches": 8, "rollout": 4, "minibatches": 1, "past_opponents": 0}
+SMALL = {"matches": 8, "rollout": 4, "minibatches": 1, "past_opponents": 0, "mixed_precision": False}
 
 
 def blue(context):
