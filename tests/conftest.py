@@ -10,6 +10,7 @@ import torch
 
 import carl_taichi
 from carl_taichi.state.tensors import cuda_obstacle
+from tests.cuda.emulator import is_running as is_emulated
 
 MOST_WORKERS = 4  # each takes up to 3 GB
 
@@ -38,6 +39,8 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.skip(reason="it compiles for two minutes: pytest -m vulkan"))
         if item.get_closest_marker("real_gpu") and not torch.backends.cuda.is_built():
             item.add_marker(pytest.mark.skip(reason="needs a real GPU"))
+        if item.get_closest_marker("too_slow_to_emulate") and item.get_closest_marker("cuda") and is_emulated():
+            item.add_marker(pytest.mark.skip(reason="too slow on the emulated GPU"))
         if reason and item.get_closest_marker("cuda"):
             item.add_marker(pytest.mark.skip(reason=reason))
 

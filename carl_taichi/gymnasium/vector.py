@@ -92,7 +92,7 @@ class SoccarVectorEnv(RunnerView, BatchedVectorEnv):
 
     def _info(self, result: StepResult) -> Info:
         """Gymnasium wants one entry a row, so values by match, or single ones, are repeated."""
-        info = {key: self._by_row(f"reward info {key!r}", value) for key, value in result.reward_info.items()}
+        info = {key: self.by_row(key, value) for key, value in result.reward_info.items()}
         if result.term_names:
             means = _repeated(self._term_means(result), result.done.shape[0])
             info |= {f"reward/{name}": row for name, row in zip(result.term_names, means, strict=True)}
@@ -105,7 +105,9 @@ class SoccarVectorEnv(RunnerView, BatchedVectorEnv):
     def _term_means(self, result: StepResult) -> torch.Tensor:
         return result.term_means()
 
-    def _by_row(self, name: str, value: Any) -> torch.Tensor:
+    def by_row(self, key: str, value: Any) -> torch.Tensor:
+        """Of what a reward function put in its `info`."""
+        name = f"reward info {key!r}"
         tensor = as_tensor(name, value).detach().to(self.device)
         if tensor.shape[:2] != (self.n_sim, self.n_cars) and tensor.shape != (self.n_sim * self.n_cars,):
             check_shape(name, tensor, (), (self.n_sim,), (self.n_sim, self.n_cars))

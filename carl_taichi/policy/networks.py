@@ -38,6 +38,10 @@ class RunningMeanStd(nn.Module):
     def std(self) -> Tensor:
         return self.variance.clamp(min=MIN_VARIANCE).sqrt()
 
+    @property
+    def inverse_std(self) -> Tensor:
+        return self.variance.clamp(min=MIN_VARIANCE).rsqrt()
+
 
 class MultiCategorical(nn.Module):
     """A categorical distribution for each slot of a `MultiDiscrete` action, or for a `Discrete` one."""

@@ -111,7 +111,7 @@ class Policy(Actor):
         """Pooled cars stay as they are: statistics for each place would tell the places apart."""
         stats, limit = self.feature_stats, self.spec.input_clip
         own = features[:, : len(stats.mean)] if self.pools_cars else features
-        inputs = (own - stats.mean).mul_(1 / stats.std).clamp_(-limit, limit)
+        inputs = (own - stats.mean).mul_(stats.inverse_std).clamp_(-limit, limit)
         return torch.cat([inputs, features[:, len(stats.mean) :]], dim=1) if self.pools_cars else inputs
 
     def inputs(self, observation: Tensor) -> Tensor:

@@ -94,11 +94,12 @@ class Capture:
 
         `notes` are further arrays for the frames, with a row for each of `matches`.
         """
-        notes = {"reward": (total := self._chosen_rows(as_tensor("reward", reward))), **(notes or {})}
+        notes = {"reward": self._chosen_rows(as_tensor("reward", reward)), **(notes or {})}
         if terms:
             names = self.settings.setdefault("reward_terms", list(terms))
-            parts = [self._chosen_rows(terms[name]) if name in terms else torch.zeros_like(total) for name in names]
-            notes |= {"reward_terms": torch.stack(parts, dim=-1), **self._weights_of(names)}
+            parts = [terms[name] if name in terms else torch.zeros_like(next(iter(terms.values()))) for name in names]
+            by_car = self._chosen_rows(torch.stack([each.flatten() for each in parts], dim=-1))
+            notes |= {"reward_terms": by_car.unflatten(1, (-1, len(names))), **self._weights_of(names)}
         self._notes[len(self._states)] = notes
         self._note_shapes |= {name: each.shape[1:] for name, each in notes.items()}
         self._states.append(self._final_state())

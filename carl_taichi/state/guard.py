@@ -27,7 +27,7 @@ class Guard:
         if not values.is_floating_point():
             return
         if not self.at_once:
-            self._flag(f"{name} must be finite", ~values.isfinite().all())
+            self._flag(f"{name} must be finite", (0 * values).sum().isnan())  # in half of `isfinite`'s launches
         elif not math.isfinite(values.sum().item()):  # far quicker than a test of each
             check_finite(name, values)
 

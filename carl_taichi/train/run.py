@@ -25,7 +25,7 @@ from carl_taichi.util.files import AnyPath, as_path
 __all__ = ["Policy", "load_policy", "train", "wrap_policy"]
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-FEWEST_RECORDED_STEPS = 32
+FEWEST_RECORDED_STEPS = 16
 
 
 @dataclass(frozen=True)

@@ -109,6 +109,7 @@ def test_a_full_contact_list_is_counted_and_reported(device):
 
 
 @pytest.mark.slow
+@pytest.mark.too_slow_to_emulate
 def test_short_soak(device):
     rows = soak(4_000_000, 64, lambda share: None, device=device)
     assert len(rows) == 24
@@ -131,6 +132,7 @@ def test_persistent_car_on_its_roof_rests_on_four_points(height, device):
     assert (state.car_position - rested.car_position)[:, 0].abs().max() < 0.1
 
 
+@pytest.mark.too_slow_to_emulate
 def test_persistent_matches_play_like_the_default(device):
     means = []
     for contacts in ("rocketsim", "persistent"):

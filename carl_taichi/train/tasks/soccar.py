@@ -114,16 +114,16 @@ class SoccarEnv(TrainEnv):
 
     def _step(self, actions: Tensor) -> Transition:
         seen = self.env.runner.latest.observation[None, : self.env.n_cars].clone()
-        info = self.env.step(actions)[4]
-        result = self.env.runner.latest
+        result = self.env.runner.step(actions)  # and not the environment's, whose `info` costs launches
         terms, self._sized_steps = result.terms[len(GAMEPLAY) :], self._sized_steps + 1
         self._capture.stepped(result.reward, dict(zip(self._term_names, terms, strict=True)), {"observation": seen})  # type: ignore[call-arg]
         self._term_sizes += terms.abs()
         self._play.add()
         reported = [key for key in result.reward_info if key.startswith("reward/")]
         own = [key for key in reported if key.removeprefix("reward/") not in result.term_names]
-        taken = ["reward/total", *self.sums.term_keys]
-        return transition_of(self.env, {unused_name(key, taken): info[key] for key in own})  # type: ignore[arg-type]
+        taken = ["reward/total", *filter(None, self.sums.term_keys)]
+        extras = {unused_name(key, taken): self.env.by_row(key, result.reward_info[key]) for key in own}
+        return transition_of(self.env, extras)
 
 
 def _has_own_spirit(term: Any) -> bool:

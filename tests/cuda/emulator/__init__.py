@@ -50,7 +50,7 @@ def environment(**settings):
 
 
 def is_running():
-    return "EMULATE" in os.environ
+    return any(name.startswith("EMULATE") for name in os.environ)
 
 
 class AfterTorch:

@@ -131,6 +131,7 @@ def pretend():
     torch.cuda.is_available = lambda: True
     torch.cuda.current_stream = torch.cuda.default_stream = lambda device=None: "the only stream"
     torch.cuda.get_device_name = lambda device=None: "pretend GPU"
+    torch.cuda.is_bf16_supported = lambda *_, **__: True  # though autocast leaves these tensors in float32
     torch.cuda.synchronize = lambda device=None: None
 
     group, backward = torch._C._group_tensors_by_device_and_dtype, BackwardCFunction.apply
