@@ -40,7 +40,8 @@ def watch(watchers, device="cpu"):
 @pytest.mark.parametrize(("teams", "scorer"), [(1, "bot"), (2, "chase")])
 def test_each_conceded_goal_becomes_a_clip_and_a_shot_at_blues_net(teams, scorer, capsys):
     files = "--conceded", "lost.toml", "--out", "lost.npz", "--lead", 2, "--team-size", teams
-    result = result_of(capsys, "eval", "idle", "--against", scorer, *SHORT, *files)
+    games = 24  # chase scores in about half, and each colour must concede
+    result = result_of(capsys, "eval", "idle", "--against", scorer, *SHORT, "--games", games, *files)
     player, against = result["statistics"].values()
     assert (
         player["goals_per_minute"],
@@ -51,7 +52,7 @@ def test_each_conceded_goal_becomes_a_clip_and_a_shot_at_blues_net(teams, scorer
     )
     assert player["mean_speed"] < 100 < 700 < against["mean_speed"]
     pack, clips = TrainingPack.load("lost.toml"), load_recording("lost.npz").matches
-    goals = round(result["goals_against_per_minute"] * 4 * 25 / 60)
+    goals = round(result["goals_against_per_minute"] * games * 25 / 60)
     assert result["conceded"] == {"goals": goals, "pack": "lost.toml", "recording": "lost.npz"}
     assert len(pack.shots) == len(clips) == goals
     assert {clip["followed_car"][0] for clip in clips.values()} == {0, teams}
