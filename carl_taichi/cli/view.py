@@ -140,13 +140,14 @@ def _drive(options: argparse.Namespace) -> None:
     from carl_taichi.play.drive import DrivingPlayer
     from carl_taichi.play.matchmaking import simulation_of
     from carl_taichi.runtime import runtime
+    from carl_taichi.state.tensors import any_device
     from carl_taichi.viewer.scene import Scene, View
     from carl_taichi.viewer.screen import Screen
 
-    runtime.start("cpu")
+    runtime.start(device := any_device())
     (others,) = load_players([options.against or "chase"], options)
     print(match_line(match := match_of([others], options)), flush=True)
-    with simulation_of(match, 1, device="cpu") as simulation:
+    with simulation_of(match, 1, device=device) as simulation:
         player = DrivingPlayer(
             simulation, others, View(options.camera or "ball", 0, options.debug, not options.no_explain)
         )

@@ -48,7 +48,7 @@ class DrivingPlayer(Player):
         self._user = Input()
         person = agents.scripted("you", self._pressed, frameskip=TICKS_PER_STEP, action_delay=1)
         self._matches = Matches(simulation, [person, others], torch.arange(simulation.n_cars).clamp(max=1))
-        self._capture = self._matches.record(torch.tensor([0]))
+        self._capture = self._matches.record(torch.tensor([0], device=simulation.device))
         self._matches.step()
         track = Track(self._capture.take()[0], self._capture.settings)
         track.names[0] = track.tags[0] = "you"
@@ -60,7 +60,9 @@ class DrivingPlayer(Player):
         self.view.explained_car = next(self._bots)
 
     def _pressed(self, state: State, generator: torch.Generator) -> torch.Tensor:
-        return torch.tensor(controls_from(self._user), dtype=torch.float32).expand(*state.car_boost.shape, -1)
+        return state.car_boost.new_tensor(controls_from(self._user), dtype=torch.float32).expand(
+            *state.car_boost.shape, -1
+        )
 
     def _advance(self, user: Input, seconds: float) -> None:
         """The match runs no further than the picture, so it waits while a goal is shown."""
@@ -78,7 +80,7 @@ class DrivingPlayer(Player):
         return {key: playback[key] for key in ("v", "o", "h", "Escape")} | {
             "Tab": self._explain_next_bot,
             "p": playback[" "],
-            "r": lambda: self._matches.kick_off(torch.tensor([True])),
+            "r": lambda: self._matches.kick_off(torch.tensor([True], device=self._matches.simulation.device)),
             "c": lambda: setattr(self.view, "camera", following),
         }
 

@@ -6,8 +6,8 @@ from carl_taichi.viewer.scene import View
 from carl_taichi.viewer.screen import Input
 
 
-def test_a_person_drives_against_a_policy_and_calls_a_kickoff():
-    sim = Simulation(1, device="cpu")
+def test_a_person_drives_against_a_policy_and_calls_a_kickoff(device):
+    sim = Simulation(1, device=device)
     player = DrivingPlayer(sim, player_named("bot"), View("ball", 0, False))
     player.update(Input(held=frozenset("s")), 0.5)
     state = sim.get_state()
