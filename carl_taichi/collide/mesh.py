@@ -13,9 +13,10 @@ from carl_taichi.constants.modes import SEEKER_WALL_DEPTH, SEEKER_WALL_NORMAL_Y
 from carl_taichi.fields.arena import Face, Header
 from carl_taichi.fields.bodies import NONE, WHEELS_PER_CAR, Ball, Body, Car, Surface, Wheel
 from carl_taichi.fields.contacts import Kind
+from carl_taichi.fields.group import lowest_bit
 from carl_taichi.fields.match import Match
 from carl_taichi.runtime.backend import ti
-from carl_taichi.runtime.linalg import FAR, dot, least, lowest_bit, norm, vec
+from carl_taichi.runtime.linalg import FAR, dot, least, norm, vec
 from carl_taichi.runtime.tracing import Static, Vec, bind, components, func, traced
 
 RAY_BOUNDS_SLACK = 0.5  # uu, for the tolerance at a triangle's edges

@@ -11,9 +11,9 @@ from carl_taichi.collide.boxes import WORDS, PackedBox, united
 from carl_taichi.collide.grid import Grid
 from carl_taichi.collide.packets import PACKET_SIZE
 from carl_taichi.fields.arena import Header
+from carl_taichi.fields.group import lowest_bit
 from carl_taichi.meshes.mesh import Indices
 from carl_taichi.runtime.backend import ti
-from carl_taichi.runtime.linalg import lowest_bit
 from carl_taichi.runtime.tracing import Static, bind, func, traced
 
 BATCH_ENTRIES = 8

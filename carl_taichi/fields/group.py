@@ -15,7 +15,6 @@ from carl_taichi.fields.bodies import BODY, CAR, WHEEL, WHEELS_PER_CAR, Ball, Bo
 from carl_taichi.fields.match import MATCH, Match, Teams
 from carl_taichi.fields.schema import Storage, Table, View
 from carl_taichi.runtime.backend import ti
-from carl_taichi.runtime.linalg import lowest_bit
 from carl_taichi.runtime.tracing import Static, bind, func, traced
 
 Phase: TypeAlias = Callable[..., None]  # it takes a view, and then the arguments that follow it
@@ -41,6 +40,12 @@ class Part(IntEnum):
 def small(index: int) -> int:
     """The same index. The mask shows LLVM that sums of it cannot overflow, without which it would not vectorise."""
     return bind(index & 255)
+
+
+@traced
+def lowest_bit(bits: int) -> int:
+    """The index of the first candidate in a set that has a bit for each."""
+    return ti.math.popcnt(bits - 1 & ~bits)
 
 
 class Group(Static):

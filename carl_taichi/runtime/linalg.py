@@ -43,12 +43,6 @@ def least(vector: Vec) -> float:
 
 
 @traced
-def lowest_bit(bits: int) -> int:
-    """The index of the first candidate in a set that has a bit for each."""
-    return ti.math.popcnt(bits - 1 & ~bits)
-
-
-@traced
 def dot(a: Vec, b: Vec) -> float:
     first, *others = components(a * b)
     return sum(others, first)
