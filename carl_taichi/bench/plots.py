@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from carl_taichi.util.files import AnyPath, as_path, check_writable, replacing
+from carl_taichi.util.charts import save_chart
+from carl_taichi.util.files import AnyPath, as_path, check_writable
 
 FORMATS = (".png", ".svg", ".pdf")
 
@@ -33,5 +34,4 @@ def figure(path: Path) -> Iterator[Any]:
     yield axes
     axes.legend(frameon=False)
     axes.spines[["top", "right"]].set_visible(False)
-    with replacing(path) as file:
-        chart.savefig(file, format=path.suffix.lower()[1:])
+    save_chart(chart, path)

@@ -34,11 +34,12 @@ class StepResult:
 
     was_reset = property(lambda self: self.flags.as_tensor(self.flags.rows[Flag.WAS_RESET]))
     played = property(lambda self: self.flags.as_tensor(self.flags.rows[Flag.PLAYED]))
-    terms = property(lambda self: self.scores.as_tensor(self.scores.table[Score.FIRST_TERM :][: len(self.term_names)]))
+    terms = property(lambda self: self.scores.as_tensor(self._term_rows))
+    _term_rows = property(lambda self: self.scores.table[Score.FIRST_TERM :][: len(self.term_names)])
 
     def term_means(self) -> torch.Tensor:
         """Over the rows that played."""
-        terms, played = self.scores.table[Score.FIRST_TERM :][: len(self.term_names)], self.flags.rows[Flag.PLAYED]
+        terms, played = self._term_rows, self.flags.rows[Flag.PLAYED]
         if isinstance(terms, np.ndarray):  # whose small sums cost a fraction of torch's
             return torch.from_numpy(np.einsum("tr->t", terms) / max(1, np.count_nonzero(played)))
         return terms.sum(dim=1) / played.count_nonzero().clamp(min=1)

@@ -4,10 +4,9 @@ import torch
 from torch import Tensor
 
 from carl_taichi.constants.actions import CARL_SLOTS, CONTROL_COUNT, FIRST_BUTTON, RLGYM_ACTIONS
+from carl_taichi.game.controls import BUTTON_DOWN_FROM
 from carl_taichi.policy.networks import Gaussian
 from carl_taichi.policy.policy import Policy
-
-PRESSED_FROM = 0.5  # of a continuous control
 
 
 @torch.no_grad()
@@ -30,7 +29,7 @@ def _by_control(policy: Policy, hidden: Tensor) -> Tensor:
     if isinstance(head, Gaussian):
         normal = torch.distributions.Normal(head.output(hidden), head.log_std.exp(), validate_args=False)
         slots = list(CARL_SLOTS if kind == "carl" else range(CONTROL_COUNT))
-        low, high = (normal.cdf(hidden.new_full((), way * PRESSED_FROM))[:, slots] for way in (-1, 1))
+        low, high = (normal.cdf(hidden.new_full((), way * BUTTON_DOWN_FROM))[:, slots] for way in (-1, 1))
         low[:, FIRST_BUTTON:] = 0
         return torch.stack([low, high - low, 1 - high], dim=-1)
     by_choice = head.log_probs(hidden).exp().permute(2, 1, 0)

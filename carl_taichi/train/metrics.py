@@ -71,11 +71,11 @@ class RolloutSums:
         self._terms: Tensor | None = None  # all in one, so that a step adds them in one operation
         self._diagnostics: Mapping[str, Tensor] = {}
         self._reported: dict[str, float] = defaultdict(float)
-        self._steps = 0
+        self.steps = 0  # since the last `take`
         self.term_keys: list[str | None] = []  # each term's name in the log, if it has one
 
     def add(self, step: Transition) -> None:
-        self._steps, self._diagnostics = self._steps + 1, step.diagnostics
+        self.steps, self._diagnostics = self.steps + 1, step.diagnostics
         self._sums["episodes"].add_(step.done)
         for name, value in step.episode.items():
             self._sums[f"episode/{name}"].addcmul_(value, step.done)
@@ -102,7 +102,7 @@ class RolloutSums:
         fetched = torch.cat([torch.stack([each.float() for each in (*means.values(), *counts.values())]), row_means])
         values = dict(zip((*means, *counts, *by_row), group.average(fetched).tolist(), strict=True))
 
-        metrics, steps = Metrics(is_settled=values.pop("settled") >= SETTLED_SHARE), self._steps
+        metrics, steps = Metrics(is_settled=values.pop("settled") >= SETTLED_SHARE), self.steps
         episodes, touches = values.pop("episodes"), values.get("game/touches", 0.0)
         metrics.add("episode/count", round(values.pop("ended") * group.size), None)
         for name in self._diagnostics:
@@ -119,7 +119,7 @@ class RolloutSums:
             else:
                 metrics.add(name, value, 1 if name in means else episodes if name.startswith("episode/") else steps)
         self._sums.clear()
-        self._steps, self._terms = 0, None
+        self.steps, self._terms = 0, None
         return metrics
 
 

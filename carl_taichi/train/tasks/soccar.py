@@ -66,8 +66,7 @@ class SoccarEnv(TrainEnv):
         self._term_names = list(env.runner.latest.term_names[len(GAMEPLAY) :])
         self.sums.term_keys = [*GAMEPLAY, *reward_keys(self._term_names)]
         self._play = SampledPlay(env.runner)
-        self._term_sizes = torch.zeros_like(env.runner.latest.terms[len(GAMEPLAY) :])  # summed over `_sized_steps`
-        self._sized_steps = 0
+        self._term_sizes = torch.zeros_like(env.runner.latest.terms[len(GAMEPLAY) :])  # summed over `sums.steps`
 
     @staticmethod
     def defaults(config: TrainConfig, algorithm: str, device: str) -> TrainConfig:
@@ -95,7 +94,7 @@ class SoccarEnv(TrainEnv):
 
     def take_metrics(self, means: Mapping[str, Tensor], group: ProcessGroup) -> Metrics:
         """Weights change only between rollouts."""
-        sizes = self._term_sizes.index_select(1, self.rows).mean(1) / self._sized_steps
+        sizes = self._term_sizes.index_select(1, self.rows).mean(1) / self.sums.steps
         weights = term_weights(self.env.runner.episode)[len(GAMEPLAY) :]
         terms = zip(reward_keys(self._term_names), weights, sizes, strict=True)
         paid = {key.removeprefix("reward/"): (weight, size) for key, weight, size in terms if weight is not None}
@@ -103,7 +102,6 @@ class SoccarEnv(TrainEnv):
         metrics = self.sums.take(means, group, self._play.take(self._seating.learns))
         metrics.latest |= {f"reward_weight/{name}": weight for name, (weight, _) in paid.items()}
         self._term_sizes.zero_()
-        self._sized_steps = 0
         return metrics
 
     def _explained(self, frames: Frames, policy: Policy) -> Frames:
@@ -115,7 +113,7 @@ class SoccarEnv(TrainEnv):
     def _step(self, actions: Tensor) -> Transition:
         seen = self.env.runner.latest.observation[None, : self.env.n_cars].clone()
         result = self.env.runner.step(actions)  # and not the environment's, whose `info` costs launches
-        terms, self._sized_steps = result.terms[len(GAMEPLAY) :], self._sized_steps + 1
+        terms = result.terms[len(GAMEPLAY) :]
         self._capture.stepped(result.reward, dict(zip(self._term_names, terms, strict=True)), {"observation": seen})  # type: ignore[call-arg]
         self._term_sizes += terms.abs()
         self._play.add()
