@@ -9,6 +9,7 @@ from carl_taichi.cli.common import INTERRUPTED, add_command, add_device_options,
 from carl_taichi.constants import PHYSICS
 from carl_taichi.train.config import FLAGS, TrainConfig, load_config
 from carl_taichi.train.defaults import SOCCAR
+from carl_taichi.train.recipes import RECIPES, load_recipe
 from carl_taichi.util.files import as_path
 from carl_taichi.util.schedules import Schedule, schedule_text
 from carl_taichi.util.text import shell_word
@@ -23,9 +24,11 @@ def add_to(commands: Any) -> None:
     train.add_argument("--minutes", type=_positive, help="stop after this long (default: at Ctrl-C)")
     train.add_argument("--steps", type=count(1, 2**62), help="or after this many more steps")
     train.add_argument("--resume", action="store_true", help="go on from the folder's latest checkpoint")
-    train.add_argument(
+    source = train.add_mutually_exclusive_group()
+    source.add_argument(
         "--config", metavar="FILE.py", help="a file that sets config = TrainConfig(...); flags go over it"
     )
+    source.add_argument("--recipe", choices=RECIPES, help="such a file that comes with the package")
     train.add_argument(
         "--start-from", metavar="PLAYER", help="begin a new run as this one plays: copied, widened or distilled"
     )
@@ -114,8 +117,8 @@ def run_train(options: argparse.Namespace) -> int:
     given = {name: each for name in TrainConfig.__annotations__ if (each := getattr(options, name, None)) is not None}
     given |= {name: dict(given[name]) for name in BY_NAME if name in given}
     config = TrainConfig(**given)
-    if options.config:
-        config = config.over(load_config(options.config))
+    if options.config or options.recipe:
+        config = config.over(load_recipe(options.recipe) if options.recipe else load_config(options.config))
     folder, limits = as_path("--out", options.out), {"steps": options.steps, "minutes": options.minutes}
     keep_freed_memory()
     try:
@@ -132,9 +135,8 @@ def run_train(options: argparse.Namespace) -> int:
         return 0
     own_code = f" --config {_argument(as_path('--config', options.config))}" if options.config else ""
     machine = _flags_again({name: each for name, each in given.items() if name in ("device", "threads")})
-    again = _flags_again(
-        {name: each for name, each in (given | limits).items() if each is not None and name != "start_from"}
-    )
+    repeated = {"recipe": options.recipe} | given | limits
+    again = _flags_again({name: each for name, each in repeated.items() if each is not None and name != "start_from"})
     lines = (
         f"saved {result['checkpoint']}, after {result['steps']:,} steps in {result['seconds'] / 60:.1f} minutes",
         f"watch it:  carl-taichi view {_argument(result['recording'])}",

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from carl_taichi.constants.actions import CARL_SLOTS, RLGYM_ACTIONS
 from carl_taichi.env.actions import as_the_physics_takes, controls_from_discrete
 from carl_taichi.export.runner.constants import KNOWN_IN_THE_GAME
-from carl_taichi.policy.networks import Gaussian
+from carl_taichi.policy.heads import Normals
 from carl_taichi.policy.policy import Actor, Policy
 from carl_taichi.state.view import State
 
@@ -39,13 +39,14 @@ class _Playing(nn.Module):
         return actions, as_the_physics_takes(self.controls(played))
 
     def likeliest_and_played(self, policy: Policy, observation: Tensor) -> tuple[Tensor, Tensor]:
-        head, hidden = policy.head, policy.hidden(policy.inputs(observation))
-        actions = head.clip_actions(head.sample(hidden, None)[0])
+        head, distribution = policy.head, policy.distribution(policy.inputs(observation))
+        actions = head.clip_actions(distribution.sample(None)[0])
         if not self._sample:
             return actions, actions
-        if isinstance(head, Gaussian):
-            return actions, head.clip_actions(head.output(hidden) + head.log_std.exp() * torch.randn_like(actions))
-        log_probs = head.log_probs(hidden)  # the Gumbel-max trick
+        if isinstance(distribution, Normals):
+            noise = distribution.log_std.exp() * torch.randn_like(actions)
+            return actions, head.clip_actions(distribution.mean + noise)
+        log_probs = distribution.log_probs  # the Gumbel-max trick
         return actions, (log_probs - (-torch.rand_like(log_probs).log()).log()).argmax(0).T.reshape_as(actions)
 
     def controls(self, actions: Tensor) -> Tensor:

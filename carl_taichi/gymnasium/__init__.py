@@ -8,6 +8,7 @@ from carl_taichi.env.observation import CARLObservation
 from carl_taichi.env.observe_rlgym import DefaultObs
 from carl_taichi.env.observe_rlgym1 import AdvancedObs, DefaultObsV1
 from carl_taichi.env.terms.context import Events, RewardContext, RewardResult
+from carl_taichi.env.terms.drills import AerialStart, SaveStart, WallStart
 from carl_taichi.env.terms.starts import FrameStart, KickoffStart, MirroredStart, MixedStart, RandomStart, Start
 from carl_taichi.env.terms.weighted import WeightedReward, ZeroSum
 from carl_taichi.gymnasium.carl.vector import CARLActionCodec, CarlEvents, CarlState, CARLTorchVectorEnv
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AdvancedObs",
+    "AerialStart",
     "ArticulatedVectorEnv",
     "CARLActionCodec",
     "CARLMatchReset",
@@ -42,8 +44,10 @@ __all__ = [
     "ReplayStart",
     "RewardContext",
     "RewardResult",
+    "SaveStart",
     "SoccarVectorEnv",
     "Start",
+    "WallStart",
     "WeightedReward",
     "ZeroSum",
 ]

@@ -190,7 +190,7 @@ def _check_fingerprints(policy: Policy) -> None:
 
 
 def _network_fingerprint(policy: Policy) -> fingerprints.Fingerprint:
-    return fingerprints.of_network(policy.spec.network, policy.eval().actor, policy.feature_size, policy.device)
+    return fingerprints.of_network(policy.spec.network, policy.eval().actor, policy.input_size, policy.device)
 
 
 @contextlib.contextmanager

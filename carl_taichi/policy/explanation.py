@@ -5,7 +5,7 @@ from torch import Tensor
 
 from carl_taichi.constants.actions import CARL_SLOTS, CONTROL_COUNT, FIRST_BUTTON, RLGYM_ACTIONS
 from carl_taichi.game.controls import BUTTON_DOWN_FROM
-from carl_taichi.policy.networks import Gaussian
+from carl_taichi.policy.heads import Categoricals, Normals
 from carl_taichi.policy.policy import Policy
 
 
@@ -13,28 +13,27 @@ from carl_taichi.policy.policy import Policy
 def explanation(policy: Policy, observations: Tensor, cars: Tensor) -> dict[str, Tensor]:
     """`observations` is (rows, n_cars, ...). All is 0 for a car that the mask `cars` leaves out."""
     inputs, shape = policy.inputs(observations.flatten(0, 1).float()), observations.shape[:2]
-    probabilities = _by_control(policy, policy.hidden(inputs)).unflatten(0, shape)
+    probabilities = _by_control(policy, policy.distribution(inputs)).unflatten(0, shape)
     return {
         "value": policy.value(inputs).view(shape).where(cars & policy.has_trained_critic, 0),
         "control_probabilities": probabilities.where(cars[..., None, None], 0),
     }
 
 
-def _by_control(policy: Policy, hidden: Tensor) -> Tensor:
+def _by_control(policy: Policy, distribution: Categoricals | Normals) -> Tensor:
     """(rows, controls, 3): of -1, 0 and 1. What a user's own actions stand for is not known."""
     assert policy.spec.agent is not None
-    head, kind = policy.head, policy.spec.agent.actions
-    if callable(kind):
-        return hidden.new_zeros(len(hidden), CONTROL_COUNT, 3)
-    if isinstance(head, Gaussian):
-        normal = torch.distributions.Normal(head.output(hidden), head.log_std.exp(), validate_args=False)
+    if callable(kind := policy.spec.agent.actions):
+        return torch.zeros(len(distribution.entropy()), CONTROL_COUNT, 3, device=policy.device)
+    if isinstance(distribution, Normals):
+        normal = torch.distributions.Normal(distribution.mean, distribution.log_std.exp(), validate_args=False)
         slots = list(CARL_SLOTS if kind == "carl" else range(CONTROL_COUNT))
-        low, high = (normal.cdf(hidden.new_full((), way * BUTTON_DOWN_FROM))[:, slots] for way in (-1, 1))
+        low, high = (normal.cdf(normal.loc.new_full((), way * BUTTON_DOWN_FROM))[:, slots] for way in (-1, 1))
         low[:, FIRST_BUTTON:] = 0
         return torch.stack([low, high - low, 1 - high], dim=-1)
-    by_choice = head.log_probs(hidden).exp().permute(2, 1, 0)
+    by_choice = distribution.log_probs.exp().permute(2, 1, 0)
     if kind == "rlgym":
-        table = hidden.new_tensor(RLGYM_ACTIONS)[..., None] == hidden.new_tensor([-1, 0, 1])
+        table = by_choice.new_tensor(RLGYM_ACTIONS)[..., None] == by_choice.new_tensor([-1, 0, 1])
         return torch.tensordot(by_choice[:, 0], table.float(), dims=1)
     axes, buttons = by_choice[:, list(CARL_SLOTS)].tensor_split([FIRST_BUTTON], dim=1)
     return torch.cat([axes[..., [1, 0, 2]], buttons[..., [2, 0, 1]]], dim=1)  # a button's third choice never comes

@@ -1,7 +1,7 @@
 """`Policy`: an actor and a critic over the same normalised features. Its spec says all that it needs."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,8 +12,11 @@ from torch import Tensor, nn
 from carl_taichi.constants import MAX_TEAM_SIZE
 from carl_taichi.env.layout import observation_layout
 from carl_taichi.policy.as_carl import AsCarl
-from carl_taichi.policy.features import POOLED_CAR_SIZE, features_of
-from carl_taichi.policy.networks import CarPool, Gaussian, MultiCategorical, RunningMeanStd, linear, mlp
+from carl_taichi.policy.ego import POOLED_CAR_SIZE
+from carl_taichi.policy.features import FEATURES, FeatureWriter, features_of
+from carl_taichi.policy.heads import Categoricals, Gaussian, MultiCategorical, Normals
+from carl_taichi.policy.networks import CarPool, RunningMeanStd, linear, mlp
+from carl_taichi.policy.predictive import Situation
 from carl_taichi.policy.spec import PolicySpec
 from carl_taichi.state.tensors import as_tensor
 
@@ -45,7 +48,7 @@ class Actor(nn.Module):
 
     @property
     def pools_cars(self) -> bool:
-        return self.spec.features == "teams"
+        return FEATURES[self.spec.features].pools_cars
 
     @property
     def env_options(self) -> dict[str, Any]:
@@ -85,44 +88,62 @@ class Policy(Actor):
         self.mixed_precision = False  # a trainer turns it on
         is_translated = spec.features == "ego" and spec.agent is not None and spec.agent.observation != "carl"
         self.as_carl = AsCarl(spec.agent.observation, spec.match) if is_translated else nn.Identity()  # type: ignore[union-attr,arg-type]
-        self.feature_size = own = self.features(torch.zeros(1, math.prod(spec.observation_shape))).shape[1]
+        self.feature_size = self.features(torch.zeros(1, math.prod(spec.observation_shape))).shape[1]
+        self._situation_size = len(Situation._fields) * FEATURES[spec.features].has_situation
+        self.input_size = own = self.feature_size - self._situation_size  # of the networks
         if self.pools_cars:
             assert spec.match is not None
             own -= POOLED_CAR_SIZE * (spec.match.n_cars - 1)
         self.feature_stats, self.return_stats = RunningMeanStd(own), RunningMeanStd()
         self.actor, width = self._hidden_layers(own, spec.hidden_sizes)
-        critic, critic_width = self._hidden_layers(own, spec.critic_sizes or spec.hidden_sizes)
+        critic, critic_width = nn.Sequential(), width
+        if not spec.shared_trunk:
+            critic, critic_width = self._hidden_layers(own, spec.critic_sizes or spec.hidden_sizes)
         self.critic = critic.append(linear(critic_width, 1, gain=1.0))
         self.head: MultiCategorical | Gaussian
         if isinstance(space := self.action_space, spaces.Box):
             self.head = Gaussian(width, space)
         else:
-            self.head = MultiCategorical(width, space)
+            self.head = MultiCategorical(width, space, masks=spec.action_masks, mirror=spec.mirror)
 
     def forward(self, *input: Tensor, generator: torch.Generator | None = None) -> Tensor:
         """`act` for one batch of float32 rows. It can be traced, and differentiated."""
-        return self.head.clip_actions(self.head.sample(self.hidden(self.inputs(*input)), generator)[0])
+        return self.head.clip_actions(self.distribution(self.inputs(*input)).sample(generator)[0])
 
     def features(self, observation: Tensor) -> Tensor:
         plain = observation if type(observation) is Tensor else observation.as_subclass(Tensor)
-        return features_of(self.spec.features, self.as_carl(plain.flatten(1)))
+        return features_of(self.spec.features, self.as_carl(plain.flatten(1)), self.spec.mirror)
+
+    def feature_writer(self, rows: Tensor, num_envs: int) -> FeatureWriter:
+        return FeatureWriter(self.spec.features, rows, num_envs, self.spec.mirror, self.as_carl)
+
+    def normalizer(self, size: int) -> Callable[[Tensor], Tensor]:
+        """From features of that size to inputs, with the present statistics.
+
+        Pooled cars stay as they are, since statistics for each place would tell the places apart.
+        """
+        stats, limit, rest = self.feature_stats, self.spec.input_clip, (0, size - len(self.feature_stats.mean))
+        mean, scale = nn.functional.pad(stats.mean, rest), nn.functional.pad(stats.inverse_std, rest, value=1.0)
+        return lambda features: (features - mean).mul_(scale).clamp_(-limit, limit)
 
     def normalized(self, features: Tensor) -> Tensor:
-        """Pooled cars stay as they are: statistics for each place would tell the places apart."""
-        stats, limit = self.feature_stats, self.spec.input_clip
-        own = features[:, : len(stats.mean)] if self.pools_cars else features
-        inputs = (own - stats.mean).mul_(stats.inverse_std).clamp_(-limit, limit)
-        return torch.cat([inputs, features[:, len(stats.mean) :]], dim=1) if self.pools_cars else inputs
+        return self.normalizer(features.shape[1])(features)
 
     def inputs(self, observation: Tensor) -> Tensor:
         return self.normalized(self.features(observation))
 
     def hidden(self, inputs: Tensor) -> Tensor:
-        """What the head takes."""
+        """Of the actor. Give it to the next two, to work it out only once."""
         return self._run(self.actor, inputs)
 
-    def normalized_value(self, inputs: Tensor) -> Tensor:
+    def distribution(self, inputs: Tensor, hidden: Tensor | None = None) -> Categoricals | Normals:
+        situation = inputs[:, -self._situation_size :] if self._situation_size else None
+        return self.head(self.hidden(inputs) if hidden is None else hidden, situation)
+
+    def normalized_value(self, inputs: Tensor, hidden: Tensor | None = None) -> Tensor:
         """The critic works in standard deviations from the mean return, so that no reward needs scaling."""
+        if self.spec.shared_trunk:
+            return self.critic(self.hidden(inputs) if hidden is None else hidden).squeeze(-1)
         return self._run(self.critic, inputs).squeeze(-1)
 
     def value(self, inputs: Tensor) -> Tensor:
@@ -147,13 +168,14 @@ class Policy(Actor):
                     raise ValueError("a batch norm in network needs track_running_stats=True, to play a single car")
                 layer.train()
             inputs = self.normalized(features[:: len(features) // STATISTICS_ROWS | 1])
-            self.hidden(inputs)
+            self.distribution(inputs)
             self.normalized_value(inputs)
             for layer in layers:
                 average(layer.eval().running_mean)
                 average(layer.running_var)
 
     def _run(self, layers: nn.Module, inputs: Tensor) -> Tensor:
+        inputs = inputs[:, : -self._situation_size] if self._situation_size else inputs
         if not self.mixed_precision:
             return layers(inputs)
         with torch.autocast(inputs.device.type, torch.bfloat16):

@@ -10,13 +10,14 @@ from gymnasium import spaces
 
 from carl_taichi.articulated.mjcf import model_from
 from carl_taichi.articulated.model import Model
+from carl_taichi.env.layout import MODE_BLOCKS
 from carl_taichi.env.observe_rlgym import DefaultObs
 from carl_taichi.env.observe_rlgym1 import AdvancedObs, DefaultObsV1
 from carl_taichi.env.specs import AgentSpec
 from carl_taichi.policy.features import FEATURES
 from carl_taichi.policy.fingerprints import Fingerprint
 from carl_taichi.state.match_spec import TEAM_OPTIONS, MatchSpec
-from carl_taichi.util.checks import finite_number, one_of, whole_number
+from carl_taichi.util.checks import finite_number, one_of, switch, whole_number
 from carl_taichi.util.plain import as_plain
 
 MAX_WIDTH, MAX_DEPTH, MAX_INPUTS = 4096, 8, 1 << 16
@@ -48,9 +49,12 @@ class PolicySpec:
     observation_shape: tuple[int, ...]  # of one row, as is the next
     action_space: Any
     hidden_sizes: tuple[int, ...] = ()
-    critic_sizes: tuple[int, ...] = ()  # if they are not the actor's, as in an outside policy
+    critic_sizes: tuple[int, ...] = ()  # if they are not the actor's
+    shared_trunk: bool = False  # the critic has no hidden layers, and takes the actor's
     network: Callable[[int], Any] | None = None  # in their place: from a number of inputs to the hidden layers
     features: str = "raw"  # what the networks see of an observation
+    mirror: bool = False
+    action_masks: bool = False
     input_clip: float = 8.0  # standard deviations
     frozen_input_stats: bool = False
     fingerprints: Mapping[str, Fingerprint] = field(default_factory=dict)  # of the settings that are code
@@ -64,6 +68,11 @@ class PolicySpec:
         for width in (*self.hidden_sizes, *self.critic_sizes):
             whole_number("width", width, 1, MAX_WIDTH)
         _space_as_plain(self.action_space)
+        if switch("shared_trunk", self.shared_trunk) and self.critic_sizes:
+            raise ValueError("a critic with layers of its own cannot share the actor's")
+        for name in ("mirror", "action_masks"):
+            if switch(name, getattr(self, name)) and not can_mirror_and_mask(self.features, self.agent, self.match):
+                raise ValueError(f"{name} needs predictive features, CARL's discrete actions, and a ball like soccar's")
 
     def options(self) -> dict[str, Any]:
         """The keywords of the environment that it was trained in, without those that are at their defaults."""
@@ -106,6 +115,12 @@ class PolicySpec:
         parts |= {name: tuple(plain[name]) for name in ("observation_shape", "hidden_sizes")}
         fingerprints = {name: Fingerprint(**each) for name, each in plain["fingerprints"].items()}
         return cls(**{**plain, **parts, "fingerprints": fingerprints})
+
+
+def can_mirror_and_mask(features: str, agent: AgentSpec | None, match: MatchSpec | None) -> bool:
+    """What a game mode adds to the observation has no mirror image."""
+    is_known = agent is not None and agent.discrete_actions and match is not None and match.game_mode not in MODE_BLOCKS
+    return is_known and FEATURES[features].has_situation
 
 
 def _is_default(name: str, value: Any) -> bool:

@@ -14,11 +14,11 @@ from carl_taichi.policy.policy import Policy
 from carl_taichi.train.config import TrainConfig
 from carl_taichi.train.group import ProcessGroup
 from carl_taichi.train.metrics import Metrics
+from carl_taichi.train.optimizer import Optimizer
 from carl_taichi.train.stored import StoredConfig
 from carl_taichi.train.tasks.base import TrainEnv
 
 MAX_GRAD_NORM = 1.0
-ADAM_EPSILON = 1e-5
 
 
 class Algorithm:
@@ -31,7 +31,7 @@ class Algorithm:
                 f"minibatches must be at most a rollout's {self.samples} samples, got {config.minibatches}"
             )
         policy.mixed_precision = config.mixed_precision and has_bfloat16(env.device)
-        self.optimizer = torch.optim.Adam(policy.parameters(), eps=ADAM_EPSILON, fused=True)
+        self.optimizer = Optimizer(policy, config.optimizer or "adam")
         self.generator = torch.Generator(env.device).manual_seed(seed)
         self.observation = env.reset(seed)
         self.steps, self.seconds = 0, 0.0  # of the whole run
@@ -45,7 +45,9 @@ class Algorithm:
 
     def iterate(self) -> Metrics:
         """One rollout and its update."""
-        self.optimizer.param_groups[0]["lr"] = learning_rate = self.rate("learning_rate")
+        learning_rate = self.rate("learning_rate")
+        of_critic = learning_rate if self.config.critic_learning_rate is None else self.rate("critic_learning_rate")
+        self.optimizer.set_learning_rates(learning_rate, of_critic)
         self.env.schedule(self.steps)
         metrics = self.learn()
         self.env.end_rollout()
@@ -63,13 +65,13 @@ class Algorithm:
         self.env.end_rollout()
 
     def checkpoint(self, stored: StoredConfig) -> Checkpoint:
-        state = self.optimizer.state_dict()["state"], self.state_dict()
+        state = self.optimizer.moments(), self.state_dict() | {"eigenbases": self.optimizer.eigenbases()}
         return Checkpoint(self.policy, self.steps, self.seconds, *state, stored.settings, stored.from_code)
 
     def resume(self, earlier: Checkpoint) -> None:
         self.steps, self.seconds = earlier.steps, earlier.seconds
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": earlier.adam})
         with blamed("cannot resume the run, since its checkpoint is damaged"):
+            self.optimizer.load(earlier.adam, earlier.algorithm.get("eigenbases", {}))
             self.load_state_dict(earlier.algorithm)
 
     def state_dict(self) -> dict[str, Any]:

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from carl_taichi.constants import MAX_TEAM_SIZE
-from carl_taichi.util.checks import function_name, list_of_functions, switch, whole_number
+from carl_taichi.util.checks import function_name, list_of_functions, one_of, switch, whole_number
 from carl_taichi.util.files import AnyPath
 from carl_taichi.util.schedules import Schedule, checked_schedule, number_between, value_at
 from carl_taichi.util.userfiles import run_file
 
 MAX_WEIGHT = 1e9
+OPTIMIZERS = ("adam", "soap")
 # Options of an environment that are the trainer's to give, each with the way to set it
 NOT_IN_ENV = {
     **dict.fromkeys(("n_sim", "num_envs"), "set the config's matches"),
@@ -52,14 +53,22 @@ class TrainConfig:
     rollout: int = _flag("steps of each match between updates", 1, 1 << 16)
     epochs: int = _flag("passes over each rollout", 1, 1000)
     minibatches: int = _flag("gradient steps in an epoch", 1, 1 << 16)
+    sample_share: float = _flag("of a rollout that an epoch learns from, drawn by the size of the advantages", 0.001)
     width: int = _flag("of the hidden layers", 1, 4096, unless=("network", "layers"))
     depth: int = _flag("hidden layers of the actor, and of the critic", 1, 8, unless=("network", "layers"))
     layers: Sequence[int] = _flag("each one's width, such as 512,256, in place of those", 1, 4096, unless=("network",))
+    shared_trunk: bool = _flag("the critic takes the actor's hidden layers", unless=("critic_layers",))
+    critic_layers: Sequence[int] = _flag("the widths of a critic of its own", 1, 4096, unless=("network",))
+    mirror: bool = _flag("show a car on one side of the pitch the mirror image of the match")
+    action_masks: bool = _flag("rule out the choices that have no effect, such as boost on an empty tank")
+    optimizer: str = _of_the_lineage("adam or soap")
     learning_rate: Schedule = _of_the_lineage("the learning rate")
+    critic_learning_rate: Schedule = _of_the_lineage("that of the critic's own weights (default: the same)")
     gamma: Schedule = _of_the_lineage("the discount factor of a step")
     gae_lambda: Schedule = _of_the_lineage("lambda of generalised advantage estimation")
     clip: Schedule = _of_the_lineage("PPO's clip range", 0, 10)
     entropy: Schedule = _of_the_lineage("the entropy coefficient", 0, 10)
+    log_barrier: Schedule = _of_the_lineage("the weight of a penalty that keeps every choice in use", 0, 10)
     rewards: Mapping[Any, Schedule] = _of_the_lineage(
         "built-in rewards and their weights", -MAX_WEIGHT, MAX_WEIGHT, unless=("reward_funcs",)
     )
@@ -110,6 +119,7 @@ class TrainConfig:
                 vars(self)[flag.name] = value = _checked(flag.name, value, flag.type, *flag.metadata["range"])
                 if value and (other := self._voiding(flag.name)):
                     raise ValueError(f"give {flag.name} or {other}, but not both: {flag.name} would have no effect")
+        one_of("optimizer", self.optimizer or "adam", OPTIMIZERS)
         if self.team_size and self.team_sizes:
             raise ValueError("give team_size or team_sizes, but not both")
 
@@ -119,6 +129,8 @@ class TrainConfig:
         kept = {name: each for name, each in base._in_one_spelling().items() if not self._voiding(name)}
         if self.rewards is not None:
             kept["env"].pop("reward_funcs", None)
+        if self.shared_trunk or self.network:
+            kept.pop("critic_layers", None)
         if (self.width or self.depth) and (layers := kept.pop("layers", None)):
             kept |= {"width": layers[0], "depth": len(layers)}
         return type(self)(**kept | own | {"env": kept["env"] | own["env"]})

@@ -14,7 +14,6 @@ import torch
 from torch import Tensor
 
 from carl_taichi.play.ratings import fit_ratings, win_probability
-from carl_taichi.policy.features import FeatureWriter
 from carl_taichi.policy.policy import Policy
 from carl_taichi.train.config import TrainConfig
 from carl_taichi.train.tasks.base import TrainEnv
@@ -31,7 +30,7 @@ class League:
         self.rows = rows = env.opponent_rows
         self._learner, self._config = learner, config
         self._opponent = copy.deepcopy(learner, {id(learner.spec): learner.spec}).eval()
-        self._write_features = FeatureWriter(learner.spec.features, rows, env.num_envs, learner.as_carl)
+        self._write_features = learner.feature_writer(rows, env.num_envs)
         self._one_a_match = rows[rows % env.env.n_cars == env.env.simulation.n_blue]
         self._features = torch.zeros(len(rows), learner.feature_size, device=rows.device)
         self._versions: list[dict[str, Tensor]] = []
@@ -54,12 +53,13 @@ class League:
                 OPPONENT_INTERVAL,
             )
             self._opponent.load_state_dict(self._versions[self.playing], strict=False)
+            self._normalize = self._opponent.normalizer(self._opponent.feature_size)
         self._steps_to_switch -= config.rollout
 
     def act(self, observation: Tensor, generator: torch.Generator) -> Tensor:
         opponent = self._opponent
-        inputs = opponent.normalized(self._write_features(self._features, observation))
-        return opponent.head.clip_actions(opponent.head.sample(opponent.hidden(inputs), generator)[0])
+        inputs = self._normalize(self._write_features(self._features, observation))
+        return opponent.head.clip_actions(opponent.distribution(inputs).sample(generator)[0])
 
     def goals(self, sums: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """From a rollout's sums by row."""

@@ -6,12 +6,13 @@ A new run may begin by distilling a teacher, or by warming up its critic.
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from carl_taichi.policy.heads import Categoricals, Normals
 from carl_taichi.policy.policy import Policy
 from carl_taichi.train.algorithm import Algorithm
 from carl_taichi.train.benchmarks import Benchmark, measure
@@ -20,12 +21,13 @@ from carl_taichi.train.group import ProcessGroup
 from carl_taichi.train.league import League
 from carl_taichi.train.metrics import Metrics
 from carl_taichi.train.rollout import Rollout
+from carl_taichi.train.sampling import by_priority
 from carl_taichi.train.tasks.base import TrainEnv
 from carl_taichi.train.teacher import Teacher
 
 VALUE_WEIGHT = 0.5
 SUPERVISED_LEARNING_RATE = 3e-3  # of a warm-up, and of a distillation, over which it falls along a cosine
-MINIBATCH_METRICS = ("entropy", "value_error", "kl", "clip_fraction", "gradient_norm")  # by their names in the log
+LOSS_METRICS = ("entropy", "value_error", "kl", "clip_fraction")  # by their names in the log
 
 
 class PPO(Algorithm):
@@ -88,76 +90,80 @@ class PPO(Algorithm):
         policy.return_stats.update(returns, self.group.average)
         targets = (returns - policy.return_stats.mean) / policy.return_stats.std
         features, actions = rollout.features.flatten(0, 1), rollout.actions.flatten(0, 1)
-        numbers = torch.stack([rollout.log_probs.flatten(), advantages, targets], dim=1)
         metrics = (
             self._supervise(features, targets)
             if self.is_distilling or self.is_warming_up
-            else self._improve(features, actions, numbers)
+            else self._improve(features, actions, advantages, targets)
         )
         if self.is_distilling or not self.is_warming_up:  # last, since the rollout was played with the old statistics
             policy.update_feature_stats(features, self.group.average)
             policy.update_batch_norms(features, self.group.average)
         return metrics | {"ppo/explained_variance": explained_variance}
 
-    def _improve(self, features: Tensor, actions: Tensor, numbers: Tensor) -> dict[str, Tensor]:
+    def _improve(self, features: Tensor, actions: Tensor, advantages: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        config, normalize = self.config, self.policy.normalizer(features.shape[1])
         # As tensors, so that a schedule does not make torch.compile start again
-        clip, entropy_weight = (numbers.new_full((), self.rate(name)) for name in ("clip", "entropy"))
+        rates = [features.new_full((), self.rate(name)) for name in ("clip", "entropy")]
+        rates += [features.new_full((), weight)] if (weight := self.rate("log_barrier")) else []
         teacher_weight, taught, values = self._teacher_weight(), self.rollout.taught.flatten(0, 1), []
-        for rows in self._minibatches():
-            minibatch = [each.index_select(0, rows) for each in (features, actions, numbers)]
-            loss, *parts = self._loss(*minibatch, clip, entropy_weight)
-            imitation = [self._imitation_loss(minibatch[0], taught[rows])] if teacher_weight else []
-            norm = self.descend(loss + teacher_weight * imitation[0] if imitation else loss)
-            values += [*parts, norm, *imitation]
-        return _means(
-            values, [*(f"ppo/{name}" for name in MINIBATCH_METRICS), *["teacher/loss"] * bool(teacher_weight)]
-        )
+        count = max(config.minibatches, round(config.sample_share * self.samples))
+        for _ in range(config.epochs):
+            chosen, weights = by_priority(advantages, count, self.generator)
+            numbers = torch.stack([self.rollout.log_probs.flatten(), advantages, targets, weights], dim=1)
+            for rows in chosen.tensor_split(config.minibatches):
+                own_features, *minibatch = (each.index_select(0, rows) for each in (features, actions, numbers))
+                loss, *parts = self._loss(inputs := normalize(own_features), *minibatch, *rates)
+                if teacher_weight:
+                    imitation = _cross_entropy(self.policy.distribution(inputs), taught[rows]) @ weights[rows]
+                    parts.append(imitation / len(rows))
+                values += [self.descend(loss + teacher_weight * parts[-1] if teacher_weight else loss), *parts]
+        names = [f"ppo/{name}" for name in ("gradient_norm", *LOSS_METRICS)]
+        return _means(values, names + ["teacher/loss"] * bool(teacher_weight))
 
     def _supervise(self, features: Tensor, targets: Tensor) -> dict[str, Tensor]:
         """The critic learns the returns. The actor imitates the teacher, or stays as it is."""
         policy, taught, values = self.policy, self.rollout.taught.flatten(0, 1), []
         done = self.iterations / self.config.distill_iterations if self.is_distilling else 0.0
-        self.optimizer.param_groups[0]["lr"] = SUPERVISED_LEARNING_RATE * math.cos(done * math.pi / 2) ** 2
-        for rows in self._minibatches():
-            minibatch = features.index_select(0, rows)
-            losses = [
-                torch.nn.functional.mse_loss(policy.normalized_value(policy.normalized(minibatch)), targets[rows])
-            ]
-            losses += [self._imitation_loss(minibatch, taught[rows])] if self.is_distilling else []
-            self.descend(sum(losses[1:], VALUE_WEIGHT * losses[0]))
-            values += losses
-        return _means(values, ["ppo/value_error", *["teacher/loss"] * self.is_distilling])
-
-    def _minibatches(self) -> Iterator[Tensor]:
+        self.optimizer.set_learning_rates(*[SUPERVISED_LEARNING_RATE * math.cos(done * math.pi / 2) ** 2] * 2)
         for _ in range(self.config.epochs):
             order = torch.randperm(self.samples, generator=self.generator, device=self.env.device)
-            yield from order.tensor_split(self.config.minibatches)
+            for rows in order.tensor_split(self.config.minibatches):
+                inputs = policy.normalized(features.index_select(0, rows))
+                with torch.set_grad_enabled(self.is_distilling):
+                    hidden = policy.hidden(inputs)
+                losses = [torch.nn.functional.mse_loss(policy.normalized_value(inputs, hidden), targets[rows])]
+                if self.is_distilling:
+                    losses.append(_cross_entropy(policy.distribution(inputs, hidden), taught[rows]).mean())
+                self.descend(sum(losses[1:], VALUE_WEIGHT * losses[0]))
+                values += losses
+        return _means(values, ["ppo/value_error", *["teacher/loss"] * self.is_distilling])
 
     def _teacher_weight(self) -> float:
         return self.rate("teacher_weight") if self._teacher else 0.0
 
-    def _imitation_loss(self, features: Tensor, taught: Tensor) -> Tensor:
-        """The teacher's actions are samples, so this estimates the cross-entropy from its distribution to ours."""
-        policy = self.policy
-        return -policy.head.evaluate(policy.hidden(policy.normalized(features)), taught)[0].mean()
-
     def loss(
-        self, features: Tensor, actions: Tensor, numbers: Tensor, clip: Tensor, entropy_weight: Tensor
+        self,
+        inputs: Tensor,
+        actions: Tensor,
+        numbers: Tensor,
+        clip: Tensor,
+        entropy_weight: Tensor,
+        barrier_weight: Tensor | None = None,
     ) -> tuple[Tensor, ...]:
-        """Of a minibatch, and then the first of `MINIBATCH_METRICS`."""
-        policy, (old_log_probs, advantages, targets) = self.policy, numbers.T.contiguous()
-        inputs = policy.normalized(features)
-        log_probs, entropy = policy.head.evaluate(policy.hidden(inputs), actions)
-        value_loss = torch.nn.functional.mse_loss(policy.normalized_value(inputs), targets)
-        log_ratio = log_probs - old_log_probs
-        ratio = log_ratio.exp()
+        """Of a minibatch, and then `LOSS_METRICS`."""
+        policy, (old_log_probs, advantages, targets, weights) = self.policy, numbers.T.contiguous()
+        distribution = policy.distribution(inputs, hidden := policy.hidden(inputs))
+        entropy, value_error = distribution.entropy(), (policy.normalized_value(inputs, hidden) - targets).square()
+        log_ratio = distribution.log_prob(actions) - old_log_probs
+        ratio, weights = log_ratio.exp(), weights / len(weights)
         with torch.no_grad():
             change = ratio - 1
             paying = change * advantages.sign() <= clip  # elsewhere the clipped objective has no gradient
-            approx_kl, clip_fraction = (change - log_ratio).mean(), (change.abs() > clip).float().mean()
-        surrogate = (ratio * (advantages * paying)).mean()
-        loss = VALUE_WEIGHT * value_loss - surrogate - entropy_weight * entropy
-        return loss, entropy.detach(), value_loss.detach(), approx_kl, clip_fraction
+            metrics = torch.stack([entropy, value_error, change - log_ratio, change.abs() > clip]) @ weights
+        losses = VALUE_WEIGHT * value_error - ratio * (advantages * paying) - entropy_weight * entropy
+        if barrier_weight is not None:
+            losses = losses - barrier_weight * distribution.log_barrier()
+        return losses @ weights, *metrics
 
     def state_dict(self) -> dict[str, Any]:
         league = {"league": self.league.state_dict()} if self.league else self._idle_state
@@ -167,6 +173,11 @@ class PPO(Algorithm):
         self._idle_state, self.iterations = state, int(state.get("iterations", 0))
         if self.league and "league" in state:
             self.league.load_state_dict(state["league"])
+
+
+def _cross_entropy(distribution: Categoricals | Normals, taught: Tensor) -> Tensor:
+    """From the teacher's distribution to ours, as estimated from the actions that it drew."""
+    return -distribution.without_masked().log_prob(taught)
 
 
 def _means(values: list[Tensor], names: list[str]) -> dict[str, Tensor]:

@@ -8,6 +8,7 @@ from typing import Any
 from carl_taichi.env.observe_rlgym import DefaultObs
 from carl_taichi.play.agents import Player
 from carl_taichi.policy.checkpoint import Checkpoint
+from carl_taichi.policy.features import FEATURES
 from carl_taichi.policy.policy import Actor, History, Policy
 from carl_taichi.policy.spec import PolicySpec
 from carl_taichi.state.match_spec import TEAM_OPTIONS
@@ -22,9 +23,11 @@ OUTSIDE_LEARNING_RATE = 1e-4  # for a bot from elsewhere: about where its traine
 CARRIED_OVER = [flag.name for flag in FLAGS if flag.metadata["carries_over"]]
 # A task's defaults have the second of each pair if the first has a meaning for it
 STAND_INS = {"layers": "width", "team_sizes": "team_size", "warmup_iterations": "clip"}
-STAND_INS |= dict.fromkeys(("teacher", "teacher_weight", "distill_iterations"), "opponents")
+STAND_INS |= {"critic_layers": "shared_trunk", "critic_learning_rate": "learning_rate"}
+STAND_INS |= dict.fromkeys(("teacher", "teacher_weight", "distill_iterations", "mirror", "action_masks"), "opponents")
 OF_THE_OBSERVATION = ("zero_padding", "normalize", "invert_orange", "previous_controls")
 OF_THE_ACTIONS = ("discrete_actions", "single_action_space")
+OF_THE_PLAY = ("normalize", "previous_controls", "actions", "discrete_actions")  # which masks and a mirror depend on
 
 
 def for_a_new_run(config: TrainConfig, device: str, source: Player | Actor | None) -> TrainConfig:
@@ -104,11 +107,16 @@ def _config_of(spec: PolicySpec, changes: TrainConfig) -> TrainConfig:
         return any(_meaning(new) != _meaning(old) for new, old in pairs)
 
     if spec.agent is not None:
-        is_resized = differs("n_blue", "n_orange") and features != "teams"
+        is_resized = differs("n_blue", "n_orange") and not FEATURES[features].pools_cars
         if is_resized or differs("observation", *OF_THE_OBSERVATION[1:]):
             features = None  # type: ignore[assignment]
         stale = OF_THE_OBSERVATION * differs("observation") + OF_THE_ACTIONS * differs("actions")
         stale += ("arena",) * (wanted.get("game_mode", spec.match.game_mode) != spec.match.game_mode)  # type: ignore[union-attr]
         env = {name: each for name, each in env.items() if name not in stale}
     network = None if changes.width or changes.depth or changes.layers else spec.network
-    return TrainConfig(layers=spec.hidden_sizes or None, network=network, features=features, env=env)  # type: ignore[arg-type]
+    own: dict[str, Any] = {"layers": spec.hidden_sizes or None, "network": network, "features": features, "env": env}
+    own |= {"critic_layers": spec.critic_sizes} if spec.critic_sizes else {"shared_trunk": spec.shared_trunk}
+    is_recast = features is None and not FEATURES[spec.features].has_situation
+    if not (is_recast or changes.features not in (None, spec.features) or differs("observation", *OF_THE_PLAY)):
+        own |= {"mirror": spec.mirror, "action_masks": spec.action_masks}
+    return TrainConfig(**own)

@@ -7,7 +7,6 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from carl_taichi.policy.features import FeatureWriter
 from carl_taichi.policy.policy import Policy
 from carl_taichi.train.config import TrainConfig
 from carl_taichi.train.league import League
@@ -21,7 +20,7 @@ class Rollout:
     def __init__(self, env: TrainEnv, policy: Policy, config: TrainConfig, league: League | None) -> None:
         self._env, self._policy, self._league, self._minibatches = env, policy, league, config.minibatches
         self.rows = rows = env.rows
-        self._write_features = FeatureWriter(policy.spec.features, rows, env.num_envs, policy.as_carl)
+        self._write_features = policy.feature_writer(rows, env.num_envs)
         steps, space = config.rollout, policy.action_space
         discrete = not isinstance(space, spaces.Box)
 
@@ -51,7 +50,7 @@ class Rollout:
         teacher: Teacher | None = None,
     ) -> Tensor:
         """Gives the observation that it has reached."""
-        self._policy.eval()
+        self._normalize = self._policy.eval().normalizer(self._policy.feature_size)
         self._faults[0] = self._faults[-1]
         for step in range(len(self.rewards)):
             with timed("policy"):
@@ -84,8 +83,10 @@ class Rollout:
 
     def _act(self, step: int, observation: Tensor, generator: torch.Generator) -> None:
         policy = self._policy
-        inputs = policy.normalized(self._write_features(self._features[step], observation))
-        actions, self.log_probs[step] = policy.head.sample(policy.hidden(inputs), generator)
+        hidden = policy.hidden(inputs := self._normalize(self._write_features(self._features[step], observation)))
+        actions, self.log_probs[step] = policy.distribution(inputs, hidden).sample(generator)
+        if policy.spec.shared_trunk:
+            self.values[step] = policy.normalized_value(inputs, hidden)
         self.actions[step] = actions
         self._played.index_copy_(0, self.rows, policy.head.clip_actions(actions).to(self._played.dtype))
         if (league := self._league) is not None:
@@ -96,12 +97,16 @@ class Rollout:
 
         A fault has no end to look at, so it is worth what the last sound state was.
         """
-        values = self._values_of(self._features.flatten(0, 1)).view(-1, len(self.rows))
+        if (policy := self._policy).spec.shared_trunk:  # each step has left its own, normalised
+            played = policy.return_stats.mean + policy.return_stats.std * self.values
+            values = torch.cat([played, policy.value(self._normalize(self._features[-1]))[None]])
+        else:
+            values = self._values_of(self._features.flatten(0, 1)).view(-1, len(self.rows))
         going_on = self.truncated & ~self.terminated
         self.values.copy_(values[:-1])
         torch.mul(values[1:], ~self.done, out=self.next_values)
         if going_on.is_cpu:
-            self.next_values[going_on] = self._policy.value(self._policy.normalized(self._final_features[going_on]))
+            self.next_values[going_on] = policy.value(self._normalize(self._final_features[going_on]))
         else:  # where picking rows out would wait
             finals = self._values_of(self._final_features.flatten(0, 1)).view_as(going_on)
             self.next_values.copy_(torch.where(going_on, finals, self.next_values))
@@ -110,5 +115,4 @@ class Rollout:
 
     def _values_of(self, features: Tensor) -> Tensor:
         """A minibatch at a time, for the sake of the memory and the cache."""
-        policy = self._policy
-        return torch.cat([policy.value(policy.normalized(each)) for each in features.chunk(self._minibatches)])
+        return torch.cat([self._policy.value(self._normalize(each)) for each in features.chunk(self._minibatches)])

@@ -12,12 +12,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from carl_taichi.policy.networks import Gaussian
+from carl_taichi.policy.heads import Gaussian
 from carl_taichi.policy.policy import Policy
 from carl_taichi.train.algorithm import Algorithm
 from carl_taichi.train.config import TrainConfig
 from carl_taichi.train.group import ProcessGroup
 from carl_taichi.train.metrics import Metrics
+from carl_taichi.train.optimizer import Optimizer
 from carl_taichi.train.tasks.base import TrainEnv
 
 ADAM_BETAS = (0.7, 0.95)
@@ -43,7 +44,7 @@ class SHAC(Algorithm):
         super().__init__(env, policy, config, group, seed)
         assert isinstance(policy.head, Gaussian)
         self.log_std = policy.head.log_std
-        self.optimizer.param_groups[0]["betas"] = ADAM_BETAS
+        self.optimizer = Optimizer(policy, "adam", ADAM_BETAS)
         self.target_critic = copy.deepcopy(policy.critic).requires_grad_(False).eval()
         if not policy.feature_stats.count:  # or the first gradients would pass through unscaled inputs
             policy.update_feature_stats(policy.features(self.observation), group.average)
@@ -70,7 +71,7 @@ class SHAC(Algorithm):
         policy, observation, steps = self.policy, self.env.env.detach(), []
         for _ in range(self.config.rollout):
             features = policy.features(observation)
-            actions = policy.head.sample(policy.hidden(policy.normalized(features)), self.generator)[0]
+            actions = policy.distribution(policy.normalized(features)).sample(self.generator)[0]
             step = self.env.step(ClipActions.apply(actions))  # type: ignore[no-untyped-call]
             steps.append((features.detach(), step.reward, step.final_observation, step.terminated, step.done))
             observation = step.observation

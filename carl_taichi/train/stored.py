@@ -20,6 +20,8 @@ from carl_taichi.util.plain import NotPlain, as_plain
 from carl_taichi.util.schedules import schedule_text
 
 DESCRIBED_DEPTH = 6
+SWITCHES_OF_THE_SPEC = ("shared_trunk", "mirror", "action_masks")
+OF_THE_SPEC = ("width", "depth", "layers", "critic_layers", *SWITCHES_OF_THE_SPEC)
 HEADING = "# What this run was last started with. It is for reading: a resume takes its settings from the checkpoint.\n"
 
 
@@ -46,7 +48,7 @@ class StoredConfig:
 
         names = [each.name for each in fields(config) if each.metadata.get("stored", True)]
         values = {name: getattr(config, name) for name in names if getattr(config, name) is not None}
-        values = {name: each for name, each in values.items() if name not in ("width", "depth", "layers")}
+        values = {name: each for name, each in values.items() if name not in OF_THE_SPEC}
         in_spec = {*MATCH_OPTIONS, *AGENT_OPTIONS, *spec.task_options}
         values["env"] = plain_part({name: each for name, each in config.env.items() if name not in in_spec}, "env.")
         if config.rewards is not None:
@@ -59,6 +61,8 @@ class StoredConfig:
         spec = self.spec
         tables = {**self.settings, "env": dict(self.settings["env"]), "rewards": dict(self.settings.get("rewards", {}))}
         tables |= {"features": spec.features, "layers": list(spec.hidden_sizes) or None}
+        tables |= {"critic_layers": list(spec.critic_sizes) or None}
+        tables |= {name: getattr(spec, name) for name in SWITCHES_OF_THE_SPEC}
         tables |= {"match": spec.match and spec.match.summary(), "agent": spec.agent and agent_as_plain(spec.agent)}
         tables["env"] |= spec.as_plain()["task_options"]
         if model := tables["env"].get("model_path"):

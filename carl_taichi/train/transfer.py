@@ -6,23 +6,30 @@ from typing import Any
 import torch
 from torch import nn
 
+from carl_taichi.env.layout import MODE_BLOCKS
+from carl_taichi.policy.features import FEATURES
 from carl_taichi.policy.policy import Policy
 from carl_taichi.policy.spec import PolicySpec, agent_as_plain
+from carl_taichi.train.stored import SWITCHES_OF_THE_SPEC
 
 
 def new_policy(spec: PolicySpec, seed: int, source: Policy | None = None) -> Policy:
     """It computes the same as `source`, against which there must be no `obstacle`."""
     if source is not None:
-        kept = ("input_clip", "frozen_input_stats", "critic_sizes")
+        kept = ("input_clip", "frozen_input_stats")
         spec = replace(spec, **{name: getattr(source.spec, name) for name in kept})
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         policy = Policy(spec)
-    if source is not None and spec.hidden_sizes == source.spec.hidden_sizes:
+    if source is not None and _shapes(policy) == _shapes(source):
         policy.load_state_dict(source.state_dict())
     elif source is not None:
         _widen(policy, source)
     return policy
+
+
+def _shapes(policy: Policy) -> dict[str, torch.Size]:
+    return {name: each.shape for name, each in policy.state_dict().items()}
 
 
 def obstacle(spec: PolicySpec, old: PolicySpec, *, may_grow: bool) -> str | None:
@@ -30,7 +37,12 @@ def obstacle(spec: PolicySpec, old: PolicySpec, *, may_grow: bool) -> str | None
     pairs: dict[str, tuple[Any, Any]] = {"network": (spec.network, old.network)}
     if not (may_grow and _holds(spec.hidden_sizes, old.hidden_sizes)):
         pairs["the hidden layers' widths"] = list(spec.hidden_sizes), list(old.hidden_sizes)
-    pairs |= {"features": (spec.features, old.features), "the actions": (spec.action_space, old.action_space)}
+    critics = [each.critic_sizes or each.hidden_sizes for each in (spec, old)]
+    if (spec.critic_sizes or old.critic_sizes) and not (may_grow and _holds(*critics)):
+        pairs["critic_layers"] = list(critics[0]), list(critics[1])
+    if not (gains_teams := may_grow and _gains_teams(spec, old)):
+        pairs["features"] = spec.features, old.features
+    pairs["the actions"] = spec.action_space, old.action_space
     if spec.agent and old.agent:
         now, before = agent_as_plain(spec.agent), agent_as_plain(old.agent)
         for name in sorted(now.keys() - {"frameskip", "action_delay"}):
@@ -38,7 +50,8 @@ def obstacle(spec: PolicySpec, old: PolicySpec, *, may_grow: bool) -> str | None
             if not _same_scales(*values):
                 shown = values if all(map(callable, values)) else (now[name], before[name])
                 pairs[name if name == "actions" else f"the observation ({name})"] = shown
-    if old.features != "teams":
+    pairs |= {name: (getattr(spec, name), getattr(old, name)) for name in SWITCHES_OF_THE_SPEC}
+    if not (gains_teams or FEATURES[old.features].pools_cars):
         pairs["the observation's shape"] = spec.observation_shape, old.observation_shape
     for name, (new, kept) in pairs.items():
         if new != kept:
@@ -49,6 +62,15 @@ def obstacle(spec: PolicySpec, old: PolicySpec, *, may_grow: bool) -> str | None
                 else "{} must stay {}, as in the checkpoint, got {}".format(name, *words)
             )
     return None
+
+
+def _gains_teams(spec: PolicySpec, old: PolicySpec) -> bool:
+    """The pool's outputs come after a 1v1 policy's inputs, so they join as new units do."""
+    if (old.features, spec.features, old.network) != ("predictive", "predictive-teams", None):
+        return False
+    assert old.match is not None
+    assert spec.match is not None
+    return old.match.teams == [(1, 1)] and MODE_BLOCKS.get(old.match.game_mode) == MODE_BLOCKS.get(spec.match.game_mode)
 
 
 def _same_scales(new: Any, old: Any) -> bool:

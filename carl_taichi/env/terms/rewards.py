@@ -5,7 +5,10 @@ from typing import Any
 from carl_taichi.constants import BALL_MAX_SPEED, BOOST_MAX, CAR_MAX_SPEED, CEILING_Z
 from carl_taichi.env.terms.term import KernelReward, kernel_reward
 from carl_taichi.runtime.backend import ti
-from carl_taichi.runtime.linalg import dot, norm, unit
+from carl_taichi.runtime.linalg import clamp, dot, norm, unit
+
+DODGE_GAIN = 500.0  # uu/s, of a dodge forward
+JUMP_HEIGHT, AERIAL_HEIGHT = 100.0, 600.0  # uu: what the shortest jump reaches, and what no double jump does
 
 
 @kernel_reward
@@ -36,8 +39,24 @@ def aerial_touch(step: Any) -> float:
 
 
 @kernel_reward
+def aerial_approach(step: Any) -> float:
+    """A touch in the air is too rare to be found by chance, and this leads to it."""
+    speed = dot(step.car.velocity, unit(step.ball.position - step.car.position))
+    height = min(step.car.position.z, step.ball.position.z) - JUMP_HEIGHT
+    share = clamp(height / (AERIAL_HEIGHT - JUMP_HEIGHT), 0.0, 1.0)
+    return 0.0 if step.car.on_ground or step.car.demoed else share * max(speed, 0.0) / CAR_MAX_SPEED
+
+
+@kernel_reward
 def flip_reset(step: Any) -> float:
     return step.events.flip_reset
+
+
+@kernel_reward
+def dodge_toward_ball(step: Any) -> float:
+    """Most dodges at random do harm, so without it a policy gives them up before it has learned to aim them."""
+    gain = dot(step.car.velocity - step.previous.car.velocity, unit(step.ball.position - step.previous.car.position))
+    return step.events.dodge * clamp(gain / DODGE_GAIN, -1.0, 1.0)
 
 
 @kernel_reward

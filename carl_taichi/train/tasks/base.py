@@ -82,6 +82,8 @@ class TrainEnv:
             observation_shape=env.single_observation_space.shape,
             action_space=env.single_action_space,
             hidden_sizes=config.hidden_sizes,
+            critic_sizes=tuple(config.critic_layers or ()),
+            shared_trunk=bool(config.shared_trunk),
             network=config.network,
             **{"features": config.features} | spec,
         )

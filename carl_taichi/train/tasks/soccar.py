@@ -13,7 +13,6 @@ from carl_taichi.env.terms.episode_terms import term_weights
 from carl_taichi.gymnasium import KickoffStart, MixedStart, RandomStart, SoccarVectorEnv, Start, WeightedReward
 from carl_taichi.play.others import EnvWithLineup
 from carl_taichi.policy import fingerprints
-from carl_taichi.policy.as_carl import can_pass_for_carl
 from carl_taichi.policy.explanation import explanation
 from carl_taichi.policy.policy import Policy
 from carl_taichi.replay.capture import EnvCapture
@@ -21,12 +20,13 @@ from carl_taichi.replay.frames import Frames
 from carl_taichi.runtime import cuda
 from carl_taichi.state.match_spec import MATCH_OPTIONS, MatchSpec
 from carl_taichi.train.config import TrainConfig
-from carl_taichi.train.defaults import SOCCAR
+from carl_taichi.train.defaults import ADAMS_LEARNING_RATE, SOCCAR
 from carl_taichi.train.group import ProcessGroup
 from carl_taichi.train.metrics import Metrics, Transition, reward_keys
 from carl_taichi.train.tasks.base import TrainEnv, transition_of
 from carl_taichi.train.tasks.gameplay import GAMEPLAY, SampledPlay
 from carl_taichi.train.tasks.seating import Seating
+from carl_taichi.train.tasks.view import view_of
 from carl_taichi.util.checks import unused_name
 
 TYPICAL_PROCESSORS = 64  # for settings that are worked out where no card answers
@@ -60,8 +60,8 @@ class SoccarEnv(TrainEnv):
             Seating(env, config, seed),
         )
         learns = self._seating.learns
-        features, code = _features(config.features, agent, match), _fingerprints(agent, match, config.matches)
-        self._adopt(env, config, capture, learns, match=match, agent=agent, features=features, fingerprints=code)
+        view, code = view_of(config, agent, match), _fingerprints(agent, match, config.matches)
+        self._adopt(env, config, capture, learns, match=match, agent=agent, fingerprints=code, **view)
         self.opponent_rows = self._seating.league_rows
         self._term_names = list(env.runner.latest.term_names[len(GAMEPLAY) :])
         self.sums.term_keys = [*GAMEPLAY, *reward_keys(self._term_names)]
@@ -73,6 +73,12 @@ class SoccarEnv(TrainEnv):
         if algorithm != "ppo":
             raise ValueError(f"soccar is learned with the algorithm ppo, got {algorithm!r}")
         defaults = _for_a_gpu() if device == "cuda" else SOCCAR
+        if config.rewards is not None or config.env.get("reward_funcs"):  # the user's rewards are paid as they are
+            defaults = replace(defaults, zero_sum=False)
+        if config.network is not None:  # it is called for the critic too
+            defaults = replace(defaults, shared_trunk=False, optimizer="adam")
+        if defaults.learning_rate == SOCCAR.learning_rate and (config.optimizer or defaults.optimizer) == "adam":
+            defaults = replace(defaults, learning_rate=ADAMS_LEARNING_RATE)
         if (config.game_mode or config.env.get("game_mode")) == "heatseeker":  # a ball that is placed seeks no goal
             return replace(defaults, random_starts=0)
         return defaults
@@ -153,17 +159,6 @@ def _refuse_ignored(options: Any, agent: AgentSpec) -> None:
         raise ValueError(f"{ignored[0]} has no effect on this observation: leave it out")
 
 
-def _features(given: str | None, agent: AgentSpec, match: MatchSpec) -> str:
-    """Those in a car's own axes need CARL's observation as it is by default. Equal teams of several cars get a pool."""
-    is_usual = agent.observation == "carl" and agent.normalize and not agent.previous_controls
-    if given not in (None, "raw") and not (is_usual or (given == "ego" and can_pass_for_carl(agent, match))):
-        also = ", or one of RLGym's with equal teams" * (given == "ego")
-        raise ValueError(
-            f"features={given!r} needs observation='carl', normalize=True and previous_controls=False{also}"
-        )
-    return given or ("raw" if not is_usual else "teams" if match.n_blue == match.n_orange > 1 else "ego")
-
-
 def _fingerprints(agent: AgentSpec, match: MatchSpec, matches: int) -> dict[str, fingerprints.Fingerprint]:
     found = {}
     if callable(agent.observation):
@@ -185,4 +180,6 @@ def _for_a_gpu() -> TrainConfig:
         return {key if isinstance(key, str) else key * scale: stretched(each) for key, each in value.items()}
 
     own = {"matches": matches, "league_steps": round(SOCCAR.league_steps * scale), "width": 512, "depth": 3}
-    return TrainConfig(**stretched(vars(SOCCAR)) | own | {"learning_rate": 3e-4, "mixed_precision": False})
+    return TrainConfig(
+        **stretched(vars(SOCCAR)) | own | {"optimizer": "adam", "learning_rate": 3e-4, "mixed_precision": False}
+    )
