@@ -77,7 +77,7 @@ def test_accuracy_and_soak(capsys):
         (["demo", "-n", "many"], "whole number"),
         (["demo", "--arena", "nowhere"], "nowhere"),
         (["demo", "--device", "tpu"], "tpu"),
-        (["demo", "--no-view", "-n", "1", "--team-size", "2", "--blue", "bot"], "2v2"),
+        (["demo", "--no-view", "-n", "1", "--game-mode", "snowday", "--blue", "bot"], "snowday"),
         (["train", "--out", "never-made", "--gamma", "nan"], "gamma"),
         (["train", "--out", "never-made", "--task", "hoops"], "hoops"),
         (["train", "--out", "never-made", "--minutes", "0"], "above 0"),

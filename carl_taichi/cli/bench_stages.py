@@ -8,7 +8,7 @@ from carl_taichi.cli.common import add_command, add_game_options, count, hardwar
 
 def add_to(benchmarks: Any) -> None:
     parser = add_command(benchmarks, "stages", "where the physics' time goes, on one CPU thread", run)
-    parser.add_argument("players", metavar="PLAYER", nargs="*", help="default: random, chase and, in 1v1, bot")
+    parser.add_argument("players", metavar="PLAYER", nargs="*", help="default: random, chase and bot")
     parser.add_argument("-n", "--matches", type=count(1, 1 << 18), default=1024, help="default: %(default)s")
     parser.add_argument("--team-size", type=count(1, 4), default=1, help="cars a team (default: 1)")
     parser.add_argument("--steps", type=count(1, 100_000), default=240, help="default: %(default)s")
@@ -23,7 +23,7 @@ def run(options: argparse.Namespace) -> None:
 
     torch.set_num_threads(1)  # the other core is the sampler's
     size, machine = options.team_size, hardware("cpu")
-    players = options.players or ["random", "chase", *(["bot"] if size == 1 else [])]
+    players = options.players or ["random", "chase", "bot"]
     batch = {
         "n_sim": options.matches,
         "n_blue": size,

@@ -29,7 +29,7 @@ def add_to(commands: Any) -> None:
     parser = add_command(commands, "demo", "play a batch of matches between two players, and show a few", run)
     parser.add_argument("-n", "--matches", type=count(1, 1 << 18), default=1024, help="default: %(default)s")
     parser.add_argument("--seconds", type=count(1, 3600), default=60, help="of play in each match (default: 60)")
-    parser.add_argument("--blue", metavar="PLAYER", help=f"{PLAYERS} (default: bot in 1v1 soccar, else chase)")
+    parser.add_argument("--blue", metavar="PLAYER", help=f"{PLAYERS} (default: bot in soccar, else chase)")
     parser.add_argument("--orange", metavar="PLAYER", help="likewise (default: chase)")
     parser.add_argument("--skill", help="show one car's learned skill instead: aerial, dribble, or a run of either")
     parser.add_argument("--out", metavar="FILE", help="keep a recording of the first four matches, as .npz")
@@ -80,7 +80,7 @@ def _play(options: argparse.Namespace, path: Path | None) -> None:
     runtime, orange = start_runtime(options), options.orange or "chase"
     players = load_players([options.blue or "chase", orange], options)
     match = match_of(players, options)
-    if options.blue is None and (match.teams, match.game_mode) == ([(1, 1)], "soccar"):
+    if options.blue is None and match.game_mode == "soccar":
         players[0] = player_named("bot")
     with simulation_of(match, options.matches, **runtime) as sim:
         sim.step(torch.zeros(sim.n_sim, sim.n_cars, 8, device=sim.device))  # compiles, which is not to be timed

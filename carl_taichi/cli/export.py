@@ -39,6 +39,7 @@ def run(options: argparse.Namespace) -> None:
     runtime.start(any_device())
     if not isinstance(policy := load_all([options.checkpoint], options.config)[0], Actor):
         raise ValueError(f"only a policy makes a bot, and {options.checkpoint} is none")
+    policy = policy.for_teams() if (options.team_size or 1) > 1 else policy
     name = folder.resolve().name if options.name is None else options.name
     own = None if options.observation is None else as_path("--observation", options.observation)
     given = {flag: getattr(options, flag) for flag in ("team_size", "greedy", "custom_match")}

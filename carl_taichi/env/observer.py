@@ -21,7 +21,7 @@ from carl_taichi.fields.store import InFields, Scene, Store
 from carl_taichi.game.kernels import lane_bound, matches_of_lane
 from carl_taichi.runtime.backend import ti
 from carl_taichi.runtime.kernel import Kernel, kernel, stock_kernel
-from carl_taichi.runtime.lanes import LINE, spread_lanes
+from carl_taichi.runtime.lanes import LINE, padded, spread_lanes
 from carl_taichi.runtime.launch import Fixed
 from carl_taichi.runtime.records import Record
 from carl_taichi.runtime.tracing import Floats, Ints, Reals, Static, assign, bind, func, run_of, traced
@@ -30,6 +30,7 @@ from carl_taichi.state.tensors import as_tensor
 from carl_taichi.state.view import State
 from carl_taichi.util.checks import function_name, whole_number
 
+EXACT_IN_FLOAT32 = 1 << 24
 MAX_PADDING = 8  # so that the largest batch's observations can be indexed in 32 bits
 
 
@@ -50,8 +51,13 @@ class Builder(Static):
 
     kind: str | KernelObservation
 
+    @property
+    def memory(self) -> int:
+        """How many numbers it keeps for each car."""
+        return self.kind.memory if isinstance(self.kind, KernelObservation) else 0
+
     @traced
-    def write(self, ego: Car, out: Writer, numbers: Floats) -> None:
+    def write(self, ego: Car, out: Writer, numbers: Floats, kept: Floats, index: int) -> None:
         switches = Switches.at(numbers, 0)
         if self.kind == "carl":
             observe(ego, out, switches.previous_controls != 0)
@@ -61,18 +67,38 @@ class Builder(Static):
         elif self.kind == "rlgym1":
             observe_as_rlgym1(ego, out, switches.has_offsets != 0, Scales.at(numbers, len(fields(Switches))))
         elif isinstance(self.kind, KernelObservation):
-            out.plain(*self.kind.evaluate(Match(ego), ego.index, None, Memory(None, 0, 0, 0)))
+            out.plain(*self.kind.evaluate(Match(ego), ego.index, None, Memory(kept, index, 1, self.memory)))
 
 
 @func
-def observe_match(builder: Builder, match: Match, index: int, numbers: Floats, observations: Floats) -> None:
+def _recall(kept: Floats, index: int, ticks: int, count: int) -> None:
+    """A match may be observed again without a step, so it begins each time with the memory of the step before.
+
+    A match's column has the clock at its last observation, the `count` numbers after that one, and those before it.
+    """
+    clock = ti.cast(ticks % EXACT_IN_FLOAT32, ti.f32)
+    for row in range(1, count + 1):
+        if ticks == 0:
+            kept[count + row, index] = 0.0
+        elif kept[0, index] != clock:
+            kept[count + row, index] = kept[row, index]
+        kept[row, index] = kept[count + row, index]
+    kept[0, index] = clock
+
+
+@func
+def observe_match(
+    builder: Builder, match: Match, index: int, numbers: Floats, kept: Floats, observations: Floats
+) -> None:
     switches = Switches.at(numbers, 0)
+    if ti.static(builder.memory > 0):
+        _recall(kept, index, match.episode_ticks, builder.memory * match.n_cars)
     for car in range(match.n_cars):
         ego = Car(match, car)
         mirrored = switches.invert_orange != 0 and ego.is_orange()
         out = Writer(observations, index * match.n_cars + car, switches.normalize != 0, mirrored)
         if match.is_present(car):
-            builder.write(ego, out, numbers)
+            builder.write(ego, out, numbers, kept, index)
         else:
             write_zeros(out, observations.shape[1])
 
@@ -100,6 +126,7 @@ def _kernel_of(builder: Builder) -> Kernel:
         reals: Reals,
         lanes: int,
         numbers: Floats,
+        kept: Floats,
         observations: Floats,
         copies: Floats,
         makes_copies: int,
@@ -112,7 +139,7 @@ def _kernel_of(builder: Builder) -> Kernel:
             for index in range(first, last):
                 match = Match(InFields(store, ints, reals, index, lane))
                 if only_reset == 0 or match.episode_steps == 0:
-                    observe_match(builder, match, index, numbers, observations)
+                    observe_match(builder, match, index, numbers, kept, observations)
                     if makes_copies:
                         _copy_rows(observations, copies, index * match.n_cars, match.n_cars)
 
@@ -150,6 +177,9 @@ class Observer:
         self._numbers = Fixed(
             torch.tensor([*astuple(switches), *scales], dtype=torch.float32, device=simulation.device)
         )
+        count = simulation.n_cars * observation.memory if isinstance(observation, KernelObservation) else 0
+        self._kept = Fixed(self._numbers.array.new_zeros(2 * count + 1, padded(simulation.n_sim) if count else 1))
+        self.memory = self._kept.array.T[: simulation.n_sim] if count else None  # by match
 
     def __call__(self) -> torch.Tensor:
         simulation = self._simulation
@@ -160,9 +190,14 @@ class Observer:
 
     def write(self, rows: Any, copies: Any = None, *, only_reset: bool = False) -> None:
         """With `only_reset`, it leaves the rows of matches that have taken a step."""
-        bridge, arrays = self._simulation.bridge, (self._numbers, rows, rows if copies is None else copies)
+        bridge, arrays = self._simulation.bridge, (self._numbers, self._kept, rows, rows if copies is None else copies)
         with plain_errors():
             bridge.launch_reader(self._kernel, bridge.batch.lanes, *arrays, int(copies is not None), int(only_reset))
+
+    def forget(self, mask: torch.Tensor) -> None:
+        """For an observer that may not see these matches' episodes begin."""
+        if self.memory is not None:
+            self.memory.masked_fill_(mask[:, None], 0)
 
     def by_function(self, state: State) -> torch.Tensor:
         """A checked copy of what the user's torch function gives."""

@@ -226,5 +226,7 @@ class Runner:
             shape = (self.count * self.rows_each, self._observer.size)
             self._terms, self._results = terms, Results(shape, terms.labels, DIAGNOSTICS, self.device)
         self._launches.prepare(self.episode, terms, self._starts)
+        if self._observer.memory is not None:
+            self._bridge.episode["observation_memory"] = self._observer.memory
         self._start_hooks = terms.start_hooks(self.episode.reset_state_provider)
         self._sets_state = self._starts.is_in_torch or bool(self._start_hooks)

@@ -10,6 +10,7 @@ from carl_taichi.env.actions import Actions
 from carl_taichi.env.observer import Observer
 from carl_taichi.env.terms.episode_terms import hooks
 from carl_taichi.play.agents import Agent, DoesNotFit, Player, agent_in, from_agent, scripted
+from carl_taichi.play.other_teams import in_any_teams
 from carl_taichi.play.public_bots import public_bot_in
 from carl_taichi.play.scripted import DRIVERS
 from carl_taichi.policy.checkpoint import SHIPPED_BOT, NotACheckpoint, load_policy
@@ -79,6 +80,8 @@ def _from_policy(name: str, policy: Actor) -> Player:
         raise ValueError(f"{name} must play soccar, got {policy.spec.task}")
 
     def make_agent(simulation: Simulation, cars: torch.Tensor, generator: torch.Generator | None) -> Agent:
+        if (simulation.n_blue, simulation.n_orange) != (1, 1) and (other := policy.for_teams()) is not policy:
+            return in_any_teams(_from_policy(name, other)).make_agent(simulation, cars, generator)
         return PolicyAgent(name, policy.to(simulation.device), simulation, cars, generator)
 
     return Player(name, make_agent, agent.frameskip, agent.action_delay, match, policy.is_guest, can_be_greedy=True)
@@ -113,6 +116,7 @@ class PolicyAgent:
             )
 
     def reset(self, mask: torch.Tensor) -> None:
+        self._observer.forget(mask)
         for reset in self._resets:
             reset(mask)
 

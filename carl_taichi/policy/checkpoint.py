@@ -1,6 +1,7 @@
 """Checkpoints: tensors and plain values in torch's archive, read with `weights_only`. Opening one runs no code."""
 
 import contextlib
+import functools
 import io
 import pickle
 import re
@@ -116,7 +117,9 @@ def load_policy(checkpoint: AnyPath, device: str | torch.device = "cpu", config:
     if not (config is None or isinstance(config, UserCode)):
         raise TypeError(f"config must be a TrainConfig, got {type(config).__name__}")
     if checkpoint == SHIPPED_BOT:
-        return shipped_policy(SHIPPED_BOT).to(device)
+        policy = shipped_policy(SHIPPED_BOT).to(device)
+        policy.load_for_teams = functools.partial(shipped_policy, f"{SHIPPED_BOT}-teams")
+        return policy
     given, preset = rlgym_ppo.without_preset(as_path("checkpoint", checkpoint))
     if (path := latest_in(given) or rlgym_ppo.policy_file_in(given) if given.is_dir() else given) is None:
         raise ValueError(f"cannot open {checkpoint}: the folder holds no checkpoint")

@@ -30,7 +30,7 @@ class Columns:
         return self.numbers(first, count)
 
     def constants(self, values: Sequence[float]) -> Vector:
-        return self._columns.new_tensor(values)[:, None]
+        return torch.tensor(values).to(self._columns, non_blocking=True)[:, None]  # so as not to wait for a GPU
 
     def kept(self, value: Any) -> Any:
         """For a value that is used again."""

@@ -37,6 +37,7 @@ class Actor(nn.Module):
 
     is_guest = False  # it was not trained by the user, and takes its opponent's standard arena and physics
     history = History()
+    load_for_teams: Callable[[], "Actor"] | None = None
 
     def __init__(self, spec: PolicySpec) -> None:
         super().__init__()
@@ -58,6 +59,10 @@ class Actor(nn.Module):
         return self.spec.options() | (
             {"n_blue": match.n_blue, "n_orange": match.n_orange} if match and is_uneven else {}
         )
+
+    def for_teams(self) -> "Actor":
+        """What plays in its place when a team has several cars. For all but the package's `bot`, that is itself."""
+        return self if self.load_for_teams is None else self.load_for_teams().to(self.device)
 
     @torch.no_grad()
     def act(self, observation: Any, generator: torch.Generator | None = None) -> Tensor:

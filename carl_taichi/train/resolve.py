@@ -61,7 +61,9 @@ def resolved_earlier(earlier: Checkpoint, device: str) -> StoredConfig:
 def _stored(config: TrainConfig, device: str, earlier: Checkpoint) -> TrainConfig:
     defaults = _defaults(config, device, earlier.policy.spec, earlier.settings)
     stored = {name: each for name, each in earlier.settings.items() if _has_meaning(name, defaults)}
-    return TrainConfig(**stored).over(_config_of(earlier.policy.spec, TrainConfig()).over(defaults))
+    own, fitting = (_config_of(earlier.policy.spec, changes) for changes in (TrainConfig(), config))
+    own = replace(own, mirror=fitting.mirror, action_masks=fitting.action_masks)  # so that an error names the change
+    return TrainConfig(**stored).over(own.over(defaults))
 
 
 def _defaults(config: TrainConfig, device: str, old: PolicySpec | None, stored: Mapping[str, Any]) -> TrainConfig:

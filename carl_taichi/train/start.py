@@ -41,6 +41,8 @@ def prepared(given: TrainConfig, folder: Path, group: ProcessGroup, earlier: Che
         source, config = None, for_a_resume(given, group.device, earlier)
     else:
         source = player_or_policy(given.start_from, given) if given.start_from else None
+        if isinstance(source, Actor) and given.over(TrainConfig()).env.get("n_blue", 1) > 1:
+            source = source.for_teams()
         config = for_a_new_run(given, group.device, source)
     config, steps = with_players(config, folder), earlier.steps if earlier else _steps_elsewhere(source)
     threads = max(1, runtime.available_cores() // group.on_this_machine) if config.threads is None else config.threads

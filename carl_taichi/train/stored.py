@@ -10,6 +10,7 @@ import tomli_w
 
 from carl_taichi.env.specs import AGENT_OPTIONS
 from carl_taichi.env.terms.rewards import STOCK_REWARDS
+from carl_taichi.env.terms.term import Term
 from carl_taichi.env.terms.weighted import WeightedReward
 from carl_taichi.policy.spec import PolicySpec, agent_as_plain
 from carl_taichi.state.match_spec import MATCH_OPTIONS
@@ -131,6 +132,8 @@ def _contents(value: Any, depth: int) -> Iterator[Any]:
         yield value
     elif isinstance(value, RunPlayer):
         yield value.label
+    elif isinstance(value, Term):  # without what Taichi keeps on it
+        yield from _contents([value.function, value.memory], depth + 1)
     elif depth and isinstance(value, Mapping | list | tuple):
         for each in value.items() if isinstance(value, Mapping) else value:
             yield from _contents(each, depth - 1)

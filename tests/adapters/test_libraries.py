@@ -17,7 +17,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from carl_taichi.adapters.pettingzoo import SoccarParallelEnv
 from carl_taichi.adapters.sb3 import SB3VecEnv
 from carl_taichi.gymnasium import ArticulatedVectorEnv, CARLTorchVectorEnv, RandomStart, RewardResult, SoccarVectorEnv
-from tests.support import shoot
+from tests.support import ROOT, shoot
 
 
 @pytest.mark.filterwarnings("ignore:.*(infinity|symmetric and normalized)")
@@ -43,7 +43,7 @@ def test_the_single_environment_drives_one_car_and_ends():
     with pytest.raises(ValueError, match="action must have shape"):
         env.step([0])
     with pytest.raises(ValueError, match="must play 2v1"):
-        gymnasium.make("carl_taichi/Soccar-v0", n_blue=2, others="bot")
+        gymnasium.make("carl_taichi/Soccar-v0", n_blue=2, others=ROOT / "carl_taichi/policy/bot.pt")
 
 
 @pytest.mark.filterwarnings("error")

@@ -1,16 +1,20 @@
 """Kernel terms: the built-in ones against torch versions written apart, and the user's own."""
 
 import pickle
+from dataclasses import replace
 
 import pytest
 import torch
-from torch.nn.functional import cosine_similarity
+from torch.nn.functional import cosine_similarity, normalize
 
-from carl_taichi import kernel_end, kernel_observation, kernel_reward
+from carl_taichi import Simulation, kernel_end, kernel_observation, kernel_reward
 from carl_taichi.env.runner import FinalState
 from carl_taichi.env.terms.rewards import STOCK_REWARDS
 from carl_taichi.gymnasium import RandomStart, RewardContext, SoccarVectorEnv, WeightedReward, ZeroSum
+from carl_taichi.play.matches import Matches
+from carl_taichi.play.players import player_named
 from carl_taichi.play.scripted import DRIVERS
+from carl_taichi.train import wrap_policy
 from tests.support import idle, nothing, shoot
 
 
@@ -22,7 +26,12 @@ def in_torch(before, now, events):
     ball_speed, victim = now.ball_velocity.norm(dim=-1, keepdim=True), now.car_bump_victim.long()
     tank, tank_before = (now.car_boost / 100).sqrt(), (before.car_boost / 100).sqrt()
     landed = now.car_on_ground & ~before.car_on_ground & ~before.car_demoed
+    toward, share = normalize(to_ball, dim=-1), (now.car_position[..., 2].minimum(now.ball_position[:, 2:]) - 100) / 500
+    aim = normalize(now.ball_position[:, None] - before.car_position, dim=-1)
+    closing, gain = (now.car_velocity * toward).sum(-1), ((now.car_velocity - before.car_velocity) * aim).sum(-1)
     return {
+        "aerial_approach": (alive & ~now.car_on_ground) * share.clamp(0, 1) * closing.clamp(min=0) / 2300,
+        "dodge_toward_ball": events.dodge * (gain / 500).clamp(-1, 1),
         "goal": events.score_delta[:, None] * sign,
         "goal_speed": events.score_delta[:, None] * sign * ball_speed / 6000,
         "touch": events.touch,
@@ -154,6 +163,44 @@ def test_memory_follows_the_episode_through_restarts_and_snapshots(own):
         again = own.step(idle(own))
         assert torch.equal(again[1], earlier[1])
         assert torch.equal(again[4]["final_info"]["episode_return"], earlier[4]["final_info"]["episode_return"])
+
+
+@kernel_observation(memory=2)
+def count_and_last_height(step):
+    last = step.memory[1]
+    step.memory[0], step.memory[1] = step.memory[0] + 1, step.car.position.z + step.car.index
+    return [step.memory[0], last]
+
+
+def test_an_observations_memory_moves_once_a_step_and_follows_restarts_and_snapshots(device):
+    env = SoccarVectorEnv(2, observation=count_and_last_height, max_episode_steps=3, device=device)
+    assert env.reset()[0].tolist() == [[1, 0]] * 4
+    heights = env.simulation.get_state().car_position[..., 2] + torch.arange(2, device=device)
+    observation = env.step(idle(env))[0]
+    assert (observation[:, 0].tolist(), observation[:, 1].tolist()) == ([2] * 4, heights.flatten().tolist())
+    saved = env.simulation.snapshot()
+    for _ in range(2):
+        assert env.runner.observe()[:, 0].tolist() == [2] * 4
+        assert env.step(idle(env))[0][:, 0].tolist() == [3] * 4
+        observation, *_, info = env.step(idle(env))
+        assert (info["final_obs"][:, 0].tolist(), observation.tolist()) == ([4] * 4, [[1, 0]] * 4)
+        env.simulation.restore(saved)
+
+
+def test_a_player_forgets_at_a_kickoff_that_falls_between_its_decisions():
+    class Recorder(torch.nn.Module):
+        def forward(self, observation):
+            counts.append(observation[:, 0].tolist())
+            return torch.zeros(len(observation), 7)
+
+    counts, sim = [], Simulation(2, 1, 0, device="cpu")
+    player = player_named(wrap_policy(Recorder(), observation=count_and_last_height, n_orange=0, action_delay=4))
+    matches = Matches(sim, [player, replace(player_named("idle"), action_delay=0)])
+    counts.clear()
+    matches.step()
+    matches.kick_off(torch.tensor([False, True]))
+    list(matches.play(0.15))
+    assert counts == [[1, 1], [2, 1], [3, 2]]
 
 
 def test_weights_change_between_steps_without_a_compile(own, monkeypatch):

@@ -253,7 +253,6 @@ def test_a_folder_of_another_version_is_refused(folder, tmp_path):
     [
         (["."], "not empty: add --force"),
         (["notes.txt"], "is not a folder"),
-        (["new", "--team-size", "2"], "--team-size must be 1"),
         (["new", "--name", "two\nlines"], "printable"),
         (["new", "--observation", "missing.py"], "missing.py"),
     ],
@@ -264,3 +263,8 @@ def test_a_mistake_writes_nothing(arguments, says, tmp_path, monkeypatch, capsys
     assert main(["export", "bot", *arguments]) == 2
     assert says in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_a_policy_for_duels_makes_no_bot_for_teams(tmp_path, capsys):
+    assert main(["export", str(ROOT / "carl_taichi/policy/bot.pt"), str(tmp_path / "new"), "--team-size", "2"]) == 2
+    assert ("--team-size must be 1" in capsys.readouterr().err, list(tmp_path.iterdir())) == (True, [])

@@ -18,6 +18,7 @@ from carl_taichi.play.players import player_named
 from carl_taichi.play.series import round_robin
 from carl_taichi.play.statistics import SeriesStatistics
 from carl_taichi.policy.explanation import explanation
+from carl_taichi.policy.policy import History
 from carl_taichi.replay import load_recording
 from carl_taichi.state.match_spec import MatchSpec
 from carl_taichi.train import load_policy
@@ -138,6 +139,8 @@ def test_a_saved_pack_opens_as_it_was(tmp_path):
 
 def test_a_recording_has_a_policys_value_chances_and_rewards(device):
     bot, seen = load_policy("bot").to(device), []
+    rewards = {"goal": 10, "speed_toward_ball": {0: 0.03, 50: 0.008}, "facing_ball": {0: 1, 50: 0}}
+    bot.history = History(100, {"rewards": rewards})
     with Simulation(2, device=device) as sim:
         matches = Matches(sim, [player_named("chase"), player_named(bot)], torch.tensor([0, 1]))
         capture = matches.record(torch.tensor([1], device=device))

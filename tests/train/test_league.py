@@ -19,7 +19,7 @@ def learner(device, **changes):
 
 
 def test_an_earlier_version_plays_its_cars_and_is_not_learned_from(device):
-    ppo = learner(device, past_opponents=0.5)
+    ppo = learner(device, past_opponents=0.5, action_masks=False)
     ppo.iterate()
     ppo.policy.head.output.bias.data[2 * 7 + 2] = 100  # full throttle, which the version in the pool does not know
     throttles = []

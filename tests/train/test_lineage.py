@@ -44,7 +44,7 @@ def run(out, steps=1, resume=False, **settings):
 
 def outputs(policy, observations):
     inputs = policy.inputs(observations)
-    return policy.head.log_probs(policy.hidden(inputs)), policy.value(inputs)
+    return policy.distribution(inputs).log_probs, policy.value(inputs)
 
 
 class Holder:
@@ -57,7 +57,7 @@ class Holder:
         return self.controls.expand(*state.car_boost.shape, 8)
 
 
-@pytest.mark.parametrize(("size", "layers"), [(1, [320, 320]), (1, [128, 200, 128, 256]), (2, [24, 16, 16])])
+@pytest.mark.parametrize(("size", "layers"), [(1, [320, 320, 320]), (1, [256, 200, 128, 256]), (2, [24, 16, 16])])
 def test_a_wider_or_deeper_network_computes_the_same_and_all_of_it_learns(size, layers, tmp_path, device):
     source = "bot"
     if size > 1:
@@ -107,7 +107,7 @@ def test_an_outside_policy_waits_for_its_critic_across_a_resume(tmp_path, device
         {"env": {"observation": "rlgym", "actions": "rlgym"}},
         {"env": {"actions": "controls"}},
         {"width": 32},
-        {"team_size": 2},
+        {"team_size": 2, "features": "teams"},
     ],
     ids=str,
 )
@@ -221,8 +221,8 @@ def test_team_spirit_and_the_mix_of_starts_follow_their_schedules(tmp_path):
         ("--opponents chase=0.5 idle=0.45", "must add up to at most 1, got 1.05"),
         ("--opponents chase=0:0,1e9:1", "got 1.1 at step 1,000,000,000"),
         ("--opponents chase=2", "the share of 'chase' must be between 0 and 1"),
-        ("--opponents bot=0:0,9:0.1 --team-size 2", "bot must play 2v2"),
-        ("--benchmarks bot --team-size 2", "bot must play 2v2"),
+        ("--opponents bot=0:0,9:0.1 --game-mode snowday", "bot must play 1v1 snowday"),
+        ("--benchmarks bot --game-mode snowday", "bot must play 1v1 snowday"),
         ("--benchmarks nobody", "A player is idle"),
         ("--teacher-weight 1", "no effect without a teacher"),
         ("--start-from bot --width 8 --teacher chase", "a second teacher"),

@@ -4,9 +4,9 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from carl_taichi.gymnasium import RandomStart, SoccarVectorEnv, WeightedReward
-from carl_taichi.policy.features import FEATURES, FeatureWriter, features_of
-from carl_taichi.policy.networks import Gaussian, MultiCategorical, RunningMeanStd
+from carl_taichi.gymnasium import RandomStart, WeightedReward
+from carl_taichi.policy.heads import Gaussian, MultiCategorical
+from carl_taichi.policy.networks import RunningMeanStd
 from carl_taichi.train import TrainConfig
 from carl_taichi.train.group import ProcessGroup
 from carl_taichi.train.resolve import for_a_new_run
@@ -14,6 +14,7 @@ from tests.support import REAL_GPU
 from tests.train.learners import ppo_of
 
 PLAIN = {"rollout": 8, "minibatches": 4, "epochs": 2, "past_opponents": 0, "random_starts": 0, "mixed_precision": False}
+PLAIN |= {"zero_sum": False}
 
 
 def learner(device, n_sim=1, settings=None, **options):
@@ -37,10 +38,11 @@ def test_a_goals_reward_reaches_earlier_steps_and_no_later_episode(device):
     assert blue == [-each for each in orange] == [1 / 64, 1 / 16, 1 / 4, 1, 0, 0, 0, 0]
 
 
-def test_a_truncation_is_worth_its_final_observation_and_a_goal_nothing(device):
+@pytest.mark.parametrize("shared_trunk", [True, False])
+def test_a_truncation_is_worth_its_final_observation_and_a_goal_nothing(shared_trunk, device):
     finals = []
     watching = [lambda context: finals.append(context.current_observation.clone()) or context.events.goal]
-    ppo = learner(device, 2, {"rollout": 4}, max_ticks=24, reward_funcs=watching)
+    ppo = learner(device, 2, {"rollout": 4, "shared_trunk": shared_trunk}, max_ticks=24, reward_funcs=watching)
     ppo.env.env.simulation.set_state([1], ball_position=[[0, 5200, 300]], ball_velocity=[[0, 3000, 0]])
     rollout, policy = collected(ppo), ppo.policy
     worth = policy.value(policy.inputs(torch.cat(finals).flatten(0, 1))).view(4, 4)
@@ -110,15 +112,16 @@ def test_the_loss_has_the_gradient_of_the_clipped_objective():
     rollout, policy = collected(ppo), ppo.policy
     features, actions = rollout.features.flatten(0, 1), rollout.actions.flatten(0, 1)
     noise, advantages, targets = torch.randn(3, len(features), generator=generator)
+    inputs, weights = policy.normalized(features), torch.rand(len(features), generator=generator)
     old = rollout.log_probs.flatten() + 0.3 * noise
-    loss, *_, clip_fraction = ppo.loss(features, actions, torch.stack([old, advantages, targets], 1), 0.2, 0.01)
+    loss, *_, clip_fraction = ppo.loss(inputs, actions, torch.stack([old, advantages, targets, weights], 1), 0.2, 0.01)
 
-    log_probs, entropy = policy.head.evaluate(policy.actor(policy.normalized(features)), actions)
-    ratio, values = (log_probs - old).exp(), policy.critic(policy.normalized(features))[:, 0]
-    objective = torch.min(ratio * advantages, ratio.clamp(0.8, 1.2) * advantages).mean()
-    expected = 0.5 * (values - targets).square().mean() - objective - 0.01 * entropy
+    distribution, values = policy.distribution(inputs), policy.normalized_value(inputs)
+    ratio = (distribution.log_prob(actions) - old).exp()
+    objective = torch.min(ratio * advantages, ratio.clamp(0.8, 1.2) * advantages)
+    expected = (weights * (0.5 * (values - targets).square() - objective - 0.01 * distribution.entropy())).mean()
     torch.testing.assert_close(*(torch.autograd.grad(each, list(policy.parameters())) for each in (loss, expected)))
-    assert 0.3 < clip_fraction == (ratio != ratio.clamp(0.8, 1.2)).float().mean()
+    assert 0.15 < clip_fraction == pytest.approx((weights * (ratio != ratio.clamp(0.8, 1.2))).mean().item())
 
 
 def test_the_distributions_are_torchs():
@@ -129,21 +132,25 @@ def test_the_distributions_are_torchs():
     slots = [torch.distributions.Categorical(logits=each) for each in (logits[..., 0], logits[:, :2, 1])]
     normal = torch.distributions.Normal(gaussian.output(hidden), gaussian.log_std.exp())
 
-    actions, log_probs = several.sample(hidden, generator)
+    actions, log_probs = (distribution := several(hidden, None)).sample(generator)
     for slot, chosen in zip(slots, actions.T, strict=True):
         torch.testing.assert_close(chosen.bincount() / len(hidden), slot.probs[0], atol=0.01, rtol=0)
     expected = sum(slot.log_prob(chosen) for slot, chosen in zip(slots, actions.T, strict=True))
     torch.testing.assert_close(log_probs, expected)
-    entropy = sum(slot.entropy()[0] for slot in slots)
-    torch.testing.assert_close(several.evaluate(hidden, actions), (expected, entropy), atol=1e-4, rtol=0)
+    entropy = sum(slot.entropy() for slot in slots)
+    torch.testing.assert_close(
+        (distribution.log_prob(actions), distribution.entropy()), (expected, entropy), atol=1e-4, rtol=0
+    )
 
     one = MultiCategorical(4, spaces.Discrete(5))
-    actions, log_probs = one.sample(hidden, generator)
+    actions, log_probs = one(hidden, None).sample(generator)
     torch.testing.assert_close(log_probs, torch.distributions.Categorical(logits=one.output(hidden)).log_prob(actions))
 
-    actions, log_probs = gaussian.sample(hidden, generator)
+    actions, log_probs = (distribution := gaussian(hidden, None)).sample(generator)
     torch.testing.assert_close(log_probs, normal.log_prob(actions).sum(1))
-    torch.testing.assert_close(gaussian.evaluate(hidden, actions), (log_probs, normal.entropy()[0].sum()))
+    torch.testing.assert_close(
+        (distribution.log_prob(actions), distribution.entropy()), (log_probs, normal.entropy().sum(1))
+    )
 
 
 def test_running_statistics_are_those_of_all_the_rows():
@@ -151,21 +158,3 @@ def test_running_statistics_are_those_of_all_the_rows():
     for part in rows.split(30):
         stats.update(part, ProcessGroup().average)
     torch.testing.assert_close((stats.variance, stats.mean), torch.var_mean(rows, 0, correction=0))
-
-
-@pytest.mark.parametrize("team_size", [1, 3])
-def test_features_put_the_ball_in_the_cars_axes(team_size):
-    env = SoccarVectorEnv(16, team_size, team_size, reset_state_provider=RandomStart())
-    features, state = features_of("ego", env.reset()[0].as_subclass(torch.Tensor)), env.simulation.get_state()
-    way = torch.nn.functional.normalize(state.ball_position[:, None] - state.car_position, dim=-1)
-    local = torch.stack([(way * axis).sum(-1) for axis in (state.car_forward, state.car_right, state.car_up)], dim=-1)
-    torch.testing.assert_close(features[:, :3], local.flatten(0, 1), atol=0.01, rtol=0)
-
-
-@pytest.mark.parametrize("name", FEATURES)
-def test_the_kernel_writes_the_features_that_torch_does(device, name):
-    env = SoccarVectorEnv(8, 2, 2, reset_state_provider=RandomStart(), device=device)
-    observation, rows = env.reset()[0].as_subclass(torch.Tensor), torch.tensor([30, 2, 7], device=device)
-    expected = features_of(name, observation)[rows]
-    written = FeatureWriter(name, rows, env.num_envs)(expected.new_zeros(expected.shape), observation)
-    torch.testing.assert_close(written, expected, atol=1e-5, rtol=1e-4)

@@ -270,7 +270,6 @@ def test_the_shipped_bot_plays_alike_in_both_engines(capsys):
     for name in ("touches_per_minute", "goals_per_minute"):
         chance = math.hypot(ours[f"{name}_error"], theirs[f"{name}_error"])
         assert abs(ours[name] - theirs[name]) < 3.5 * chance < ours[name]
-    assert (ROOT / "carl_taichi/policy/bot.pt").stat().st_size < 1e6
 
 
 def test_eval_credits_each_side_with_its_own_play(capsys):

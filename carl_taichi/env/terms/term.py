@@ -43,7 +43,7 @@ class Term(Static):
         if not isinstance(function, types.FunctionType) or function.__name__ == "<lambda>":
             raise TypeError(f"{self.KIND} takes a function made with def, got {function_name(function)}")
         self.__name__, self.__doc__, self._code = function.__name__, function.__doc__, function.__code__
-        self.__module__, self._function = function.__module__, function
+        self.__module__, self.function = function.__module__, function
         self.memory = whole_number("memory", memory, 0, MAX_MEMORY)
         if len(inspect.signature(function).parameters) != 1:
             raise self._error("it must take one argument, the step")
@@ -64,7 +64,7 @@ class Term(Static):
         """By name where that finds it, as a function is pickled."""
         if getattr(sys.modules.get(self.__module__), self.__name__, None) is self:
             return self.__name__
-        return type(self), (self._function, self.memory)
+        return type(self), (self.function, self.memory)
 
     @traced
     def evaluate(self, match: Match, car: int, before: Match | None, memory: Memory) -> list[Any]:
@@ -185,9 +185,15 @@ def kernel_end(function: TermFunction | None = None, *, memory: int = 0) -> Any:
     return functools.partial(KernelEnd, memory=memory) if function is None else KernelEnd(function, memory)
 
 
-def kernel_observation(function: TermFunction) -> KernelObservation:
+@overload
+def kernel_observation(function: TermFunction, *, memory: int = 0) -> KernelObservation: ...
+@overload
+def kernel_observation(*, memory: int = 0) -> Callable[[TermFunction], KernelObservation]: ...
+def kernel_observation(function: TermFunction | None = None, *, memory: int = 0) -> Any:
     """Likewise makes an observation, of a function that returns a list of numbers, vectors and further lists."""
-    return KernelObservation(function)
+    if function is None:
+        return functools.partial(KernelObservation, memory=memory)
+    return KernelObservation(function, memory)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
