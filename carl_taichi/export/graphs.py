@@ -40,7 +40,7 @@ class _Playing(nn.Module):
 
     def likeliest_and_played(self, policy: Policy, observation: Tensor) -> tuple[Tensor, Tensor]:
         head, distribution = policy.head, policy.distribution(policy.inputs(observation))
-        actions = head.clip_actions(distribution.sample(None)[0])
+        actions = head.clip_actions(distribution.sample(None))
         if not self._sample:
             return actions, actions
         if isinstance(distribution, Normals):

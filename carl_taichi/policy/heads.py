@@ -33,15 +33,15 @@ class Categoricals:
     log_probs: Tensor  # (choices, slots, rows). With the rows last, a softmax over three still fills the CPU's vectors
     has_slots: bool  # a `Discrete` action is a bare number
 
-    def sample(self, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
-        """Actions and their log-probabilities. Without a generator they are the likeliest ones."""
+    def sample(self, generator: torch.Generator | None) -> Tensor:
+        """Without a generator, the likeliest actions."""
         if generator is None:
             choice = self.log_probs.argmax(0)
         else:
             bounds = self.log_probs.softmax(0).cumsum(0)
             uniform = torch.rand(bounds.shape[1:], generator=generator, device=bounds.device)
             choice = (bounds[:-1] <= uniform.mul_(bounds[-1])).sum(0)
-        return choice.T if self.has_slots else choice[0], self.log_probs.gather(0, choice[None]).sum((0, 1))
+        return choice.T if self.has_slots else choice[0]
 
     def log_prob(self, actions: Tensor) -> Tensor:
         return self.log_probs.gather(0, actions.view(len(actions), -1).T[None]).sum((0, 1))
@@ -65,13 +65,14 @@ class Normals:
     mean: Tensor
     log_std: Tensor
 
-    def sample(self, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
+    def sample(self, generator: torch.Generator | None) -> Tensor:
         mean = self.mean
         noise = torch.zeros_like(mean) if generator is None else torch.empty_like(mean).normal_(generator=generator)
-        return mean + self.log_std.exp() * noise, self._log_prob(noise)
+        return mean + self.log_std.exp() * noise
 
     def log_prob(self, actions: Tensor) -> Tensor:
-        return self._log_prob((actions - self.mean) / self.log_std.exp())
+        noise = (actions - self.mean) / self.log_std.exp()
+        return -(0.5 * noise.square() + self.log_std + 0.5 * math.log(math.tau)).sum(-1)
 
     def entropy(self) -> Tensor:
         return (self.log_std + 0.5 * math.log(math.tau * math.e)).sum().expand(len(self.mean))
@@ -82,9 +83,6 @@ class Normals:
 
     def without_masked(self) -> Self:
         return self
-
-    def _log_prob(self, noise: Tensor) -> Tensor:
-        return -(0.5 * noise.square() + self.log_std + 0.5 * math.log(math.tau)).sum(-1)
 
 
 class MultiCategorical(nn.Module):
@@ -110,7 +108,8 @@ class MultiCategorical(nn.Module):
 
     def forward(self, hidden: Tensor, situation: Any) -> Categoricals:
         """`situation` has a `Situation` in each row, if it is needed."""
-        logits = torch.addmm((self.output.bias + self.padding)[:, None], self.output.weight, hidden.T)
+        bias = self.output.bias + self.padding if self.masks is None else self.output.bias
+        logits = torch.addmm(bias[:, None], self.output.weight, hidden.T)
         if self.masks is not None:
             logits = torch.addmm(logits, self.masks, situation.T)
         if self.mirrored_order is not None:
@@ -125,6 +124,7 @@ class MultiCategorical(nn.Module):
         for column, choices in enumerate(MASKED):
             for choice, slot in choices:
                 masks[choice, slot, column] = IMPOSSIBLE
+        masks[..., :2] += self.padding.view(*self._shape, 1)  # a car is always on the ground or in the air
         return masks.flatten(0, 1)
 
     def _mirrored_order(self) -> Tensor:

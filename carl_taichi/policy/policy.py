@@ -113,7 +113,7 @@ class Policy(Actor):
 
     def forward(self, *input: Tensor, generator: torch.Generator | None = None) -> Tensor:
         """`act` for one batch of float32 rows. It can be traced, and differentiated."""
-        return self.head.clip_actions(self.distribution(self.inputs(*input)).sample(generator)[0])
+        return self.head.clip_actions(self.distribution(self.inputs(*input)).sample(generator))
 
     def features(self, observation: Tensor) -> Tensor:
         plain = observation if type(observation) is Tensor else observation.as_subclass(Tensor)

@@ -39,11 +39,11 @@ SOCCAR = replace(
     sample_share=0.3,
     shared_trunk=True,
     optimizer="soap",
-    learning_rate={0: 1e-3, 2e5: 3e-3, 10e6: 3e-3, 45e6: 5e-4, 150e6: 2e-4},
+    learning_rate={0: 1e-3, 2e5: 3e-3, 8e6: 3e-3, 32e6: 4e-4, 150e6: 1.5e-4},
     gamma={1.5e6: 0.985, 3e6: 0.99, 12e6: 0.993},
     gae_lambda={2e6: 0.9, 10e6: 0.94},
     entropy=0.002,
-    log_barrier={10e6: 3e-4, 40e6: 1e-4},
+    log_barrier={10e6: 3e-4, 30e6: 2e-5},
     # A new policy is led to the ball first. Until it gets there, goals and the ball's flight are only noise to it.
     rewards={
         "goal": {1.5e6: 5.0, 3e6: 10.0},
@@ -53,10 +53,11 @@ SOCCAR = replace(
         "facing_ball": {1.5e6: 0.002, 3e6: 0.0},
         "ball_goal_alignment": {1.5e6: 0.0, 3e6: 0.005},
         "boost_gained": {1.5e6: 0.0, 3e6: 0.3},
+        "dodge_toward_ball": {10e6: 0.2, 30e6: 0.1, 100e6: 0.02},
     },
     team_spirit=0.3,
     zero_sum=True,
-    random_starts=0.75,
+    random_starts=0.5,
     past_opponents=0.1,
     league_steps=5_000_000,
     opponents={},
@@ -69,7 +70,7 @@ SOCCAR = replace(
         "no_touch_timeout_seconds": 15,
     },
 )
-ADAMS_LEARNING_RATE = {10e6: 1e-3, 45e6: 2e-4, 150e6: 1e-4}  # in place of SOAP's
+ADAMS_LEARNING_RATE = {8e6: 1e-3, 32e6: 2e-4, 150e6: 1e-4}  # in place of SOAP's
 LOCOMOTION = replace(_PPO, matches=256, epochs=4, minibatches=8, learning_rate=5e-4)
 # Each learning rate falls to a tenth over the steps that its algorithm usually gets.
 SKILL_BY_PPO = replace(_PPO, width=64, matches=256, epochs=4, minibatches=8, learning_rate={0: 2e-3, 5e6: 2e-4})

@@ -59,7 +59,7 @@ class League:
     def act(self, observation: Tensor, generator: torch.Generator) -> Tensor:
         opponent = self._opponent
         inputs = self._normalize(self._write_features(self._features, observation))
-        return opponent.head.clip_actions(opponent.distribution(inputs).sample(generator)[0])
+        return opponent.head.clip_actions(opponent.distribution(inputs).sample(generator))
 
     def goals(self, sums: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """From a rollout's sums by row."""

@@ -84,7 +84,8 @@ class Rollout:
     def _act(self, step: int, observation: Tensor, generator: torch.Generator) -> None:
         policy = self._policy
         hidden = policy.hidden(inputs := self._normalize(self._write_features(self._features[step], observation)))
-        actions, self.log_probs[step] = policy.distribution(inputs, hidden).sample(generator)
+        actions = (distribution := policy.distribution(inputs, hidden)).sample(generator)
+        self.log_probs[step] = distribution.log_prob(actions)
         if policy.spec.shared_trunk:
             self.values[step] = policy.normalized_value(inputs, hidden)
         self.actions[step] = actions

@@ -71,7 +71,7 @@ class SHAC(Algorithm):
         policy, observation, steps = self.policy, self.env.env.detach(), []
         for _ in range(self.config.rollout):
             features = policy.features(observation)
-            actions = policy.distribution(policy.normalized(features)).sample(self.generator)[0]
+            actions = policy.distribution(policy.normalized(features)).sample(self.generator)
             step = self.env.step(ClipActions.apply(actions))  # type: ignore[no-untyped-call]
             steps.append((features.detach(), step.reward, step.final_observation, step.terminated, step.done))
             observation = step.observation

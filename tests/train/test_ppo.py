@@ -132,22 +132,22 @@ def test_the_distributions_are_torchs():
     slots = [torch.distributions.Categorical(logits=each) for each in (logits[..., 0], logits[:, :2, 1])]
     normal = torch.distributions.Normal(gaussian.output(hidden), gaussian.log_std.exp())
 
-    actions, log_probs = (distribution := several(hidden, None)).sample(generator)
+    actions = (distribution := several(hidden, None)).sample(generator)
     for slot, chosen in zip(slots, actions.T, strict=True):
         torch.testing.assert_close(chosen.bincount() / len(hidden), slot.probs[0], atol=0.01, rtol=0)
     expected = sum(slot.log_prob(chosen) for slot, chosen in zip(slots, actions.T, strict=True))
-    torch.testing.assert_close(log_probs, expected)
     entropy = sum(slot.entropy() for slot in slots)
     torch.testing.assert_close(
         (distribution.log_prob(actions), distribution.entropy()), (expected, entropy), atol=1e-4, rtol=0
     )
 
     one = MultiCategorical(4, spaces.Discrete(5))
-    actions, log_probs = one(hidden, None).sample(generator)
+    log_probs = one(hidden, None).log_prob(actions := one(hidden, None).sample(generator))
     torch.testing.assert_close(log_probs, torch.distributions.Categorical(logits=one.output(hidden)).log_prob(actions))
 
-    actions, log_probs = (distribution := gaussian(hidden, None)).sample(generator)
-    torch.testing.assert_close(log_probs, normal.log_prob(actions).sum(1))
+    actions = (distribution := gaussian(hidden, None)).sample(generator)
+    log_probs = normal.log_prob(actions).sum(1)
+    torch.testing.assert_close(torch.std_mean(actions, 0), (normal.scale[0], normal.loc[0]), atol=0.02, rtol=0)
     torch.testing.assert_close(
         (distribution.log_prob(actions), distribution.entropy()), (log_probs, normal.entropy().sum(1))
     )
