@@ -53,11 +53,12 @@ def test_the_commands_of_a_lineage_lead_from_1v1_to_a_2v2_bot(tmp_path, monkeypa
 def test_the_commands_lead_from_conceded_goals_to_a_drill(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "drill.py").write_text(*examples_in(page := ROOT / "docs/insight.md"), encoding="utf-8")
+    assert main("train --out runs/first --steps 1 --matches 16".split()) == 0
     for line in re.findall(r"(?m)^carl-taichi (.*)", page.read_text("utf-8")):
         words = shlex.split(line.replace("--steps 1000000", "--steps 1 --matches 16"), comments=True)
         is_series = words[0] == "eval" and "--pack" not in words
         assert main(words + ["--games", "32", "--seconds", "10"] * is_series) == 0, line
-    assert "conceded by bot to chase: 4 attempts" in capsys.readouterr().out
+    assert "conceded by runs/first to chase: 4 attempts" in capsys.readouterr().out
 
 
 def test_every_link_leads_somewhere():

@@ -20,9 +20,10 @@ from carl_taichi.train import TrainConfig
 # The stages, by the step at which each ends
 TO_THE_BALL = 6e6  # until a policy gets there, goals and the ball's flight are only noise to it
 MECHANICS = 40e6  # dodges and aerials, which it gives up for good unless they pay from the first
-GAME = 150e6  # that pay fades, and whole rallies take the drills' place
+GAME = 150e6  # their pay falls, and whole rallies take the drills' place
+GROUNDING = 230e6, 250e6  # in between, aerials come to be paid in the drills alone
 TACTICS = 1e9  # it looks further ahead, and the shaping fades
-GOALS = 2e9  # little else is paid, and the learning rate falls
+GOALS = 2e9  # only goals and the drills are still paid, and the learning rate falls
 
 DRILL_SECONDS = 3.5
 
@@ -33,6 +34,19 @@ def drill_is_over(step: Any) -> bool:
     if step.previous.episode_ticks == 0:
         step.memory[0] = step.previous.ball.position.z > 100
     return step.memory[0] > 0 and step.episode_time > DRILL_SECONDS
+
+
+@carl_taichi.kernel_reward
+def drilled_aerial(step: Any) -> float:
+    """`aerial_touch` and `aerial_approach`, in an episode's first seconds.
+
+    Paid throughout, they send the bot up for balls that lose it goals. Never paid, they are soon forgotten.
+    """
+    way, ball_height = step.ball.position - step.car.position, step.ball.position.z
+    share = min(max((min(step.car.position.z, ball_height) - 100) / 500, 0.0), 1.0)
+    approach = share * max(step.car.velocity.dot(way), 0.0) / (2300 * way.norm() + 1)
+    is_paid = step.episode_time <= DRILL_SECONDS and not (step.car.on_ground or step.car.demoed)
+    return step.events.touch * ball_height / 2048 + 0.12 * approach if is_paid else 0.0
 
 
 starts = MixedStart(
@@ -67,8 +81,9 @@ config = TrainConfig(
         "ball_goal_alignment": {TO_THE_BALL / 2: 0.0, TO_THE_BALL: 0.005, GAME: 0.005, TACTICS: 0.0},
         "boost_gained": {TO_THE_BALL / 2: 0.0, TO_THE_BALL: 0.3, MECHANICS: 0.5, TACTICS: 0.3, GOALS: 0.0},
         "dodge_toward_ball": {MECHANICS: 0.15, GAME: 0.03, TACTICS: 0.0},
-        "aerial_approach": {MECHANICS: 0.4, GAME: 0.05, TACTICS: 0.02},
-        "aerial_touch": {MECHANICS: 3.0, GAME: 1.0, TACTICS: 0.5},
+        "aerial_approach": {MECHANICS: 0.4, 2 * MECHANICS: 0.27, GROUNDING[0]: 0.27, GROUNDING[1]: 0.0},
+        "aerial_touch": {MECHANICS: 3.0, 2 * MECHANICS: 2.27, GROUNDING[0]: 2.27, GROUNDING[1]: 0.0},
+        drilled_aerial: {GROUNDING[0]: 0.0, GROUNDING[1]: 3.0},
     },
     past_opponents=0.1,
     league_steps=40_000_000,

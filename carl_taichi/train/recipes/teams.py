@@ -5,7 +5,7 @@ It takes that run's weights, and learns 2v2 and 3v3 at once.
 
 from carl_taichi.gymnasium import AerialStart, KickoffStart, MirroredStart, MixedStart, RandomStart
 from carl_taichi.train import TrainConfig
-from carl_taichi.train.recipes.strong import drill_is_over
+from carl_taichi.train.recipes.strong import drill_is_over, drilled_aerial
 
 SHARING = 60e6  # steps, over which a car comes to care for its team's reward as much as for its own
 END = 300e6
@@ -26,8 +26,7 @@ config = TrainConfig(
         "ball_toward_goal": {0: 0.2, END: 0.05},
         "touch_strength": 0.5,
         "boost_gained": 0.3,
-        "aerial_approach": 0.02,
-        "aerial_touch": 0.5,
+        drilled_aerial: 3.0,
     },
     league_steps=20_000_000,
     save_seconds=120,
