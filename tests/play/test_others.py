@@ -11,7 +11,7 @@ from carl_taichi.play.other_teams import in_any_teams
 from carl_taichi.play.players import player_named
 from carl_taichi.replay import load_recording
 from carl_taichi.train import wrap_policy
-from tests.support import play, result_of, shoot
+from tests.support import ROOT, play, result_of, shoot
 
 
 class Swerver:
@@ -81,7 +81,7 @@ def test_an_agents_timing_must_be_possible():
 def test_in_larger_teams_a_1v1_policy_sees_itself_and_the_opponent_nearest_to_the_ball(device):
     large, duel = Simulation(8, 2, 2, device=device), Simulation(8, device=device)
     play(large, 30)
-    state, bot = large.get_state(), player_named("bot", greedy=True)
+    state, bot = large.get_state(), player_named(ROOT / "carl_taichi/policy/bot.pt", greedy=True)
     nearest = 2 + (state.car_position - state.ball_position[:, None]).norm(dim=-1)[:, 2:].argmin(1)
     rows, cars = torch.arange(8, device=device)[:, None], torch.stack([torch.ones_like(nearest), nearest], 1)
     values = {name: each[rows, cars] if name.startswith("car_") else each for name, each in state.as_dict().items()}
