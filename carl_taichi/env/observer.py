@@ -177,7 +177,7 @@ class Observer:
         self._numbers = Fixed(
             torch.tensor([*astuple(switches), *scales], dtype=torch.float32, device=simulation.device)
         )
-        count = simulation.n_cars * observation.memory if isinstance(observation, KernelObservation) else 0
+        count = simulation.n_cars * Builder(observation).memory
         self._kept = Fixed(self._numbers.array.new_zeros(2 * count + 1, padded(simulation.n_sim) if count else 1))
         self.memory = self._kept.array.T[: simulation.n_sim] if count else None  # by match
 

@@ -173,7 +173,7 @@ class Policy(Actor):
                     raise ValueError("a batch norm in network needs track_running_stats=True, to play a single car")
                 layer.train()
             inputs = self.normalized(features[:: len(features) // STATISTICS_ROWS | 1])
-            self.distribution(inputs)
+            self.hidden(inputs)
             self.normalized_value(inputs)
             for layer in layers:
                 average(layer.eval().running_mean)
