@@ -32,6 +32,7 @@ BALL_MAX_SPEED = 6000.0  # uu/s
 BALL_MAX_ANG_SPEED = 6.0  # rad/s
 BALL_DRAG = 0.03  # share of its speed lost in a second
 BALL_REST_GAP = 1.9  # above the floor: a contact with a gap stops the ball as a touching one does
+BALL_REST_Z = BALL_RADIUS + BALL_REST_GAP
 
 CONTACT_RANGE_SHARE = 0.02  # a gap narrower than this share of a body's size is a contact
 BALL_RANGE_PADDING = 4.0  # added to the radius for that

@@ -7,7 +7,7 @@ from carl_taichi.constants import (
     BALL_INERTIA_SHARE,
     BALL_ON_ARENA,
     BALL_RADIUS,
-    BALL_REST_GAP,
+    BALL_REST_Z,
     CEILING_Z,
     END_WALL_Y,
     GOAL_CENTRE_Z,
@@ -18,7 +18,6 @@ from carl_taichi.policy.columns import Columns, Number, Row, Vector
 
 FRICTION, RESTITUTION = BALL_ON_ARENA
 GRAVITY = -GRAVITY_Z  # uu/s^2
-REST_Z = BALL_RADIUS + BALL_REST_GAP
 GOAL_CLEARANCE_X = 800.0  # uu from the middle, within which the whole ball passes the posts
 ROLLING_SHARE = 1 / (1 + BALL_INERTIA_SHARE)  # of its speed, which a sliding ball keeps
 
@@ -28,7 +27,7 @@ class BallPath:
 
     def __init__(self, row: Columns | Row, position: Vector, velocity: Vector) -> None:
         self._row, self._position, self._velocity = row, row.parts(position), row.parts(velocity)
-        (vx, vy, vz), height = self._velocity, row.at_least(self._position[2] - REST_Z, 0.0)
+        (vx, vy, vz), height = self._velocity, row.at_least(self._position[2] - BALL_REST_Z, 0.0)
         self._impact = row.sqrt(vz * vz + 2 * GRAVITY * height)  # uu/s
         self.seconds_to_land = row.kept((vz + self._impact) / GRAVITY)
         lost = FRICTION * (1 + RESTITUTION) * self._impact / (row.sqrt(vx * vx + vy * vy) + 1.0)
@@ -41,7 +40,7 @@ class BallPath:
         landed, rise = row.kept(seconds - falling), RESTITUTION * self._impact
         landed_again = row.kept(landed - 2 * rise / GRAVITY)
         bounce = row.select(landed_again <= 0, _height(rise, landed), _height(RESTITUTION * rise, landed_again))
-        z = row.select(landed <= 0, z + _height(vz, falling), REST_Z + row.at_least(bounce, 0.0))
+        z = row.select(landed <= 0, z + _height(vz, falling), BALL_REST_Z + row.at_least(bounce, 0.0))
 
         travel = row.kept(falling + self._speed_kept * landed)
         x, y = self._off_walls(x + vx * travel, SIDE_WALL_X), row.kept(y + vy * travel)

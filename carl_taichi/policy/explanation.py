@@ -5,7 +5,7 @@ from torch import Tensor
 
 from carl_taichi.constants.actions import CARL_SLOTS, CONTROL_COUNT, FIRST_BUTTON, RLGYM_ACTIONS
 from carl_taichi.game.controls import BUTTON_DOWN_FROM
-from carl_taichi.policy.heads import Normals
+from carl_taichi.policy.heads import Categoricals, Normals
 from carl_taichi.policy.policy import Policy
 
 
@@ -13,19 +13,20 @@ from carl_taichi.policy.policy import Policy
 def explanation(policy: Policy, observations: Tensor, cars: Tensor) -> dict[str, Tensor]:
     """`observations` is (rows, n_cars, ...). All is 0 for a car that the mask `cars` leaves out."""
     inputs, shape = policy.inputs(observations.flatten(0, 1).float()), observations.shape[:2]
-    probabilities = _by_control(policy, inputs).unflatten(0, shape)
+    hidden = policy.hidden(inputs)
+    probabilities = _by_control(policy, policy.distribution(inputs, hidden), len(inputs)).unflatten(0, shape)
     return {
-        "value": policy.value(inputs).view(shape).where(cars & policy.has_trained_critic, 0),
+        "value": policy.value(inputs, hidden).view(shape).where(cars & policy.has_trained_critic, 0),
         "control_probabilities": probabilities.where(cars[..., None, None], 0),
     }
 
 
-def _by_control(policy: Policy, inputs: Tensor) -> Tensor:
+def _by_control(policy: Policy, distribution: Categoricals | Normals, rows: int) -> Tensor:
     """(rows, controls, 3): of -1, 0 and 1. What a user's own actions stand for is not known."""
     assert policy.spec.agent is not None
     if callable(kind := policy.spec.agent.actions):
-        return inputs.new_zeros(len(inputs), CONTROL_COUNT, 3)
-    if isinstance(distribution := policy.distribution(inputs), Normals):
+        return torch.zeros(rows, CONTROL_COUNT, 3, device=policy.device)
+    if isinstance(distribution, Normals):
         normal = torch.distributions.Normal(distribution.mean, distribution.log_std.exp(), validate_args=False)
         slots = list(CARL_SLOTS if kind == "carl" else range(CONTROL_COUNT))
         low, high = (normal.cdf(normal.loc.new_full((), way * BUTTON_DOWN_FROM))[:, slots] for way in (-1, 1))

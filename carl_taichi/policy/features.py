@@ -93,6 +93,8 @@ class FeatureWriter:
 
     def __call__(self, out: Tensor, observation: Tensor, wanted: Tensor | None = None) -> Tensor:
         """`wanted` is a mask of the environment's rows, and the others may be left unwritten."""
+        if wanted is not None and wanted.is_cpu and not wanted.numpy().any():
+            return out
         observation = observation.as_subclass(Tensor).flatten(1).float().contiguous()
         if self._features.function is None:
             return torch.index_select(observation, 0, self._rows, out=out)

@@ -22,7 +22,6 @@ MASKED = Situation(
     has_no_jump=[(PRESSED, SLOT["jump"])],
     is_mirrored=[],
 )
-LEAST_EXPONENT = -60.0  # on a CPU, exp takes a slow path where it underflows
 FIRST_JUMP_LOGIT = -2.0  # a car that jumps in every other step is never on the ground to learn to drive
 
 
@@ -38,16 +37,16 @@ class Categoricals:
         if generator is None:
             choice = self.log_probs.argmax(0)
         else:
-            bounds = self.log_probs.softmax(0).cumsum(0)
+            bounds = self._probs().cumsum(0)
             uniform = torch.rand(bounds.shape[1:], generator=generator, device=bounds.device)
             choice = (bounds[:-1] <= uniform.mul_(bounds[-1])).sum(0)
         return choice.T if self.has_slots else choice[0]
 
     def log_prob(self, actions: Tensor) -> Tensor:
-        return self.log_probs.gather(0, actions.view(len(actions), -1).T[None]).sum((0, 1))
+        return self.log_probs.gather(0, actions.view(len(actions), -1).T[None].long()).sum((0, 1))
 
     def entropy(self) -> Tensor:
-        return -(self.log_probs.clamp(min=LEAST_EXPONENT).exp() * self.log_probs).sum((0, 1))
+        return -(self._probs() * self.log_probs).sum((0, 1))
 
     def log_barrier(self) -> Tensor:
         """Unlike the entropy's, its pull on a choice does not fade with the choice's probability."""
@@ -55,7 +54,10 @@ class Categoricals:
 
     def without_masked(self) -> Self:
         """A choice that cannot be made adds nothing to a `log_prob` of this one."""
-        return type(self)(self.log_probs * (self.log_probs > IMPOSSIBLE / 2), self.has_slots)
+        return type(self)(nn.functional.threshold(self.log_probs, IMPOSSIBLE / 2, 0.0), self.has_slots)
+
+    def _probs(self) -> Tensor:
+        return self.log_probs.softmax(0)  # on a CPU, exp takes a slow path where it underflows
 
 
 @dataclass(frozen=True)
@@ -107,14 +109,17 @@ class MultiCategorical(nn.Module):
             self.output.bias.data.view(self._shape)[PRESSED, SLOT["jump"]] = FIRST_JUMP_LOGIT
 
     def forward(self, hidden: Tensor, situation: Any) -> Categoricals:
-        """`situation` has a `Situation` in each row, if it is needed."""
+        return Categoricals(self.logits(hidden, situation).log_softmax(0), self._has_slots)
+
+    def logits(self, hidden: Tensor, situation: Any) -> Tensor:
+        """(choices, slots, rows). `situation` has a `Situation` in each row, if it is needed."""
         bias = self.output.bias + self.padding if self.masks is None else self.output.bias
         logits = torch.addmm(bias[:, None], self.output.weight, hidden.T)
         if self.masks is not None:
             logits = torch.addmm(logits, self.masks, situation.T)
         if self.mirrored_order is not None:
             logits = logits.lerp(logits.index_select(0, self.mirrored_order), situation[:, -1].contiguous())
-        return Categoricals(logits.unflatten(0, self._shape).log_softmax(0), self._has_slots)
+        return logits.unflatten(0, self._shape)
 
     def clip_actions(self, actions: Tensor) -> Tensor:
         return actions

@@ -137,13 +137,15 @@ class Policy(Actor):
     def inputs(self, observation: Tensor) -> Tensor:
         return self.normalized(self.features(observation))
 
+    def situation(self, inputs: Tensor) -> Tensor | None:
+        return inputs[:, -self._situation_size :] if self._situation_size else None
+
     def hidden(self, inputs: Tensor) -> Tensor:
-        """Of the actor. Give it to the next two, to work it out only once."""
+        """Of the actor. Give it to the next three, to work it out only once."""
         return self._run(self.actor, inputs)
 
     def distribution(self, inputs: Tensor, hidden: Tensor | None = None) -> Categoricals | Normals:
-        situation = inputs[:, -self._situation_size :] if self._situation_size else None
-        return self.head(self.hidden(inputs) if hidden is None else hidden, situation)
+        return self.head(self.hidden(inputs) if hidden is None else hidden, self.situation(inputs))
 
     def normalized_value(self, inputs: Tensor, hidden: Tensor | None = None) -> Tensor:
         """The critic works in standard deviations from the mean return, so that no reward needs scaling."""
@@ -151,8 +153,8 @@ class Policy(Actor):
             return self.critic(self.hidden(inputs) if hidden is None else hidden).squeeze(-1)
         return self._run(self.critic, inputs).squeeze(-1)
 
-    def value(self, inputs: Tensor) -> Tensor:
-        return self.return_stats.mean + self.return_stats.std * self.normalized_value(inputs)
+    def value(self, inputs: Tensor, hidden: Tensor | None = None) -> Tensor:
+        return self.return_stats.mean + self.return_stats.std * self.normalized_value(inputs, hidden)
 
     def update_feature_stats(self, features: Tensor, average: Any) -> None:
         if not self.spec.frozen_input_stats:
@@ -173,8 +175,7 @@ class Policy(Actor):
                     raise ValueError("a batch norm in network needs track_running_stats=True, to play a single car")
                 layer.train()
             inputs = self.normalized(features[:: len(features) // STATISTICS_ROWS | 1])
-            self.hidden(inputs)
-            self.normalized_value(inputs)
+            self.normalized_value(inputs, self.hidden(inputs))
             for layer in layers:
                 average(layer.eval().running_mean)
                 average(layer.running_var)

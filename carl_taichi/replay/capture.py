@@ -94,12 +94,12 @@ class Capture:
 
         `notes` are further arrays for the frames, with a row for each of `matches`.
         """
-        notes = {"reward": self._chosen_rows(as_tensor("reward", reward)), **(notes or {})}
+        notes = {"reward": self._chosen_rows(as_tensor("reward", reward))[0], **(notes or {})}
         if terms:
             names = self.settings.setdefault("reward_terms", list(terms))
             parts = [terms[name] if name in terms else torch.zeros_like(next(iter(terms.values()))) for name in names]
-            by_car = self._chosen_rows(torch.stack([each.flatten() for each in parts], dim=-1))
-            notes |= {"reward_terms": by_car.unflatten(1, (-1, len(names))), **self._weights_of(names)}
+            by_term = self._chosen_rows(torch.stack(parts), len(parts))
+            notes |= {"reward_terms": by_term.permute(1, 2, 0), **self._weights_of(names)}
         self._notes[len(self._states)] = notes
         self._note_shapes |= {name: each.shape[1:] for name, each in notes.items()}
         self._states.append(self._final_state())
@@ -109,9 +109,10 @@ class Capture:
     def _weights_of(self, terms: list[str]) -> Notes:
         return {}
 
-    def _chosen_rows(self, by_car: torch.Tensor) -> torch.Tensor:
-        by_match = by_car.detach().reshape(self._simulation.n_sim, -1)
-        return by_match[self._indices.to(by_match.device)].to(self._indices.device, torch.float32)
+    def _chosen_rows(self, by_car: torch.Tensor, count: int = 1) -> torch.Tensor:
+        """(count, matches, cars)."""
+        by_match = by_car.detach().reshape(count, self._simulation.n_sim, -1)
+        return by_match.index_select(1, self._indices.to(by_match.device)).to(self._indices.device, torch.float32)
 
     def _final_state(self) -> FlatState:
         return self._simulation.bridge.read(self._indices)

@@ -18,8 +18,6 @@ from carl_taichi.train.optimizer import Optimizer
 from carl_taichi.train.stored import StoredConfig
 from carl_taichi.train.tasks.base import TrainEnv
 
-MAX_GRAD_NORM = 1.0
-
 
 class Algorithm:
     """A subclass writes `learn`. `seed` is this process's own, and the policy starts the same in all."""
@@ -90,12 +88,7 @@ class Algorithm:
 
     def descend(self, loss: Tensor) -> Tensor:
         """One gradient step, the same in all the processes. Gives the gradient's norm before clipping."""
-        self.optimizer.zero_grad()
-        loss.backward()
-        self.group.average_gradients(self.policy)
-        norm = torch.nn.utils.clip_grad_norm_(self.policy.parameters(), MAX_GRAD_NORM, foreach=True)
-        self.optimizer.step()
-        return norm
+        return self.optimizer.descend(loss, self.group.average)
 
     @contextmanager
     def timed(self, part: str) -> Iterator[None]:

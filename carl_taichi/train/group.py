@@ -29,13 +29,6 @@ class ProcessGroup:
             tensor /= self.size
         return tensor
 
-    def average_gradients(self, module: torch.nn.Module) -> None:
-        if self.size > 1:
-            gradients = [parameter.grad for parameter in module.parameters() if parameter.grad is not None]
-            means = self.average(torch.cat([gradient.flatten() for gradient in gradients]))
-            for gradient, mean in zip(gradients, means.split([each.numel() for each in gradients]), strict=True):
-                gradient.copy_(mean.view_as(gradient))
-
     def any(self, condition: bool) -> bool:
         return bool(self.average(torch.tensor(float(condition), device=self.device)) > 0)
 

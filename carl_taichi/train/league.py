@@ -15,6 +15,7 @@ from torch import Tensor
 
 from carl_taichi.play.ratings import fit_ratings, win_probability
 from carl_taichi.policy.policy import Policy
+from carl_taichi.train.actions import ActionWriter
 from carl_taichi.train.config import TrainConfig
 from carl_taichi.train.tasks.base import TrainEnv
 
@@ -31,6 +32,7 @@ class League:
         self._learner, self._config = learner, config
         self._opponent = copy.deepcopy(learner, {id(learner.spec): learner.spec}).eval()
         self._write_features = learner.feature_writer(rows, env.num_envs)
+        self._write_actions = ActionWriter(rows, learner.action_space)
         self._one_a_match = rows[rows % env.env.n_cars == env.env.simulation.n_blue]
         self._features = torch.zeros(len(rows), learner.feature_size, device=rows.device)
         self._versions: list[dict[str, Tensor]] = []
@@ -56,10 +58,9 @@ class League:
             self._normalize = self._opponent.normalizer(self._opponent.feature_size)
         self._steps_to_switch -= config.rollout
 
-    def act(self, observation: Tensor, generator: torch.Generator) -> Tensor:
-        opponent = self._opponent
+    def act(self, observation: Tensor, generator: torch.Generator, played: Tensor) -> None:
         inputs = self._normalize(self._write_features(self._features, observation))
-        return opponent.head.clip_actions(opponent.distribution(inputs).sample(generator))
+        self._write_actions(self._opponent, inputs, self._opponent.hidden(inputs), generator, played)
 
     def goals(self, sums: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """From a rollout's sums by row."""

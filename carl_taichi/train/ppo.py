@@ -6,13 +6,12 @@ A new run may begin by distilling a teacher, or by warming up its critic.
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from carl_taichi.policy.heads import Categoricals, Normals
 from carl_taichi.policy.policy import Policy
 from carl_taichi.train.algorithm import Algorithm
 from carl_taichi.train.benchmarks import Benchmark, measure
@@ -20,14 +19,13 @@ from carl_taichi.train.config import TrainConfig
 from carl_taichi.train.group import ProcessGroup
 from carl_taichi.train.league import League
 from carl_taichi.train.metrics import Metrics
+from carl_taichi.train.ppo_loss import VALUE_WEIGHT, Coefficients, Samples, cross_entropy, loss_metrics, ppo_loss
 from carl_taichi.train.rollout import Rollout
 from carl_taichi.train.sampling import by_priority
 from carl_taichi.train.tasks.base import TrainEnv
 from carl_taichi.train.teacher import Teacher
 
-VALUE_WEIGHT = 0.5
 SUPERVISED_LEARNING_RATE = 3e-3  # of a warm-up, and of a distillation, over which it falls along a cosine
-LOSS_METRICS = ("entropy", "value_error", "kl", "clip_fraction")  # by their names in the log
 
 
 class PPO(Algorithm):
@@ -36,7 +34,7 @@ class PPO(Algorithm):
         self.league = League(policy, env, config) if len(env.opponent_rows) else None
         self._idle_state: Mapping[str, Any] = {}  # of an earlier start's league, if this one has none
         self.rollout = Rollout(env, policy, config, self.league)
-        self._loss: Callable[..., tuple[Tensor, ...]] = torch.compile(self.loss) if config.compile else self.loss
+        self._loss = torch.compile(ppo_loss) if config.compile else ppo_loss
         self.iterations = 0  # of the whole run
         self._teacher = Teacher(config.teacher.player, env.env, seed) if config.teacher else None
         others = config.benchmarks if config.benchmarks and group.rank == 0 else ()
@@ -89,36 +87,43 @@ class PPO(Algorithm):
         advantages = (advantages - mean) / (variance.sqrt() + 1e-8)
         policy.return_stats.update(returns, self.group.average)
         targets = (returns - policy.return_stats.mean) / policy.return_stats.std
-        features, actions = rollout.features.flatten(0, 1), rollout.actions.flatten(0, 1)
+        features = rollout.features.flatten(0, 1)
         metrics = (
             self._supervise(features, targets)
             if self.is_distilling or self.is_warming_up
-            else self._improve(features, actions, advantages, targets)
+            else self._improve(features, advantages, targets)
         )
         if self.is_distilling or not self.is_warming_up:  # last, since the rollout was played with the old statistics
             policy.update_feature_stats(features, self.group.average)
             policy.update_batch_norms(features, self.group.average)
         return metrics | {"ppo/explained_variance": explained_variance}
 
-    def _improve(self, features: Tensor, actions: Tensor, advantages: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        config, normalize = self.config, self.policy.normalizer(features.shape[1])
-        # As tensors, so that a schedule does not make torch.compile start again
-        rates = [features.new_full((), self.rate(name)) for name in ("clip", "entropy")]
-        rates += [features.new_full((), weight)] if (weight := self.rate("log_barrier")) else []
-        teacher_weight, taught, values = self._teacher_weight(), self.rollout.taught.flatten(0, 1), []
+    def _improve(self, features: Tensor, advantages: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        config, rollout, normalize = self.config, self.rollout, self.policy.normalizer(features.shape[1])
+        coefficients = self._coefficients()
+        played = [each.flatten(0, 1) for each in (rollout.actions, rollout.taught, rollout.log_probs)]
         count = max(config.minibatches, round(config.sample_share * self.samples))
+        norms, terms, all_weights = [], [], []
         for _ in range(config.epochs):
             chosen, weights = by_priority(advantages, count, self.generator)
-            numbers = torch.stack([self.rollout.log_probs.flatten(), advantages, targets, weights], dim=1)
-            for rows in chosen.tensor_split(config.minibatches):
-                own_features, *minibatch = (each.index_select(0, rows) for each in (features, actions, numbers))
-                loss, *parts = self._loss(inputs := normalize(own_features), *minibatch, *rates)
-                if teacher_weight:
-                    imitation = _cross_entropy(self.policy.distribution(inputs), taught[rows]) @ weights[rows]
-                    parts.append(imitation / len(rows))
-                values += [self.descend(loss + teacher_weight * parts[-1] if teacher_weight else loss), *parts]
-        names = [f"ppo/{name}" for name in ("gradient_norm", *LOSS_METRICS)]
-        return _means(values, names + ["teacher/loss"] * bool(teacher_weight))
+            columns = (*played, advantages, targets, weights * (config.minibatches / count))
+            samples = Samples(*(each.index_select(0, chosen) for each in columns))
+            all_weights.append(samples.weights)
+            parts = (each.tensor_split(config.minibatches) for each in (chosen, *samples))
+            for rows, *minibatch in zip(*parts, strict=True):
+                inputs = normalize(features.index_select(0, rows))
+                loss, own_terms = self._loss(self.policy, inputs, Samples(*minibatch), coefficients)
+                norms.append(self.descend(loss))
+                terms.append(own_terms)
+        metrics = loss_metrics(terms, torch.cat(all_weights), coefficients.clip)
+        return metrics | {"ppo/gradient_norm": torch.stack(norms).mean()}
+
+    def _coefficients(self) -> Coefficients:
+        def on_device(value: float) -> Tensor:
+            return torch.full((), value, dtype=torch.float32, device=self.env.device)
+
+        optional = (on_device(each) if each else None for each in (self.rate("log_barrier"), self._teacher_weight()))
+        return Coefficients(on_device(self.rate("clip")), on_device(self.rate("entropy")), *optional)
 
     def _supervise(self, features: Tensor, targets: Tensor) -> dict[str, Tensor]:
         """The critic learns the returns. The actor imitates the teacher, or stays as it is."""
@@ -133,37 +138,13 @@ class PPO(Algorithm):
                     hidden = policy.hidden(inputs)
                 losses = [torch.nn.functional.mse_loss(policy.normalized_value(inputs, hidden), targets[rows])]
                 if self.is_distilling:
-                    losses.append(_cross_entropy(policy.distribution(inputs, hidden), taught[rows]).mean())
+                    losses.append(cross_entropy(policy.distribution(inputs, hidden), taught[rows]).mean())
                 self.descend(sum(losses[1:], VALUE_WEIGHT * losses[0]))
                 values += losses
         return _means(values, ["ppo/value_error", *["teacher/loss"] * self.is_distilling])
 
     def _teacher_weight(self) -> float:
         return self.rate("teacher_weight") if self._teacher else 0.0
-
-    def loss(
-        self,
-        inputs: Tensor,
-        actions: Tensor,
-        numbers: Tensor,
-        clip: Tensor,
-        entropy_weight: Tensor,
-        barrier_weight: Tensor | None = None,
-    ) -> tuple[Tensor, ...]:
-        """Of a minibatch, and then `LOSS_METRICS`."""
-        policy, (old_log_probs, advantages, targets, weights) = self.policy, numbers.T.contiguous()
-        distribution = policy.distribution(inputs, hidden := policy.hidden(inputs))
-        entropy, value_error = distribution.entropy(), (policy.normalized_value(inputs, hidden) - targets).square()
-        log_ratio = distribution.log_prob(actions) - old_log_probs
-        ratio, weights = log_ratio.exp(), weights / len(weights)
-        with torch.no_grad():
-            change = ratio - 1
-            paying = change * advantages.sign() <= clip  # elsewhere the clipped objective has no gradient
-            metrics = torch.stack([entropy, value_error, change - log_ratio, change.abs() > clip]) @ weights
-        losses = VALUE_WEIGHT * value_error - ratio * (advantages * paying) - entropy_weight * entropy
-        if barrier_weight is not None:
-            losses = losses - barrier_weight * distribution.log_barrier()
-        return losses @ weights, *metrics
 
     def state_dict(self) -> dict[str, Any]:
         league = {"league": self.league.state_dict()} if self.league else self._idle_state
@@ -173,11 +154,6 @@ class PPO(Algorithm):
         self._idle_state, self.iterations = state, int(state.get("iterations", 0))
         if self.league and "league" in state:
             self.league.load_state_dict(state["league"])
-
-
-def _cross_entropy(distribution: Categoricals | Normals, taught: Tensor) -> Tensor:
-    """From the teacher's distribution to ours, as estimated from the actions that it drew."""
-    return -distribution.without_masked().log_prob(taught)
 
 
 def _means(values: list[Tensor], names: list[str]) -> dict[str, Tensor]:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 import torch
-from gymnasium import spaces
 from torch import Tensor
 
 from carl_taichi.policy.policy import Policy
+from carl_taichi.train.actions import ActionWriter
 from carl_taichi.train.config import TrainConfig
 from carl_taichi.train.league import League
 from carl_taichi.train.tasks.base import TrainEnv
@@ -22,7 +22,8 @@ class Rollout:
         self.rows = rows = env.rows
         self._write_features = policy.feature_writer(rows, env.num_envs)
         steps, space = config.rollout, policy.action_space
-        discrete = not isinstance(space, spaces.Box)
+        self._write_actions = ActionWriter(rows, space)
+        action_type = self._write_actions.actions.dtype
 
         def buffer(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
             return torch.zeros(shape, dtype=dtype, device=env.device)
@@ -30,11 +31,11 @@ class Rollout:
         self._features = buffer(steps + 1, len(rows), policy.feature_size)  # and those that the last step led to
         self._final_features = buffer(steps, len(rows), policy.feature_size)
         self.features = self._features[:-1]
-        self.actions = buffer(steps, len(rows), *space.shape, dtype=torch.int64 if discrete else torch.float32)
+        self.actions = buffer(steps, len(rows), *space.shape, dtype=action_type)
         self.taught = torch.zeros_like(self.actions)  # the teacher's actions, if there is one
         self.log_probs, self.rewards, self.values, self.next_values = buffer(4, steps, len(rows))
         self.terminated, self.truncated = buffer(2, steps, len(rows), dtype=torch.bool)
-        self._played = buffer(env.num_envs, *space.shape, dtype=torch.int32 if discrete else torch.float32)
+        self._played = buffer(env.num_envs, *space.shape, dtype=action_type)
         self._faults = buffer(steps + 1, len(rows), dtype=torch.int32)  # so far, before and after each step
 
     @property
@@ -84,14 +85,12 @@ class Rollout:
     def _act(self, step: int, observation: Tensor, generator: torch.Generator) -> None:
         policy = self._policy
         hidden = policy.hidden(inputs := self._normalize(self._write_features(self._features[step], observation)))
-        actions = (distribution := policy.distribution(inputs, hidden)).sample(generator)
-        self.log_probs[step] = distribution.log_prob(actions)
+        self._write_actions(policy, inputs, hidden, generator, self._played)
+        self.actions[step], self.log_probs[step] = self._write_actions.actions, self._write_actions.log_probs
         if policy.spec.shared_trunk:
             self.values[step] = policy.normalized_value(inputs, hidden)
-        self.actions[step] = actions
-        self._played.index_copy_(0, self.rows, policy.head.clip_actions(actions).to(self._played.dtype))
-        if (league := self._league) is not None:
-            self._played.index_copy_(0, league.rows, league.act(observation, generator).to(self._played.dtype))
+        if self._league is not None:
+            self._league.act(observation, generator, self._played)
 
     def _estimate_values(self) -> None:
         """A step that terminated leads to a value of 0. One that was truncated would have gone on from its end.

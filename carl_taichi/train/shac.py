@@ -21,7 +21,7 @@ from carl_taichi.train.metrics import Metrics
 from carl_taichi.train.optimizer import Optimizer
 from carl_taichi.train.tasks.base import TrainEnv
 
-ADAM_BETAS = (0.7, 0.95)
+ADAM_BETAS = {"beta1": 0.7, "beta2": 0.95}
 TARGET_UPDATE = 0.8  # how far the target critic moves to the critic after each rollout
 OUTLIER_FROM = 5.0  # medians of the length of an action's gradient
 
@@ -44,7 +44,7 @@ class SHAC(Algorithm):
         super().__init__(env, policy, config, group, seed)
         assert isinstance(policy.head, Gaussian)
         self.log_std = policy.head.log_std
-        self.optimizer = Optimizer(policy, "adam", ADAM_BETAS)
+        self.optimizer = Optimizer(policy, "adam", **ADAM_BETAS)
         self.target_critic = copy.deepcopy(policy.critic).requires_grad_(False).eval()
         if not policy.feature_stats.count:  # or the first gradients would pass through unscaled inputs
             policy.update_feature_stats(policy.features(self.observation), group.average)

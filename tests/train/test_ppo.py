@@ -9,6 +9,7 @@ from carl_taichi.policy.heads import Gaussian, MultiCategorical
 from carl_taichi.policy.networks import RunningMeanStd
 from carl_taichi.train import TrainConfig
 from carl_taichi.train.group import ProcessGroup
+from carl_taichi.train.ppo_loss import Coefficients, Samples, loss_metrics, ppo_loss
 from carl_taichi.train.resolve import for_a_new_run
 from tests.support import REAL_GPU
 from tests.train.learners import ppo_of
@@ -114,7 +115,9 @@ def test_the_loss_has_the_gradient_of_the_clipped_objective():
     noise, advantages, targets = torch.randn(3, len(features), generator=generator)
     inputs, weights = policy.normalized(features), torch.rand(len(features), generator=generator)
     old = rollout.log_probs.flatten() + 0.3 * noise
-    loss, *_, clip_fraction = ppo.loss(inputs, actions, torch.stack([old, advantages, targets, weights], 1), 0.2, 0.01)
+    samples = Samples(actions, actions, old, advantages, targets, weights / len(weights))
+    loss, terms = ppo_loss(policy, inputs, samples, Coefficients(*torch.tensor([0.2, 0.01])))
+    clip_fraction = loss_metrics([terms], samples.weights, 0.2)["ppo/clip_fraction"].item()
 
     distribution, values = policy.distribution(inputs), policy.normalized_value(inputs)
     ratio = (distribution.log_prob(actions) - old).exp()

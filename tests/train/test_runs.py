@@ -20,7 +20,7 @@ from carl_taichi.gymnasium import RandomStart, SoccarVectorEnv
 from carl_taichi.policy import checkpoint
 from carl_taichi.reference.vector_env import RocketSimVectorEnv
 from carl_taichi.replay import load_recording
-from carl_taichi.train import load_policy, ppo
+from carl_taichi.train import load_policy, ppo_loss
 from tests.support import ROOT, SAMPLES, result_of, shell_words
 
 SMALL = (
@@ -66,7 +66,7 @@ def test_a_seed_decides_a_run_and_old_checkpoints_thin_out(tmp_path, capsys):
 
 def test_a_run_that_diverges_saves_nothing_more(tmp_path, capsys, monkeypatch):
     result_of(capsys, "train", "--out", tmp_path, "--steps", 32, *SMALL)
-    monkeypatch.setattr(ppo, "VALUE_WEIGHT", math.nan)
+    monkeypatch.setattr(ppo_loss, "VALUE_WEIGHT", math.nan)
     assert main(["train", "--out", str(tmp_path), "--resume", "--steps", "32"]) == 2
     assert "diverged" in capsys.readouterr().err
     assert checkpoint.latest_in(tmp_path) == checkpoint.checkpoint_path(tmp_path, 32)

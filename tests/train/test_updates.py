@@ -6,6 +6,7 @@ import torch
 from carl_taichi.policy.checkpoint import parse
 from carl_taichi.train import TrainConfig, load_policy, train
 from carl_taichi.train.optimizer import Optimizer
+from carl_taichi.train.ppo_loss import Coefficients, Samples, ppo_loss
 from carl_taichi.train.sampling import by_priority
 from tests.support import SAMPLES
 from tests.train.learners import ppo_of
@@ -39,9 +40,8 @@ def test_soap_fits_correlated_inputs_far_sooner_than_adam():
         for step in range(2000):
             inputs = torch.randn(256, 16) @ mixing.T
             optimizer.set_learning_rates(0.02 * (1 - step / 2000), 0)
-            optimizer.zero_grad()
-            (model.actor(inputs) - inputs @ truth.T - 0.03 * torch.randn(256, 8)).square().mean().backward()
-            optimizer.step()
+            errors = model.actor(inputs) - inputs @ truth.T - 0.03 * torch.randn(256, 8)
+            optimizer.descend(errors.square().mean(), lambda gradient: gradient)
         return (model.actor.weight - truth).square().mean().item()
 
     assert error_after("soap") < 0.01 * error_after("adam")
@@ -49,15 +49,17 @@ def test_soap_fits_correlated_inputs_far_sooner_than_adam():
 
 @pytest.mark.parametrize(("first", "then"), [("soap", "soap"), ("adam", "soap"), ("adam", "adam"), ("soap", "adam")])
 def test_a_resumed_optimizer_has_all_that_still_applies(first, then, tmp_path):
-    result = train(TrainConfig(**SMALL, optimizer=first), tmp_path, steps=150)
+    result = train(TrainConfig(**SMALL, optimizer=first), tmp_path, steps=400)
     earlier = parse(next(tmp_path.glob("*.pt")).read_bytes(), result["checkpoint"])
     optimizer = Optimizer(earlier.policy, then)
     optimizer.load(earlier.adam, earlier.algorithm["eigenbases"])
     matrices = [place for place, each in enumerate(earlier.policy.parameters()) if each.ndim == 2]
     lost = matrices if (first, then) == ("soap", "adam") else []
-    torch.testing.assert_close(
-        optimizer.moments(), {key: each for key, each in earlier.adam.items() if key not in lost}
-    )
+    expected = {
+        place: {name: each * (place not in lost) for name, each in moments.items()}
+        for place, moments in earlier.adam.items()
+    }
+    torch.testing.assert_close(optimizer.moments(), expected)
     if first == then == "soap":
         torch.testing.assert_close(optimizer.eigenbases(), earlier.algorithm["eigenbases"])
         assert not torch.equal(optimizer.eigenbases()["actor.2.weight"][0], torch.eye(16))
@@ -84,8 +86,9 @@ def test_a_warm_up_leaves_a_shared_trunk_as_it_is():
 
 def test_the_log_barrier_revives_a_choice_that_the_entropy_cannot():
     def jump_logit_gradient(entropy, *barrier):
-        numbers = torch.stack([rollout.log_probs.flatten(), 0 * ones, 0 * ones, ones], 1)
-        loss = ppo.loss(inputs, rollout.actions.flatten(0, 1), numbers, 0.2, entropy, *barrier)[0]
+        actions = rollout.actions.flatten(0, 1)
+        samples = Samples(actions, actions, rollout.log_probs.flatten(), 0 * ones, 0 * ones, ones / len(ones))
+        loss, _ = ppo_loss(ppo.policy, inputs, samples, Coefficients(*torch.tensor([0.2, entropy, *barrier])))
         return torch.autograd.grad(loss, ppo.policy.head.output.bias)[0][7 + 6].item()
 
     ppo = ppo_of("cpu", matches=4, rollout=2, random_starts=0)

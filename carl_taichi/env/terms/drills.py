@@ -12,12 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from carl_taichi.constants import BALL_RADIUS, BALL_REST_GAP, BOOST_MAX, END_WALL_Y, GRAVITY_Z, KICKOFF_Z, SIDE_WALL_X
+from carl_taichi.constants import BALL_REST_Z, BOOST_MAX, END_WALL_Y, GRAVITY_Z, KICKOFF_Z, SIDE_WALL_X
 from carl_taichi.env.terms.placing import CLEARANCE
 from carl_taichi.env.terms.starts import FrameStart, Scene
 
 FRAMES = 1 << 16
-BALL_ON_FLOOR_Z = BALL_RADIUS + BALL_REST_GAP
 UP = np.array([0.0, 0.0, 1.0])
 GRAVITY = GRAVITY_Z * UP
 
@@ -106,7 +105,7 @@ class AerialStart(_Drill):
         meeting = draw.vector((-0.8 * width, 0.8 * width), (-0.6 * length, length), (350, 0.85 * height))
         seconds = 0.6 + meeting[:, 2:] / 1000 + draw.number(0, 1.2)
         ball = _within(meeting + seconds * draw.vector((-900, 900), (-900, 900), (0, 0)), open_space)
-        ball[:, 2:] = draw.number(BALL_ON_FLOOR_Z, np.minimum(meeting[:, 2:] + 200, height))
+        ball[:, 2:] = draw.number(BALL_REST_Z, np.minimum(meeting[:, 2:] + 200, height))
         ball_velocity = (meeting - ball) / seconds - GRAVITY * seconds / 2
 
         approach = _heading((0, END_WALL_Y, 0) - meeting, draw.number(-1.3, 1.3))
@@ -135,9 +134,9 @@ class SaveStart(_Drill):
         width, length, _ = open_space
         ball = draw.vector((-width, width), (-0.7 * length, 0), (-400, 800))
         target = draw.vector((-750, 750), (-END_WALL_Y, -END_WALL_Y), (-200, 520))
-        ball[:, 2], target[:, 2] = (each[:, 2].clip(BALL_ON_FLOOR_Z) for each in (ball, target))
+        ball[:, 2], target[:, 2] = (each[:, 2].clip(BALL_REST_Z) for each in (ball, target))
         seconds = np.linalg.norm(target - ball, axis=1, keepdims=True) / draw.number(1100, 3000)
-        is_flying = (target[:, 2:] > BALL_ON_FLOOR_Z) & (seconds < 2.5)  # a slower one would meet the ceiling
+        is_flying = (target[:, 2:] > BALL_REST_Z) & (seconds < 2.5)  # a slower one would meet the ceiling
         velocity = (target - ball) / seconds - is_flying * GRAVITY * seconds / 2
 
         is_behind = draw.number(0, 3) < 1
@@ -155,8 +154,8 @@ class WallStart(_Drill):
     def _set_up(self, draw: _Draws, open_space: Rows) -> _Setup:
         width, length, _ = open_space
         ball = draw.vector((0.8 * width, width), (-0.5 * length, 0.6 * length), (-500, 700))
-        ball[:, 2] = ball[:, 2].clip(BALL_ON_FLOOR_Z)
-        velocity = draw.vector((800, 1900), (-200, 1000), (0, 600)) * np.where(ball[:, 2:] > BALL_ON_FLOOR_Z, 1, 1 - UP)
+        ball[:, 2] = ball[:, 2].clip(BALL_REST_Z)
+        velocity = draw.vector((800, 1900), (-200, 1000), (0, 600)) * np.where(ball[:, 2:] > BALL_REST_Z, 1, 1 - UP)
 
         is_on_wall = draw.sign() > 0
         following = _on_floor(ball - _heading(velocity, draw.number(-0.6, 0.6)) * draw.number(500, 1500), open_space)
