@@ -20,7 +20,7 @@ from carl_taichi.gymnasium import RandomStart, SoccarVectorEnv
 from carl_taichi.policy import checkpoint
 from carl_taichi.reference.vector_env import RocketSimVectorEnv
 from carl_taichi.replay import load_recording
-from carl_taichi.train import load_policy, ppo_loss
+from carl_taichi.train import load_policy, ppo, ppo_loss
 from tests.support import ROOT, SAMPLES, result_of, shell_words
 
 SMALL = (
