@@ -1,5 +1,6 @@
 """Matches in their flat form, as torch tensors, with each column as a named view."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,9 +22,9 @@ class FlatState:
     def empty(
         cls, shape: tuple[int, ...], n_cars: int, persistent: bool, dtype: torch.dtype, device: torch.device
     ) -> "FlatState":
-        tables = state_tables(persistent)
-        ints = torch.empty((*shape, flat_size(tables, n_cars, real=False)), dtype=torch.int32, device=device)
-        reals = torch.empty((*shape, flat_size(tables, n_cars, real=True)), dtype=dtype, device=device)
+        int_count, real_count = _sizes(n_cars, persistent)
+        ints = torch.empty((*shape, int_count), dtype=torch.int32, device=device)
+        reals = torch.empty((*shape, real_count), dtype=dtype, device=device)
         return cls(ints, reals, n_cars)
 
     def table(self, table: Table, *, real: bool) -> torch.Tensor:
@@ -41,3 +42,9 @@ class FlatState:
 
     def clone(self) -> "FlatState":
         return FlatState(self.ints.clone(), self.reals.clone(), self.n_cars)
+
+
+@functools.cache
+def _sizes(n_cars: int, persistent: bool) -> tuple[int, ...]:
+    """Of a match's integers, and of its reals."""
+    return tuple(flat_size(state_tables(persistent), n_cars, real=real) for real in (False, True))

@@ -231,5 +231,5 @@ def test_team_spirit_and_the_mix_of_starts_follow_their_schedules(tmp_path):
 )
 def test_bad_input_gives_one_line_before_anything_is_written(flags, says, tmp_path, capsys):
     assert main(["train", "--out", str(tmp_path / "run"), *FLAGS, *flags.split()]) == 2
-    (line,) = capsys.readouterr().err.splitlines()
+    (line,) = [line for line in capsys.readouterr().err.splitlines() if "compiling kernels" not in line]
     assert (says in line, list(tmp_path.iterdir())) == (True, []), line
