@@ -1,5 +1,7 @@
 """Which samples an update learns from, and how the weights then move."""
 
+import copy
+
 import pytest
 import torch
 
@@ -30,6 +32,27 @@ class Line(torch.nn.Module):
     def __init__(self):
         super().__init__()
         self.actor, self.critic = torch.nn.Linear(16, 8, bias=False), torch.nn.Linear(1, 1)
+
+
+@pytest.mark.parametrize("scale", [0.01, 100], ids=["whole", "clipped"])
+def test_adam_steps_as_torchs_does_and_leaves_what_the_loss_does_not_reach(scale):
+    def loss_of(model, step):
+        actors = model.actor(torch.linspace(-1, step, 16)).square().mean()
+        return scale * (actors + model.critic(torch.ones(1)).square().sum() if step % 2 else actors)
+
+    torch.manual_seed(0)
+    theirs = copy.deepcopy(ours := Line())
+    optimizer = Optimizer(ours, "adam")
+    optimizer.set_learning_rates(0.01, 0.03)
+    groups = [{"params": theirs.actor.parameters(), "lr": 0.01}, {"params": theirs.critic.parameters(), "lr": 0.03}]
+    adam = torch.optim.Adam(groups, eps=1e-5)
+    for step in range(9):
+        adam.zero_grad()
+        loss_of(theirs, step).backward()
+        norm = torch.nn.utils.clip_grad_norm_(theirs.parameters(), 1.0)
+        adam.step()
+        torch.testing.assert_close(optimizer.descend(loss_of(ours, step), lambda gradient: gradient), norm)
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
 def test_soap_fits_correlated_inputs_far_sooner_than_adam():
