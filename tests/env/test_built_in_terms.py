@@ -49,6 +49,7 @@ def test_each_stock_reward(device):
         "touch": (1, [1, 0]),
         "touch_strength": (1, [env.simulation.get_state().ball_velocity[1].norm().item() / 2300, 0]),
         "speed_toward_ball": (2, [0.5, -0.5]),
+        "kickoff_speed": (2, [0.5, -0.5]),
         "facing_ball": (2, [1, -1]),
         "boost": (2, [0.5, 1]),
         "air": (1, [1, 0]),
@@ -56,6 +57,7 @@ def test_each_stock_reward(device):
     }
     for name, (match, values) in expected.items():
         assert seen[name][match].tolist() == pytest.approx(values, abs=0.01), name
+    assert (seen["speed_toward_ball"][1, 0] > 0.1, seen["kickoff_speed"][1].tolist()) == (True, [0, 0])
 
 
 @pytest.mark.parametrize(

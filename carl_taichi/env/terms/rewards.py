@@ -9,6 +9,7 @@ from carl_taichi.runtime.linalg import clamp, dot, norm, unit
 
 DODGE_GAIN = 500.0  # uu/s, of a dodge forward
 JUMP_HEIGHT, AERIAL_HEIGHT = 100.0, 600.0  # uu: what the shortest jump reaches, and what no double jump does
+ON_THE_SPOT = 1.0  # uu from the centre, within which nobody has yet moved the ball
 
 
 @kernel_reward
@@ -69,6 +70,12 @@ def wavedash(step: Any) -> float:
 def speed_toward_ball(step: Any) -> float:
     speed = dot(step.car.velocity, unit(step.ball.position - step.car.position))
     return 0.0 if step.car.demoed else speed / CAR_MAX_SPEED
+
+
+@kernel_reward
+def kickoff_speed(step: Any) -> float:
+    speed, ball = dot(step.car.velocity, unit(step.ball.position - step.car.position)), step.ball.position
+    return speed / CAR_MAX_SPEED if abs(ball.x) + abs(ball.y) < ON_THE_SPOT and not step.car.demoed else 0.0
 
 
 @kernel_reward

@@ -22,8 +22,9 @@ TO_THE_BALL = 6e6  # until a policy gets there, goals and the ball's flight are 
 MECHANICS = 40e6  # dodges and aerials, which it gives up for good unless they pay from the first
 GAME = 150e6  # their pay falls, and whole rallies take the drills' place
 GROUNDING = 230e6, 250e6  # in between, aerials come to be paid in the drills alone
+KICKOFFS = 780e6, 790e6, 870e6, 880e6  # its kickoffs have grown slow, and aerials rare, so both are paid more
 TACTICS = 1e9  # it looks further ahead, and the shaping fades
-GOALS = 2e9  # only goals and the drills are still paid, and the learning rate falls
+GOALS = 2e9  # only goals, kickoffs and the drills are still paid, and the learning rate falls
 
 DRILL_SECONDS = 3.5
 
@@ -83,7 +84,8 @@ config = TrainConfig(
         "dodge_toward_ball": {MECHANICS: 0.15, GAME: 0.03, TACTICS: 0.0},
         "aerial_approach": {MECHANICS: 0.4, 2 * MECHANICS: 0.27, GROUNDING[0]: 0.27, GROUNDING[1]: 0.0},
         "aerial_touch": {MECHANICS: 3.0, 2 * MECHANICS: 2.27, GROUNDING[0]: 2.27, GROUNDING[1]: 0.0},
-        drilled_aerial: {GROUNDING[0]: 0.0, GROUNDING[1]: 3.0},
+        drilled_aerial: {GROUNDING[0]: 0.0, GROUNDING[1]: 3.0, KICKOFFS[0]: 3.0, KICKOFFS[1]: 6.0},
+        "kickoff_speed": dict(zip(KICKOFFS, (0.0, 0.3, 0.3, 0.8), strict=True)),
     },
     past_opponents=0.1,
     league_steps=40_000_000,
