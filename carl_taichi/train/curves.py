@@ -174,24 +174,26 @@ def _at(places: Any, points: Sequence[tuple[float, float]]) -> Any:
 
 
 def _mark_resumes(axes: Any, curves: Curves, colour: str) -> None:
-    for number, (place, _) in enumerate(curves.resumes, 1):
-        axes.axvline(place, color=colour, linestyle=":", linewidth=1)
-        axes.text(place, 0.98, f" {number}", color=colour, size="small", va="top", transform=axes.get_xaxis_transform())
+    """A long run is resumed many times, so one that changed nothing gets only a faint line."""
+    on_top = {"size": "small", "va": "top", "transform": axes.get_xaxis_transform()}
+    for number, (place, changes) in enumerate(curves.resumes, 1):
+        axes.axvline(place, color=colour, linestyle=":", linewidth=1, alpha=0.2 if changes == UNCHANGED else 1)
+        if changes != UNCHANGED:
+            axes.text(place, 0.98, f" {number}", color=colour, **on_top)
 
 
 def _resume_notes(runs: Mapping[str, Curves], as_text: Callable[[float], str], inches: float) -> list[str]:
-    """The lines that say what each mark stands for. Of very many, the latest that changed something are kept."""
+    """The lines that say what each number stands for. Of very many, the latest are kept."""
     notes = [
         f"{run}, " * (len(runs) > 1) + f"resume {number} at {as_text(place)}: {changes}"
         for run, curves in runs.items()
         for number, (place, changes) in enumerate(curves.resumes, 1)
+        if changes != UNCHANGED
     ]
-    kept = sorted(notes, key=lambda note: not note.endswith(UNCHANGED))[-MOST_NOTES:]
     letters = int(inches * LETTERS_AN_INCH)
     return [
         line
-        for note in notes
-        if note in kept
+        for note in notes[-MOST_NOTES:]
         for line in textwrap.wrap(printable(note), letters, max_lines=MOST_NOTE_LINES)
     ]
 

@@ -88,6 +88,7 @@ def test_each_resume_is_marked_with_what_changed(tmp_path, capsys):
     ]
     result_of(capsys, "plot", tmp_path, "--only", "kl", "--out", tmp_path / "a.svg")
     assert "resume 2 at 128 steps: clip 0.2 -&gt; 0.1" in (tmp_path / "a.svg").read_text()
+    assert "resume 1 at" not in (tmp_path / "a.svg").read_text()
 
 
 def test_the_terms_shares_fill_a_panel(tmp_path, capsys):
