@@ -3,8 +3,8 @@
 import numpy as np
 
 from carl_taichi.bench.situations import MIDFIELD, at_the_wall, lasting
-from carl_taichi.bench.staging import BALL_REST_Z, CAR_REST_Z, UP, Stage
-from carl_taichi.constants import hoops
+from carl_taichi.bench.staging import CAR_REST_Z, UP, Stage
+from carl_taichi.constants import BALL_REST_Z, hoops
 from carl_taichi.meshes.mesh import Points
 
 PUCK_REST_Z = 34.0

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from carl_taichi.bench.staging import BALL_REST_Z, CAR_REST_Z, UP, Stage
-from carl_taichi.constants import BOOST_PAD_POSITIONS
+from carl_taichi.bench.staging import CAR_REST_Z, UP, Stage
+from carl_taichi.constants import BALL_REST_Z, BOOST_PAD_POSITIONS
 from carl_taichi.meshes.mesh import Points, unit
 
 MIDFIELD = ((-1500, -2000, 0), (1500, 2000, 0))

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from carl_taichi.constants import PHYS_TICKS_PER_SECOND
+from carl_taichi.constants import BALL_REST_Z, PHYS_TICKS_PER_SECOND
 from carl_taichi.constants.actions import CONTROL_COUNT, CONTROLS, FIRST_BUTTON
 from carl_taichi.meshes.mesh import Points, unit
 
 TICKS_PER_STEP = 4
 UP = np.array([0.0, 0.0, 1.0])
-CAR_REST_Z, BALL_REST_Z = 17.0, 93.15
+CAR_REST_Z = 17.0
 
 
 class Stage:

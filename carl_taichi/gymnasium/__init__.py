@@ -7,6 +7,7 @@ from carl_taichi.env.carl_forms import CARLMatchReset, CARLResetState
 from carl_taichi.env.observation import CARLObservation
 from carl_taichi.env.observe_rlgym import DefaultObs
 from carl_taichi.env.observe_rlgym1 import AdvancedObs, DefaultObsV1
+from carl_taichi.env.terms import rewards
 from carl_taichi.env.terms.context import Events, RewardContext, RewardResult
 from carl_taichi.env.terms.drills import AerialStart, SaveStart, WallStart
 from carl_taichi.env.terms.starts import FrameStart, KickoffStart, MirroredStart, MixedStart, RandomStart, Start
@@ -50,6 +51,7 @@ __all__ = [
     "WallStart",
     "WeightedReward",
     "ZeroSum",
+    "rewards",
 ]
 
 # Loaded when they are first used, so that other programs start sooner

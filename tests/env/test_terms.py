@@ -10,7 +10,7 @@ from torch.nn.functional import cosine_similarity, normalize
 from carl_taichi import Simulation, kernel_end, kernel_observation, kernel_reward
 from carl_taichi.env.runner import FinalState
 from carl_taichi.env.terms.rewards import STOCK_REWARDS
-from carl_taichi.gymnasium import RandomStart, RewardContext, SoccarVectorEnv, WeightedReward, ZeroSum
+from carl_taichi.gymnasium import RandomStart, RewardContext, SoccarVectorEnv, WeightedReward, ZeroSum, rewards
 from carl_taichi.play.matches import Matches
 from carl_taichi.play.players import player_named
 from carl_taichi.play.scripted import DRIVERS
@@ -231,6 +231,27 @@ def test_a_kernel_observation(own):
     torch.testing.assert_close(surroundings(state), seen)
 
 
+@kernel_end
+def ball_is_raised(step):
+    return step.ball.position.z > 500
+
+
+@kernel_observation
+def ball_height(step):
+    return [step.ball.position.z]
+
+
+@kernel_observation
+def made_of_others(step):
+    return [ball_height(step), 10 * rewards.boost(step) if ball_is_raised(step) else -1.0]
+
+
+def test_a_term_calls_others(device):
+    with Simulation(2) as sim:
+        sim.set_state(ball_position=[[0, 0, 100], [0, 0, 900]], car_boost=[[25, 100], [25, 100]])
+        assert made_of_others(sim.get_state()).flatten().tolist() == pytest.approx([100, -1, 100, -1, 900, 5, 900, 10])
+
+
 def test_terms_survive_pickling():
     reward = pickle.loads(pickle.dumps(WeightedReward({"goal": 2, nearest_opponent: 1})))
     assert list(reward.terms.values()) == [STOCK_REWARDS["goal"], nearest_opponent]
@@ -268,6 +289,16 @@ def unknown_variable(step):
     return height + ceiling  # noqa: F821
 
 
+@kernel_reward(memory=1)
+def remembers(step):
+    return step.memory[0]
+
+
+def borrows_a_memory(step):
+    height = step.ball.position.z
+    return height + remembers(step)
+
+
 def gives_a_vector(step):
     return step.ball.position
 
@@ -284,6 +315,7 @@ def gives_nothing(step):
         (writes, 2, "cannot change boost"),
         (writes_a_component, 2, "cannot change position"),
         (has_no_memory, 2, "memory="),
+        (borrows_a_memory, 2, "'remembers' keeps a memory"),
         (unknown_variable, 2, "ceiling"),
         (gives_a_vector, 0, "one number, got 3"),
         (gives_nothing, 0, "NoneType"),

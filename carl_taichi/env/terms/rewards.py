@@ -74,8 +74,8 @@ def speed_toward_ball(step: Any) -> float:
 
 @kernel_reward
 def kickoff_speed(step: Any) -> float:
-    speed, ball = dot(step.car.velocity, unit(step.ball.position - step.car.position)), step.ball.position
-    return speed / CAR_MAX_SPEED if abs(ball.x) + abs(ball.y) < ON_THE_SPOT and not step.car.demoed else 0.0
+    ball = step.ball.position
+    return speed_toward_ball(step) if abs(ball.x) + abs(ball.y) < ON_THE_SPOT else 0.0
 
 
 @kernel_reward

@@ -86,6 +86,11 @@ class Term(Static):
     def value(self, match: Match, car: int, before: Match, memory: Memory) -> float:
         return self.evaluate(match, car, before, memory)[0]
 
+    def _inside_another(self, step: Step) -> Any:
+        if self.memory:
+            raise TypeError(f"{self.__name__!r} keeps a memory, so another term cannot call it")
+        return self._func(step)
+
     def _check_size(self, size: int) -> None:
         if size != 1:
             raise self._error(f"it must return one number, got {size}")
@@ -121,8 +126,10 @@ class Term(Static):
 class KernelReward(Term):
     KIND = "kernel_reward"
 
-    def __call__(self, context: RewardContext) -> torch.Tensor:
-        """As a torch reward function. It runs once for a context, however often it is called."""
+    def __call__(self, context: RewardContext | Step) -> Any:
+        """As a torch reward function, it runs once for a context, however often it is called."""
+        if isinstance(context, Step):
+            return self._inside_another(context)
         if self not in context.terms.values:
             memory = context.terms.memory(self) if self.memory else None
             context.terms.values[self] = self.between(context.previous, context.current, memory)
@@ -136,8 +143,10 @@ class KernelReward(Term):
 class KernelEnd(Term):
     KIND = "kernel_end"
 
-    def __call__(self, state: State) -> torch.Tensor:
+    def __call__(self, state: State | Step) -> Any:
         """By car, with the state as its own `previous`."""
+        if isinstance(state, Step):
+            return self._inside_another(state)
         return self._on_states(state, state, 1)[..., 0] != 0
 
 
@@ -146,7 +155,9 @@ class KernelObservation(Term):
     _size = 0
     _measured: "_InMode | None" = None  # the trace that gave the size
 
-    def __call__(self, state: State) -> torch.Tensor:
+    def __call__(self, state: State | Step) -> Any:
+        if isinstance(state, Step):
+            return self._inside_another(state)
         return self._on_states(state, state, self.size(state.flat.reals.dtype))
 
     def size(self, dtype: torch.dtype) -> int:

@@ -8,7 +8,7 @@ from carl_taichi.collide.puck import (
     find_puck_on_cars,
     find_wheels_on_puck,
 )
-from carl_taichi.constants import BALL_RADIUS, BALL_REST_GAP, snowday
+from carl_taichi.constants import BALL_REST_Z, snowday
 from carl_taichi.dynamics.motion import rotated, turn_inertia
 from carl_taichi.fields.arena import Header
 from carl_taichi.fields.bodies import Ball, Surface, Wheel
@@ -22,7 +22,7 @@ from carl_taichi.runtime.tracing import func
 
 @func
 def _lay_puck(ball: Ball) -> None:
-    ball.position, ball.velocity = vec(0, 0, BALL_RADIUS + BALL_REST_GAP), vec(0, 0, snowday.WAKING_SPEED)
+    ball.position, ball.velocity = vec(0, 0, BALL_REST_Z), vec(0, 0, snowday.WAKING_SPEED)
 
 
 @func

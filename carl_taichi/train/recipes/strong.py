@@ -14,6 +14,7 @@ from carl_taichi.gymnasium import (
     RandomStart,
     SaveStart,
     WallStart,
+    rewards,
 )
 from carl_taichi.train import TrainConfig
 
@@ -39,15 +40,9 @@ def drill_is_over(step: Any) -> bool:
 
 @carl_taichi.kernel_reward
 def drilled_aerial(step: Any) -> float:
-    """`aerial_touch` and `aerial_approach`, in an episode's first seconds.
-
-    Paid throughout, they send the bot up for balls that lose it goals. Never paid, they are soon forgotten.
-    """
-    way, ball_height = step.ball.position - step.car.position, step.ball.position.z
-    share = min(max((min(step.car.position.z, ball_height) - 100) / 500, 0.0), 1.0)
-    approach = share * max(step.car.velocity.dot(way), 0.0) / (2300 * way.norm() + 1)
-    is_paid = step.episode_time <= DRILL_SECONDS and not (step.car.on_ground or step.car.demoed)
-    return step.events.touch * ball_height / 2048 + 0.12 * approach if is_paid else 0.0
+    """Paid throughout, aerials send the bot up for balls that lose it goals. Never paid, they are soon forgotten."""
+    pay = rewards.aerial_touch(step) + 0.12 * rewards.aerial_approach(step)
+    return pay if step.episode_time <= DRILL_SECONDS else 0.0
 
 
 starts = MixedStart(
