@@ -3,9 +3,11 @@
 import pytest
 import torch
 
+from carl_taichi import Simulation
 from carl_taichi.cli import main
 from carl_taichi.gymnasium import SoccarVectorEnv
 from carl_taichi.train import load_policy, load_recipe
+from carl_taichi.train.recipes.teams import taken_kickoff
 from tests.support import ROOT, result_of, shell_words
 
 SMALL = "--matches 8 --rollout 4 --minibatches 2 --threads 1 --steps 1".split()
@@ -25,6 +27,16 @@ def test_the_recipes_train_resume_and_carry_a_duels_weights_into_teams(tmp_path,
     old, new = load_policy(duel), load_policy(teams)
     new.feature_stats, observation = old.feature_stats, SoccarVectorEnv(8, device="cpu").reset()[0]
     torch.testing.assert_close(*(each.distribution(each.inputs(observation)).log_probs for each in (old, new)))
+
+
+def test_only_each_teams_nearest_car_is_paid_for_a_quick_kickoff():
+    with Simulation(1, 2, 2, device="cpu") as sim:
+        sim.set_state(
+            car_position=[[[0, y, 17] for y in (-4000, -2000, 3000, 4500)]],
+            car_velocity=[[[0, speed, 0] for speed in (2300, 1150, -2300, -2300)]],
+        )
+        pay = taken_kickoff.between(sim.get_state(), sim.get_state())
+    assert pay[0].tolist() == pytest.approx([0, 0.5, 1, 0], abs=1e-3)
 
 
 def test_an_unknown_recipe_is_refused_with_the_known_ones():

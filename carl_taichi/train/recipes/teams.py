@@ -3,12 +3,26 @@
 It takes that run's weights, and learns 2v2 and 3v3 at once.
 """
 
-from carl_taichi.gymnasium import AerialStart, KickoffStart, MirroredStart, MixedStart, RandomStart
+from typing import Any
+
+import carl_taichi
+from carl_taichi.gymnasium import AerialStart, KickoffStart, MirroredStart, MixedStart, RandomStart, rewards
 from carl_taichi.train import TrainConfig
 from carl_taichi.train.recipes.strong import drill_is_over, drilled_aerial
 
-SHARING = 60e6  # steps, over which a car comes to care for its team's reward as much as for its own
-END = 300e6
+SHARING = 30e6  # steps, over which a car comes to care for its team's reward as much as for its own
+END = 100e6
+
+
+@carl_taichi.kernel_reward
+def taken_kickoff(step: Any) -> float:
+    """Only a team's nearest car is paid to hurry, which leaves the others free to cover."""
+    distance, pay = (step.ball.position - step.car.position).norm(), rewards.kickoff_speed(step)
+    for nth in range(step.n_teammates):
+        if (step.ball.position - step.teammates[nth].position).norm() < distance:
+            pay = 0.0
+    return pay
+
 
 config = TrainConfig(
     team_sizes=(2, 3),
@@ -27,6 +41,7 @@ config = TrainConfig(
         "touch_strength": 0.5,
         "boost_gained": 0.3,
         drilled_aerial: 3.0,
+        taken_kickoff: 1.0,
     },
     league_steps=20_000_000,
     save_seconds=120,
