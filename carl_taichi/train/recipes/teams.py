@@ -43,6 +43,7 @@ config = TrainConfig(
         drilled_aerial: 3.0,
         taken_kickoff: 1.0,
     },
+    mixed_precision=True,
     league_steps=20_000_000,
     save_seconds=120,
     env={
