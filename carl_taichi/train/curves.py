@@ -58,9 +58,10 @@ def read_curves(log: Path, axis: str) -> Curves:
             except (ValueError, KeyError, AttributeError, OverflowError, RecursionError):
                 unread += [number] * bool(line.strip())
                 continue
+            before, place = place, steps if axis == "steps" else seconds / 60
             if "resumed" in whole or "changed" in whole:
-                curves.resumes.append((place, _changes_text(whole.get("changed"))))
-            place = steps if axis == "steps" else seconds / 60
+                began = before if curves else place  # a checkpoint may be resumed without its log
+                curves.resumes.append((began, _changes_text(whole.get("changed"))))
             for name, value in entry.items():
                 curves.setdefault(name, []).append((place, value))
     if not curves:

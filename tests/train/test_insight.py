@@ -91,6 +91,11 @@ def test_each_resume_is_marked_with_what_changed(tmp_path, capsys):
     assert "resume 1 at" not in (tmp_path / "a.svg").read_text()
 
 
+def test_a_log_that_begins_with_a_resume_marks_it_there_and_not_at_zero(tmp_path):
+    (tmp_path / "log").write_text(json.dumps({"steps": 5000, "seconds": 1, "resumed": True, "ppo/kl": 0.1}))
+    assert read_curves(tmp_path / "log", "steps").resumes == [(5000, "nothing changed")]
+
+
 def test_the_terms_shares_fill_a_panel(tmp_path, capsys):
     entries = [{"steps": steps, "seconds": 1, "reward_size/a": 6, "reward_size/_$b^{$": 2} for steps in (1, 2)]
     entries[1] |= {"reward_weight/a": 1, "changed": {"x": "$x^{$", "$y^{$": [1, None]}}
