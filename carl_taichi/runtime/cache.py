@@ -15,7 +15,7 @@ import filelock
 from carl_taichi.runtime.backend import impl
 from carl_taichi.util.files import cache_home
 
-CACHE_NAME = "kernels-2"  # some compiler flags are missing from Taichi's key: rename it whenever they change
+CACHE_NAME = "kernels-3"  # some compiler flags are missing from Taichi's key: rename it whenever they change
 LOCK_TIMEOUT_S = 180  # longer than any compile, so only a process that is suspended is passed over
 _BACKUP_TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"  # of the Cache Directory Tagging Specification
 

@@ -33,6 +33,9 @@ GRADIENT_FLAGS = FORWARD_FLAGS | {
     "advanced_optimization": True,
     "cfg_optimization": True,
     "force_scalarize_matrix": True,
+    # Taichi allocates an autodiff stack 4 bytes short, so one that it sizes exactly loses its last adjoint to LLVM.
+    # This is the size that it gives to all the others. tests/autograd/test_gradients.py holds a case.
+    "ad_stack_size": 32,
 }
 FENV_BYTES = 64  # room for any C library's `fenv_t`
 

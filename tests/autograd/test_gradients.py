@@ -9,7 +9,7 @@ from carl_taichi import Simulation
 from carl_taichi.autograd import backward, rollout
 from carl_taichi.constants.actions import CONTROLS
 from carl_taichi.reference.rocketsim import Reference
-from tests.support import REAL_GPU, ROOT, controls, everything, json_from, play
+from tests.support import ROOT, controls, everything, json_from, play
 
 NAMES = (
     "ball_position",
@@ -21,9 +21,6 @@ NAMES = (
     "car_forward",
     "car_up",
 )
-
-# A stand-in for the GPU does not reach a new process.
-in_a_new_process = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=REAL_GPU)])
 
 
 @functools.cache
@@ -37,7 +34,6 @@ def misses(errors, bound):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("ticks", "bound", "share"), [("8", 1e-6, 0.99), ("120", 1e-4, 0.95)])
-@in_a_new_process
 def test_float64_gradients_equal_central_differences(ticks, bound, share, device):
     errors = np.concatenate(list(float64_errors(device)["mechanics"][ticks].values()))
     assert misses(errors, bound) <= (1 - share) * len(errors)
@@ -46,7 +42,6 @@ def test_float64_gradients_equal_central_differences(ticks, bound, share, device
 @pytest.mark.slow
 @pytest.mark.parametrize("grouping", ["mechanics", "contacts"])
 @pytest.mark.parametrize(("ticks", "bound"), [("8", 1e-6), ("120", 1e-4)])
-@in_a_new_process
 def test_they_do_in_each_family_on_its_own(ticks, bound, grouping, device):
     """A wrong stage fails nearly all the scenes that run it, but they may be few among the whole."""
     families = float64_errors(device)[grouping][ticks]
@@ -56,7 +51,6 @@ def test_they_do_in_each_family_on_its_own(ticks, bound, grouping, device):
 
 
 @pytest.mark.slow
-@in_a_new_process
 def test_they_do_through_a_policy_and_a_restart(device):
     assert misses(float64_errors(device)["policy"], 1e-5) <= 1
 
@@ -117,6 +111,17 @@ def test_a_full_tank_keeps_its_gradient_and_an_overfull_one_has_none(device):
     trajectory.car_boost.sum().backward()
     assert trajectory.car_boost.flatten().tolist() == [50, 100, 100]
     assert boost.grad.flatten().tolist() == [1, 1, 0]
+
+
+def test_each_of_two_mutators_that_a_branch_chooses_between_has_its_gradient(device):
+    sim = Simulation(2, 1, 0, device=device)
+    sim.set_state(car_position=[[[0, -2000, 17]], [[0, -2000, 900]]], car_forward=[[[1, 0, 0]]] * 2)
+    sim.step(controls(sim), ticks=30)
+    ground, air = (torch.full((2,), 1000.0, device=device, requires_grad=True) for _ in range(2))
+    mutators = {"boost_accel_ground": ground, "boost_accel_air": air}
+    rollout(sim, controls(sim, boost=1)[None], ticks=1, mutators=mutators).car_velocity[..., 0].sum().backward()
+    assert ground.grad.tolist() == pytest.approx([1 / 120, 0], rel=0.01)
+    assert air.grad.tolist() == pytest.approx([0, 1 / 120], rel=0.01)
 
 
 def test_a_restitution_that_equals_the_arenas_keeps_its_gradient(device):
