@@ -51,25 +51,21 @@ class Guard:
             self._flag(f"{name} must be between {low.tolist()} and {high.tolist()}", outside_any)
 
     def check(self) -> None:
-        """Raises any mistake so far. It waits for the device."""
-        for flag, on_host in self._flags.values():
-            on_host.copy_(flag)
-        self._raise_if_seen()
+        """Raises all the mistakes so far as one error, since one bad action may set several flags. It waits."""
+        if raised := [message for message, (flag, _) in self._flags.items() if flag]:
+            self._flags.clear()
+            found = "; ".join(raised)
+            raise ValueError(f"{found}, and was not in an earlier step: check_inputs=True finds the entry")
 
     @torch.inference_mode(False)
     def _flag(self, message: str, is_wrong: torch.Tensor) -> None:
-        self._raise_if_seen()
+        if any(on_host for _, on_host in self._flags.values()):
+            self.check()
         if message not in self._flags:
             flag = torch.zeros((), dtype=torch.bool, device=is_wrong.device)
             self._flags[message] = flag, flag.to("cpu", non_blocking=True, copy=True).zero_()  # torch pins such a copy
         flag, on_host = self._flags[message]
         on_host.copy_(flag.logical_or_(is_wrong), non_blocking=True)
-
-    def _raise_if_seen(self) -> None:
-        for message, (_, on_host) in self._flags.items():
-            if on_host:
-                del self._flags[message]
-                raise ValueError(f"{message}, and was not in an earlier step: check_inputs=True finds the entry")
 
 
 @functools.lru_cache(maxsize=4)

@@ -7,6 +7,7 @@ import carl_taichi
 from carl_taichi import Env, Simulation
 from carl_taichi.autograd import DifferentiableEnv, Outcome, rollout
 from carl_taichi.gymnasium import SoccarVectorEnv
+from carl_taichi.state.guard import Guard
 from carl_taichi.train.tasks.skills import Aerial
 from tests.support import everything, idle
 
@@ -81,6 +82,21 @@ def test_a_flag_that_does_not_wait_sticks_until_it_is_raised(way, device):
     with pytest.raises(ValueError, match="in an earlier step"):
         go_on()
     sim.check()
+
+
+def test_a_raised_flag_names_every_mistake_and_leaves_none_behind(device):
+    guard, wrong = Guard(at_once=False), torch.tensor([torch.nan], device=device)
+    guard.finite("these", wrong.nan_to_num())
+
+    def go_on():
+        guard.finite("those", wrong)
+        guard.finite("these", wrong)
+        guard.check()
+
+    # The host sees a CPU's first flag at once, and a GPU's may come late.
+    with pytest.raises(ValueError, match=r"^(these must be finite; )?those must be finite, and"):
+        go_on()
+    guard.check()
 
 
 @carl_taichi.kernel_reward

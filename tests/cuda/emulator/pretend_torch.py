@@ -4,8 +4,9 @@ A tensor made for "cuda" stays in host memory with a mark on its storage, and re
 tensor or generator, or calling `.numpy()` on it, raises as it would on a GPU. Its storage becomes the emulated device's
 memory when its address is first asked for, and no other memory does.
 
-A custom backward runs on another thread, as CUDA's autograd does. There is one stream, and no NCCL. It knows nothing of
-CUDA's own kernels for torch's operations, and a tensor that comes back through DLPack or a file is the host's.
+A custom backward runs on another thread, as CUDA's autograd does. There is one stream, and no NCCL. A copy to the host
+that does not block arrives only at the next wait. It knows next to nothing of CUDA's own kernels for torch's
+operations, and a tensor that comes back through DLPack or a file is the host's.
 """
 
 import ctypes
@@ -23,6 +24,16 @@ GPU = torch.device("cuda", 0)
 PROPERTIES = {"device": GPU, "is_cuda": True, "is_cpu": False}
 FROM_DATA = {"tensor", "as_tensor", "asarray", "new_tensor"}
 MAY_MIX = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "expand_as", "view_as", "reshape_as"}
+WAITS = {"item", "tolist", "numpy", "__bool__", "__int__", "__float__", "__index__", "equal", "allclose", "nonzero"}
+ONLY_FLOATS = {"matmul", "__matmul__", "mm", "bmm", "mv", "dot", "linear"}  # CUDA has no kernels for integers
+
+unfinished_copies = []
+
+
+def wait(device=None):
+    with torch._C.DisableTorchFunction():
+        while unfinished_copies:
+            torch.Tensor.copy_(*unfinished_copies.pop(0))
 
 
 def tensors_in(value):
@@ -71,6 +82,11 @@ class Devices(TorchFunctionMode):
         if name in ("copy_", "__setitem__", "__getitem__"):
             to_gpu = on_gpu(args[0])
         self._check(name, args, kwargs, inputs, from_gpu, to_gpu)
+        if name == "copy_" and from_gpu and not to_gpu and kwargs.get("non_blocking"):
+            unfinished_copies.append((args[0], args[1].clone()))
+            return args[0]
+        if from_gpu and (name in WAITS or not to_gpu):
+            wait()
         before, Devices.for_gpu = Devices.for_gpu, to_gpu
         try:
             result = func(*args, **kwargs)
@@ -87,12 +103,18 @@ class Devices(TorchFunctionMode):
             raise RuntimeError(f"{name}: the generator is on another device")
         if name in ("numpy", "__array__") and from_gpu and not kwargs.get("force"):
             raise TypeError("can't convert cuda:0 device type tensor to numpy")
+        if name in ONLY_FLOATS and from_gpu and not inputs[0].is_floating_point():
+            raise RuntimeError(f"{name} is not implemented for {inputs[0].dtype}")
         if name == "to":
             if to_gpu != from_gpu:
                 kwargs["copy"] = True
         elif name in ("__getitem__", "__setitem__"):
             if not to_gpu and any(map(on_gpu, tensors_in(args[1]))):
                 raise RuntimeError("indices should be either on cpu or on the same device as the indexed tensor")
+            indices = args[1] if isinstance(args[1], tuple) else (args[1],)
+            is_scatter = any(isinstance(each, list) or getattr(each, "ndim", 0) for each in indices)
+            if is_scatter and any(on_gpu(each) != to_gpu and each.ndim for each in tensors_in(args[2:])):
+                raise RuntimeError("index_put: expected all tensors to be on the same device, found cuda:0 and cpu")
         elif from_gpu and name not in MAY_MIX | FROM_DATA:
             scalars_pass = name not in ("stack", "cat")
             if any(not on_gpu(each) and (each.ndim or not scalars_pass) for each in inputs):
@@ -106,6 +128,10 @@ class Generator(torch.Generator):
         return generator
 
     device = property(lambda self: self._device)
+
+    def manual_seed(self, seed):
+        """A GPU draws other numbers than the host does from the same seed."""
+        return super().manual_seed(seed ^ 0x5EED if self._device == GPU else seed)
 
 
 def lend_on_demand():
@@ -132,7 +158,7 @@ def pretend():
     torch.cuda.current_stream = torch.cuda.default_stream = lambda device=None: "the only stream"
     torch.cuda.get_device_name = lambda device=None: "pretend GPU"
     torch.cuda.is_bf16_supported = lambda *_, **__: True  # though autocast leaves these tensors in float32
-    torch.cuda.synchronize = lambda device=None: None
+    torch.cuda.synchronize = wait
 
     group, backward = torch._C._group_tensors_by_device_and_dtype, BackwardCFunction.apply
     autograd_thread = ThreadPoolExecutor(1)
