@@ -60,9 +60,11 @@ def test_the_shipped_bot_beats_the_scripted_one_in_every_team_size(size, capsys)
 def test_the_shipped_bot_plays_uneven_teams():
     env = SoccarVectorEnv(4, 2, 1, others="bot", device="cpu")
     env.reset(seed=0)
-    for _ in range(25):
+    touched = torch.zeros(4, dtype=torch.bool)
+    for _ in range(45):
         env.step(torch.zeros(env.action_space.shape))
-    assert (env.simulation.get_state().car_position[:, 2].norm(dim=-1) < 2500).all(), "it goes for the kickoff"
+        touched |= env.simulation.get_state().car_ball_touches[:, 2] > 0
+    assert touched.all(), "it takes the kickoff within 3 s, even from the furthest spot"
 
 
 @pytest.mark.parametrize("pack", ["aerials", "saves"])
