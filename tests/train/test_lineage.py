@@ -157,8 +157,7 @@ def test_a_teacher_pulls_the_policy_until_its_weight_has_faded(tmp_path, device)
     }
     settings = {"teacher": Holder(0, 1, 0, 0, 0, 0, 0, 0), "teacher_weight": {0: 20, 1200: 20, 1201: 0}}
     seen = run(tmp_path, 1400, env=env, device=device, **settings)
-    # It starts at ln 3, and how far it falls within the first iteration depends on the device's random numbers.
-    assert seen[0]["teacher/loss"] > 0.6 > 0.2 > seen[18]["teacher/loss"]
+    assert seen[0]["teacher/loss"] > 0.9 > 0.2 > seen[18]["teacher/loss"]
     assert ("teacher/loss" in seen[-1], seen[-1]["ppo/entropy"] < 0.5) == (False, True)
     with pytest.raises(ValueError, match="trained with your own teacher"):
         run(tmp_path, resume=True, env=env, device=device)

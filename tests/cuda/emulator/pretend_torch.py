@@ -129,10 +129,6 @@ class Generator(torch.Generator):
 
     device = property(lambda self: self._device)
 
-    def manual_seed(self, seed):
-        """A GPU draws other numbers than the host does from the same seed."""
-        return super().manual_seed(seed ^ 0x5EED if self._device == GPU else seed)
-
 
 def lend_on_demand():
     driver, address_of = ctypes.CDLL("libcuda.so.1"), torch.Tensor.data_ptr
